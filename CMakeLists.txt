@@ -1,0 +1,24 @@
+cmake_minimum_required(VERSION 3.25)
+project(subjit VERSION 0.1.0 DESCRIPTION "A JIT subgraph launcher for tensor graphs" LANGUAGES C CXX)
+
+option(SUBJIT_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+
+include(cmake/Settings.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/Layers.cmake)
+
+# Each layer may link only the layers listed before it.
+add_subdirectory(support)
+add_subdirectory(graph)
+add_subdirectory(compiler)
+add_subdirectory(cache)
+add_subdirectory(passes)
+add_subdirectory(runtime)
+add_subdirectory(api)
+add_subdirectory(tools)
+add_subdirectory(examples)
+
+if(SUBJIT_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

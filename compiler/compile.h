@@ -1,0 +1,68 @@
+// The compiler's entry points. Planning is cheap and is done per signature; generating code is not,
+// and is done only for the kernels that no cache has.
+//
+//   SUBJIT_ASSIGN_OR_RETURN(Compilation compilation, Compile(subgraph, signature, target, {}));
+//   std::vector<int> missing = ...;  // Positions in compilation.program.kernels.
+//   SUBJIT_ASSIGN_OR_RETURN(std::vector<Module> modules, compilation.code->Generate(missing));
+//
+// Everything here may be called from many threads at once.
+
+#ifndef SUBJIT_COMPILER_COMPILE_H_
+#define SUBJIT_COMPILER_COMPILE_H_
+
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "compiler/kernel/target.h"
+#include "compiler/ops/signature.h"
+#include "compiler/program.h"
+#include "graph/graph.h"
+
+namespace subjit {
+
+// Every option that changes a program.
+struct CompileOptions {
+  bool bake_shapes = false;  // Specialize kernels to dynamic dimensions too.
+
+  bool operator==(const CompileOptions&) const = default;
+  SUBJIT_FIELDS(bake_shapes)
+};
+
+// The kernels of one program, by their position in Program::kernels.
+class KernelSet {
+ public:
+  virtual ~KernelSet() = default;
+
+  // Compiles these kernels, in parallel, into one or more modules.
+  virtual absl::StatusOr<std::vector<Module>> Generate(std::span<const int> kernels) const = 0;
+
+  // For people: a one-line summary, the kernel IR, and the LLVM IR or GPU source.
+  virtual std::string Summary(int kernel) const = 0;
+  virtual std::string Ir(int kernel) const = 0;
+  virtual absl::StatusOr<std::string> Source(int kernel) const = 0;
+};
+
+struct Compilation {
+  Program program;
+  std::unique_ptr<const KernelSet> code;
+};
+
+absl::StatusOr<Compilation> Compile(const Graph& subgraph, const Signature& signature,
+                                    const Target& target, const CompileOptions& options);
+
+// The target that `arch` names. On a CPU, an empty `arch` is this machine's.
+absl::StatusOr<Target> ParseTarget(Platform platform, std::string_view arch);
+
+// Whether code for `target` runs on a device whose own target is `device`.
+bool RunsOn(const Target& target, const Target& device);
+
+// A digest of the compiler's sources and of LLVM's version.
+const Digest& CompilerFingerprint();
+
+}  // namespace subjit
+
+#endif  // SUBJIT_COMPILER_COMPILE_H_

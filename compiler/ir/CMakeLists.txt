@@ -1,0 +1,1 @@
+subjit_library(ir SOURCES dim.cc PUBLIC subjit_graph)

@@ -1,0 +1,186 @@
+// Primitives: the compiler's view of a subgraph, with concrete shapes.
+//
+// A Function is a list of instructions in SSA form, each with one result. Every tensor is logically
+// row-major, and nothing broadcasts implicitly. Make functions with a Builder, which checks types.
+
+#ifndef SUBJIT_COMPILER_IR_FUNCTION_H_
+#define SUBJIT_COMPILER_IR_FUNCTION_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "compiler/ir/dim.h"
+#include "compiler/ir/elementwise.h"
+#include "graph/dtype.h"
+#include "graph/tensor.h"
+#include "support/encoding.h"
+
+namespace subjit::ir {
+
+// An index into Function::instructions, standing for that instruction's result.
+using Id = int32_t;
+using Axes = absl::InlinedVector<int, 6>;
+
+struct Type {
+  DType dtype = DType::kFloat32;
+  Dims dims;
+
+  int rank() const { return static_cast<int>(dims.size()); }
+  Dim size() const { return Product(dims); }
+
+  SUBJIT_FIELDS(dtype, dims)
+};
+
+// () An argument of the subgraph.
+struct Parameter {
+  int index = 0;
+  bool is_constant = false;  // Bound once, so that what derives from it can be kept.
+  SUBJIT_FIELDS(index, is_constant)
+};
+
+// () A tensor known at compile time.
+struct Literal {
+  Tensor value;
+  std::vector<bool> varies;  // Per element: whether it derives from a varying size. Empty if none.
+};
+
+// () The int64 vector 0, 1, 2, ...
+struct Iota {};
+
+// (operands...) Applies `fn` to operands that have the result's dims.
+struct Elementwise {
+  Fn fn = Fn::kNeg;
+  SUBJIT_FIELDS(fn)
+};
+
+// (x) result[i] = x[j], where j starts as `offsets` and each term adds step * i[result_axis] to
+// j[operand_axis]. Always in bounds. Broadcasts, transposes, slices, reversals, diagonals and
+// sliding windows are all views.
+struct View {
+  struct Term {
+    int result_axis = 0;
+    int operand_axis = 0;
+    Dim step = 1;
+    SUBJIT_FIELDS(result_axis, operand_axis, step)
+  };
+  Dims offsets;
+  absl::InlinedVector<Term, 4> terms;
+  SUBJIT_FIELDS(offsets, terms)
+};
+
+// (x) The same elements in the same order.
+struct Reshape {};
+
+// (x, scalar fill) Puts x at `before` in a result that is otherwise `fill`. It never crops.
+struct Pad {
+  Dims before;
+  SUBJIT_FIELDS(before)
+};
+
+// (pieces...)
+struct Concat {
+  int axis = 0;
+  SUBJIT_FIELDS(axis)
+};
+
+// (x, indices...) result[i] = x[indices[0][i], indices[1][i], ...], with one int64 index tensor of
+// the result's dims per axis of x. An axis that is only carried along takes a view of an Iota,
+// which costs nothing. An index outside [0, extent) fails the run, naming the source node.
+struct Gather {};
+
+// (x, updates, indices...) A copy of x in which, for each i in row-major order, the element at
+// (indices[0][i], indices[1][i], ...) is replaced by updates[i] or combined with it. Indices are as
+// for Gather, with the dims of `updates`.
+struct Scatter {
+  std::optional<Fn> combine;
+  SUBJIT_FIELDS(combine)
+};
+
+// (x) Combines along `axes`, which are ascending and leave the result, in any order. `combine` is
+// Add, Mul, Max, Min, And or Or, and an empty reduction gives its identity.
+struct Reduce {
+  Fn combine = Fn::kAdd;
+  Axes axes;
+  SUBJIT_FIELDS(combine, axes)
+};
+
+// (x) An inclusive running combination along `axis`.
+struct Scan {
+  Fn combine = Fn::kAdd;
+  int axis = 0;
+  SUBJIT_FIELDS(combine, axis)
+};
+
+// (a[batch..., m..., k...], b[batch..., k..., n...]) -> [batch..., m..., n...], summed over k.
+// Each group has any number of axes. The operands have the result's dtype, which is not bool.
+struct Dot {
+  int batch_rank = 0;
+  int contracted_rank = 1;
+  SUBJIT_FIELDS(batch_rank, contracted_rank)
+};
+
+// The three derivatives of one trilinear form over input[N, C, spatial...],
+// weight[M, C / groups, window...] and output[N, M, spatial...], in which output position o and
+// window position w meet input position o * stride + w * dilation - padding, if that exists.
+// Channels-last tensors come in and go out through views.
+struct Convolution {
+  enum class Direction : uint8_t {
+    kForward,         // (input, weight) -> output
+    kBackwardData,    // (output, weight) -> input
+    kBackwardWeight,  // (input, output) -> weight
+  };
+  Direction direction = Direction::kForward;
+  int64_t groups = 1;
+  Shape strides;
+  Shape dilations;
+  Dims padding;  // Before each spatial axis; it may be negative. What follows is implied by dims.
+  SUBJIT_FIELDS(direction, groups, strides, dilations, padding)
+};
+
+// (x) The int64 positions that sort the last axis, cut to the result's extent there. It is stable,
+// -0 equals +0, and NaN is larger than every number.
+struct Sort {
+  bool descending = false;
+  SUBJIT_FIELDS(descending)
+};
+
+using Primitive = std::variant<Parameter, Literal, Iota, Elementwise, View, Reshape, Pad, Concat,
+                               Gather, Scatter, Reduce, Scan, Dot, Convolution, Sort>;
+
+struct Instruction {
+  Primitive primitive;
+  absl::InlinedVector<Id, 4> operands;
+  Type type;
+  int source = -1;  // The position in the subgraph of the node that it came from, if any.
+
+  template <typename P>
+  bool Is() const {
+    return std::holds_alternative<P>(primitive);
+  }
+  template <typename P>
+  const P* As() const {
+    return std::get_if<P>(&primitive);
+  }
+};
+
+struct Function {
+  std::vector<Instruction> instructions;  // Operands come before their users.
+  std::vector<Id> outputs;
+
+  const Instruction& operator[](Id id) const { return instructions[id]; }
+  Id size() const { return static_cast<Id>(instructions.size()); }
+};
+
+// The scalar that `combine` leaves any other unchanged with. For a float Add it is +0.
+Tensor Identity(Fn combine, DType dtype);
+
+// One line per instruction.
+std::string ToString(const Function& function);
+
+}  // namespace subjit::ir
+
+#endif  // SUBJIT_COMPILER_IR_FUNCTION_H_

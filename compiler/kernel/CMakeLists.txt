@@ -1,0 +1,1 @@
+subjit_library(kernel SOURCES analysis.cc kernel.cc PUBLIC subjit_ir)

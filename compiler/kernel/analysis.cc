@@ -1,0 +1,70 @@
+#include "compiler/kernel/analysis.h"
+
+#include <algorithm>
+
+namespace subjit::kernel {
+namespace {
+
+bool Accumulates(const Node& node) { return node.op == Op::kReduce || node.op == Op::kDot; }
+
+}  // namespace
+
+absl::InlinedVector<NodeId, 4> Inputs(const Node& node) {
+  absl::InlinedVector<NodeId, 4> inputs = node.operands;
+  if (node.guard != kNoNode) inputs.push_back(node.guard);
+  for (const Index::Term& term : node.index.terms) inputs.push_back(term.node);
+  return inputs;
+}
+
+Analysis::Analysis(const Kernel& kernel) : kernel_(kernel), axes_(kernel.size()) {
+  for (int axis = kernel.outer_rank; axis < kernel.rank(); ++axis) inner_ |= AxisBit(axis);
+
+  std::vector<int> ready(kernel.size());  // The first stage that can use each node.
+  for (NodeId id = 0; id < kernel.size(); ++id) {
+    const Node& node = kernel[id];
+    for (int axis = 0; axis < node.index.strides.size(); ++axis) {
+      if (!node.index.strides[axis].Is(0)) axes_[id] |= AxisBit(axis);
+    }
+    for (NodeId input : Inputs(node)) {
+      axes_[id] |= axes_[input];
+      ready[id] = std::max(ready[id], ready[input]);
+    }
+    // A serial store counts at every point, even if the same value goes to the same place.
+    const bool serial_store = node.op == Op::kStore && kernel.kind == Kind::kSerial;
+    if (node.op == Op::kScan || serial_store) axes_[id] |= inner_;
+
+    if (!Accumulates(node) && node.op != Op::kStore && node.op != Op::kFault) continue;
+    if (ready[id] >= stages_.size()) stages_.resize(ready[id] + 1);
+    Stage& stage = stages_[ready[id]];
+    (Accumulates(node) || serial_store || DependsOnInner(id) ? stage.loop : stage.once)
+        .push_back(id);
+    if (Accumulates(node)) {
+      axes_[id] &= ~inner_;
+      ++ready[id];
+    }
+  }
+}
+
+std::optional<Dim> Analysis::Stride(const Index& index, int axis) const {
+  for (const Index::Term& term : index.terms) {
+    if (DependsOn(term.node, axis)) return std::nullopt;
+  }
+  return index.strides[axis];
+}
+
+std::vector<NodeId> Analysis::Needs(std::span<const NodeId> sinks) const {
+  enum class Need : uint8_t { kNo, kValue, kRun };
+  std::vector<Need> need(kernel_.size(), Need::kNo);
+  for (NodeId sink : sinks) need[sink] = Need::kRun;
+  std::vector<NodeId> nodes;
+  for (NodeId id = kernel_.size() - 1; id >= 0; --id) {
+    if (need[id] == Need::kNo) continue;
+    nodes.push_back(id);
+    if (need[id] == Need::kValue && Accumulates(kernel_[id])) continue;
+    for (NodeId input : Inputs(kernel_[id])) need[input] = std::max(need[input], Need::kValue);
+  }
+  std::ranges::reverse(nodes);
+  return nodes;
+}
+
+}  // namespace subjit::kernel

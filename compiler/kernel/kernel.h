@@ -1,0 +1,122 @@
+// The kernel IR, which both back ends share: a loop nest and one expression DAG over it.
+//
+// Views are gone: every access is a buffer and an index. A softmax over rows of 384 is
+//
+//   reduce i0<$0 | i1<384
+//     %0 = load b0[384*i0 + i1]     %3 = Exp %2
+//     %1 = reduce Max %0            %4 = reduce Add %3
+//     %2 = Sub %0 %1                %5 = Div %3 %4
+//     store b1[384*i0 + i1] %5
+//
+// Points of the outer axes are independent of each other. At each of them, Reduce, Scan and Dot
+// nodes run over all the inner axes. The IR says nothing of loop order, vectors or threads: a back
+// end's schedule does, and analysis.h finds the passes over the inner axes.
+//
+// A node of a 16-bit float type is held and computed in float32. Only Cast and Store round to it.
+
+#ifndef SUBJIT_COMPILER_KERNEL_KERNEL_H_
+#define SUBJIT_COMPILER_KERNEL_KERNEL_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "compiler/ir/dim.h"
+#include "compiler/ir/elementwise.h"
+#include "graph/dtype.h"
+#include "support/encoding.h"
+
+namespace subjit::kernel {
+
+// An index into Kernel::nodes.
+using NodeId = int32_t;
+inline constexpr NodeId kNoNode = -1;
+
+// offset + the sum of strides[a] * (position on axis a) + the sum of scale * (an int64 node).
+struct Index {
+  struct Term {
+    NodeId node = kNoNode;
+    Dim scale;
+    bool operator==(const Term&) const = default;
+    SUBJIT_FIELDS(node, scale)
+  };
+  Dim offset;
+  Dims strides;  // One per axis of the kernel, in a node that has an index.
+  std::vector<Term> terms;
+
+  bool operator==(const Index&) const = default;
+  SUBJIT_FIELDS(offset, strides, terms)
+};
+
+enum class Op : uint8_t {
+  kConstant,  // The low `bits`, as ComputeType(dtype).
+  kIndex,     // `index`, as an int64.
+  kLoad,      // buffer[index]. Where `guard` is false it reads nothing and gives zero.
+  kApply,     // fn(operands).
+  kReduce,    // operands[0], combined by `fn` over the inner axes in any order.
+  kScan,      // operands[0], combined by `fn` over the inner points up to this one.
+  kDot,       // The sum over the inner axes of operands[0] * operands[1].
+  kStore,  // buffer[index] = operands[0], or fn(buffer[index], operands[0]), where `guard` holds.
+  kFault,  // Where `guard` holds, writes `bits` to element 0 of the int32 `buffer`.
+};
+
+struct Node {
+  Op op = Op::kConstant;
+  DType dtype = DType::kFloat32;
+  std::optional<Fn> fn;
+  absl::InlinedVector<NodeId, 4> operands;
+  NodeId guard = kNoNode;  // A bool node; none means true.
+  int buffer = -1;
+  Index index;  // In elements.
+  Dim bits;
+
+  SUBJIT_FIELDS(op, dtype, fn, operands, guard, buffer, index, bits)
+};
+
+enum class Kind : uint8_t {
+  // No inner axes.
+  kMap,
+  // Reduce nodes, and what feeds and consumes them. Inner points may run in parallel.
+  kReduce,
+  // A Scan, or a Store whose points may collide. Inner points run one by one, in row-major order.
+  kSerial,
+  // One Dot and its epilogue. The Dot's operands are Loads with no guard and no terms, and nothing
+  // else depends on an inner axis.
+  kContraction,
+};
+
+struct Buffer {
+  DType dtype = DType::kFloat32;
+  bool written = false;  // No written buffer overlaps another buffer of the kernel.
+  bool aligned = true;   // To kVectorAlignment.
+  SUBJIT_FIELDS(dtype, written, aligned)
+};
+
+struct Kernel {
+  Kind kind = Kind::kMap;
+
+  // The outer axes, then the inner ones, each roughly from the largest stride to the smallest.
+  // Either group may be empty, and so have one point. Every extent is at least 1.
+  Dims extents;
+  int outer_rank = 0;
+
+  std::vector<Buffer> buffers;  // At most kMaxBuffers.
+  std::vector<Node> nodes;      // Operands, guards and terms come before their users.
+
+  int rank() const { return static_cast<int>(extents.size()); }
+  const Node& operator[](NodeId id) const { return nodes[id]; }
+  NodeId size() const { return static_cast<NodeId>(nodes.size()); }
+
+  SUBJIT_FIELDS(kind, extents, outer_rank, buffers, nodes)
+};
+
+inline constexpr int kMaxBuffers = 64;
+
+const char* Name(Kind kind);
+std::string ToString(const Kernel& kernel);
+
+}  // namespace subjit::kernel
+
+#endif  // SUBJIT_COMPILER_KERNEL_KERNEL_H_

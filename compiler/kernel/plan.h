@@ -1,0 +1,81 @@
+// A function as a sequence of kernel calls on buffers. Fusion makes it, a back end schedules it,
+// and it is then assembled into a Program.
+
+#ifndef SUBJIT_COMPILER_KERNEL_PLAN_H_
+#define SUBJIT_COMPILER_KERNEL_PLAN_H_
+
+#include <cstdint>
+#include <vector>
+
+#include "compiler/kernel/kernel.h"
+#include "graph/tensor.h"
+#include "support/encoding.h"
+
+namespace subjit::kernel {
+
+// An index into Plan::buffers.
+using BufferId = int32_t;
+
+struct PlanBuffer {
+  enum class Role : uint8_t {
+    kArgument,
+    kOutput,
+    kLiteral,
+    kTemporary,
+    kStatus,  // One int32, zero until a Fault writes it.
+  };
+  Role role = Role::kTemporary;
+  int position = 0;  // Among the arguments or the outputs.
+  Dim bytes;
+  bool is_constant = false;  // The same in every run, and for every shape.
+  Tensor literal;
+};
+
+struct Call {
+  Kernel kernel;
+  std::vector<BufferId> buffers;  // One per buffer of the kernel.
+  std::vector<int> sources;       // The subgraph's nodes that it computes, ascending.
+};
+
+struct Plan {
+  std::vector<PlanBuffer> buffers;
+  std::vector<Call> calls;
+
+  BufferId AddBuffer(PlanBuffer buffer) {
+    buffers.push_back(std::move(buffer));
+    return static_cast<BufferId>(buffers.size()) - 1;
+  }
+};
+
+// How a call is spread over the machine. It is data of the call, not part of the kernel's key.
+struct Geometry {
+  // CPU: units of work. GPU: blocks of a one-dimensional grid.
+  int64_t units = 1;
+  // CPU: the fewest units that are worth a task of their own. GPU: threads per block.
+  int64_t group = 1;
+  // CPU: working memory per thread, aligned to 64 bytes. GPU: dynamic shared memory.
+  int64_t scratch_bytes = 0;
+
+  SUBJIT_FIELDS(units, group, scratch_bytes)
+};
+
+// All that a back end generates code from. Every varying Dim in it is a parameter (Dim::slot).
+template <typename Schedule>
+struct Scheduled {
+  Kernel kernel;
+  Schedule schedule;
+  int parameter_count = 0;
+  SUBJIT_FIELDS(kernel, schedule, parameter_count)
+};
+
+// What a back end makes of a Call. Dims in `schedule` may vary, like those of the kernel.
+template <typename Schedule>
+struct ScheduledCall {
+  Call call;
+  Schedule schedule;
+  Geometry geometry;
+};
+
+}  // namespace subjit::kernel
+
+#endif  // SUBJIT_COMPILER_KERNEL_PLAN_H_

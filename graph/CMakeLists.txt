@@ -1,0 +1,1 @@
+subjit_library(graph SOURCES graph.cc PUBLIC subjit_support)

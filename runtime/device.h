@@ -1,0 +1,64 @@
+// What the runtime needs of a CPU or a GPU: memory, loaded code, and a queue to run it on.
+
+#ifndef SUBJIT_RUNTIME_DEVICE_H_
+#define SUBJIT_RUNTIME_DEVICE_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "compiler/kernel/target.h"
+#include "compiler/program.h"
+
+namespace subjit {
+
+class ParallelFor;
+
+// Where one call's work goes.
+struct Queue {
+  void* stream = nullptr;          // GPU: the host's stream, or null for the default one.
+  ParallelFor* threads = nullptr;  // CPU: null runs on the calling thread.
+};
+
+// A module's code on a device. Destroying it frees the code.
+class LoadedModule {
+ public:
+  virtual ~LoadedModule() = default;
+
+  // The handle that Device::Launch takes, valid while the module lives.
+  virtual absl::StatusOr<void*> Find(const std::string& symbol) const = 0;
+};
+
+// Devices live until the process ends, and may be used from many threads at once. No call leaves
+// the calling thread with another current GPU than it had.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual const Target& target() const = 0;
+  virtual int index() const = 0;
+  virtual std::string name() const = 0;
+
+  virtual absl::StatusOr<std::unique_ptr<LoadedModule>> Load(const Module& module) = 0;
+
+  // Pooled, and aligned to kBufferAlignment. Free only what no queued work uses.
+  virtual absl::StatusOr<std::byte*> Allocate(int64_t bytes) = 0;
+  virtual void Free(std::byte* memory, int64_t bytes) = 0;
+
+  // These are ordered on the queue, and complete by the time Wait returns. Host memory must stay
+  // valid until then.
+  enum class Direction : uint8_t { kToDevice, kToHost, kOnDevice };
+  virtual absl::Status Copy(Direction direction, void* to, const void* from, int64_t bytes,
+                            const Queue& queue) = 0;
+  virtual absl::Status Launch(void* kernel, const Step& step, std::span<void* const> buffers,
+                              const Queue& queue) = 0;
+  virtual absl::Status Wait(const Queue& queue) = 0;
+};
+
+}  // namespace subjit
+
+#endif  // SUBJIT_RUNTIME_DEVICE_H_

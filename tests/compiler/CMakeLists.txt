@@ -1,0 +1,5 @@
+add_subdirectory(ir)
+add_subdirectory(ops)
+add_subdirectory(fusion)
+add_subdirectory(cpu)
+add_subdirectory(gpu)
