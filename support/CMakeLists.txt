@@ -1,5 +1,6 @@
 subjit_library(support
   SOURCES digest.cc
+          shared_library.cc
   PUBLIC absl::flat_hash_map absl::flat_hash_set absl::inlined_vector absl::status absl::statusor
          absl::str_format absl::strings Threads::Threads
-  PRIVATE subjit_llvm_support)
+  PRIVATE subjit_llvm_support ${CMAKE_DL_LIBS})
