@@ -1,1 +1,6 @@
-subjit_library(graph SOURCES graph.cc PUBLIC subjit_support)
+subjit_library(graph
+  SOURCES
+    float16.cc
+    graph.cc
+    tensor.cc
+  PUBLIC subjit_support)

@@ -1,0 +1,18 @@
+// Graphs as ONNX models. docs/formats.md describes how Launch nodes are stored.
+
+#ifndef SUBJIT_GRAPH_ONNX_EXPORT_H_
+#define SUBJIT_GRAPH_ONNX_EXPORT_H_
+
+#include <string>
+
+#include "absl/status/status.h"
+#include "graph/graph.h"
+
+namespace subjit {
+
+// Writes a model that LoadOnnx reads back. Weights too large for one protobuf go to `path`.data.
+absl::Status SaveOnnx(const Graph& graph, const std::string& path);
+
+}  // namespace subjit
+
+#endif  // SUBJIT_GRAPH_ONNX_EXPORT_H_
