@@ -1,0 +1,46 @@
+// The GPU back end, for AMD and NVIDIA alike: plan -> schedules -> source -> machine code.
+//
+// No step needs a device. All of them may be called from many threads at once.
+
+#ifndef SUBJIT_COMPILER_GPU_BACKEND_H_
+#define SUBJIT_COMPILER_GPU_BACKEND_H_
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "compiler/gpu/schedule.h"
+#include "compiler/kernel/plan.h"
+#include "compiler/kernel/target.h"
+
+namespace subjit::gpu {
+
+// `arch` is such as "sm_90" for CUDA, and "gfx90a" or "gfx90a:sramecc+:xnack-" for HIP.
+absl::StatusOr<Target> ParseTarget(Platform platform, std::string_view arch);
+
+// Whether code for `target` runs on `device`.
+bool RunsOn(const Target& target, const Target& device);
+
+// Consumes plan.calls. A schedule sees a varying size only through its power-of-two bucket and what
+// it is known to be a multiple of, so nearby shapes share kernels.
+std::vector<kernel::ScheduledCall<Schedule>> SchedulePlan(const Target& target, kernel::Plan& plan);
+
+struct NamedKernel {
+  std::string symbol;
+  const kernel::Scheduled<Schedule>* kernel;
+};
+
+// One translation unit, which includes no header. Each kernel is an `extern "C" __global__`
+// function of one pointer per buffer and then one int64 per parameter.
+std::string EmitSource(const Target& target, std::span<const NamedKernel> kernels);
+
+// A cubin from NVRTC or a code object from hiprtc, whose library is opened on first use. The
+// variables SUBJIT_NVRTC_LIBRARY and SUBJIT_HIPRTC_LIBRARY name one explicitly. Errors carry the
+// compiler's log.
+absl::StatusOr<std::string> CompileSource(const Target& target, const std::string& source);
+
+}  // namespace subjit::gpu
+
+#endif  // SUBJIT_COMPILER_GPU_BACKEND_H_
