@@ -1,0 +1,4 @@
+subjit_test(cpu_math
+  SOURCES math_accuracy_test.cc
+          math_jit.cc
+  LIBRARIES subjit_cpu_math subjit_ir subjit_llvm)
