@@ -1,1 +1,8 @@
-subjit_library(ir SOURCES dim.cc PUBLIC subjit_graph)
+subjit_library(ir
+  SOURCES
+    decompose.cc
+    decompose_convolution.cc
+    decompose_sort.cc
+    dim.cc
+    evaluate_convolution.cc
+  PUBLIC subjit_graph)
