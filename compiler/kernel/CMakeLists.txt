@@ -1,1 +1,3 @@
-subjit_library(kernel SOURCES analysis.cc kernel.cc PUBLIC subjit_ir)
+subjit_library(kernel
+  SOURCES analysis.cc builder.cc kernel.cc parameters.cc simplify.cc
+  PUBLIC subjit_ir)

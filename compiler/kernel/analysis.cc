@@ -52,7 +52,8 @@ std::optional<Dim> Analysis::Stride(const Index& index, int axis) const {
   return index.strides[axis];
 }
 
-std::vector<NodeId> Analysis::Needs(std::span<const NodeId> sinks) const {
+std::vector<NodeId> Analysis::Needs(std::span<const NodeId> sinks,
+                                    std::span<const NodeId> known) const {
   enum class Need : uint8_t { kNo, kValue, kRun };
   std::vector<Need> need(kernel_.size(), Need::kNo);
   for (NodeId sink : sinks) need[sink] = Need::kRun;
@@ -61,6 +62,7 @@ std::vector<NodeId> Analysis::Needs(std::span<const NodeId> sinks) const {
     if (need[id] == Need::kNo) continue;
     nodes.push_back(id);
     if (need[id] == Need::kValue && Accumulates(kernel_[id])) continue;
+    if (std::ranges::find(known, id) != known.end()) continue;
     for (NodeId input : Inputs(kernel_[id])) need[input] = std::max(need[input], Need::kValue);
   }
   std::ranges::reverse(nodes);

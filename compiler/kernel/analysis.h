@@ -51,8 +51,9 @@ class Analysis {
   const std::vector<Stage>& stages() const { return stages_; }
 
   // All that running `sinks` evaluates, themselves included, in order. A Reduce or Dot that is not
-  // one of `sinks` is complete already, so it is listed without its inputs.
-  std::vector<NodeId> Needs(std::span<const NodeId> sinks) const;
+  // one of `sinks` is complete already, so it is listed without its inputs, as are `known` nodes.
+  std::vector<NodeId> Needs(std::span<const NodeId> sinks,
+                            std::span<const NodeId> known = {}) const;
 
  private:
   const Kernel& kernel_;

@@ -1,0 +1,92 @@
+// Makes kernels node by node, sharing equal nodes and tracking the range of every index.
+
+#ifndef SUBJIT_COMPILER_KERNEL_BUILDER_H_
+#define SUBJIT_COMPILER_KERNEL_BUILDER_H_
+
+#include <cstdint>
+#include <initializer_list>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "compiler/kernel/kernel.h"
+
+namespace subjit::kernel {
+
+// Both sides must have the same number of strides.
+Index operator+(Index a, const Index& b);
+Index operator+(Index a, Dim offset);
+Index operator*(Index a, Dim scale);
+
+// The least and the greatest value that an index takes, whatever the guards say.
+struct Range {
+  int64_t low = 0;
+  int64_t high = 0;
+
+  bool Within(Dim extent) const { return low >= 0 && high < extent; }
+  bool Misses(Dim extent) const { return high < 0 || low >= extent; }
+};
+
+struct Division {
+  Index quotient;
+  Index remainder;
+};
+
+class Builder {
+ public:
+  Builder(Kind kind, Dims extents, int outer_rank);
+
+  const Kernel& kernel() const { return kernel_; }
+  Kernel Finish() && { return std::move(kernel_); }
+
+  int AddBuffer(Buffer buffer);
+
+  Index Zero() const;
+  Index Axis(int axis) const;
+  Range RangeOf(const Index& index) const;
+
+  // Divides stride by stride, if the remainder then provably lies in [0, divisor).
+  std::optional<Division> DivideExactly(const Index& index, Dim divisor) const;
+  // Divides at run time. The results mean nothing where `index` is negative.
+  Division Divide(const Index& index, Dim divisor);
+
+  // Between an index and an int64 node. Nothing is known of a node's range unless it is affine.
+  NodeId Value(const Index& index);
+  Index AsIndex(NodeId id) const;
+
+  // Guards for 0 <= index < extent. The second is kNoNode if that holds at the present sizes.
+  NodeId Below(const Index& index, Dim extent);
+  NodeId InRange(const Index& index, Dim extent);
+  NodeId And(NodeId a, NodeId b);
+  // `index` where `in_range`, its guard for `extent`, holds, and 0 elsewhere.
+  Index Confine(const Index& index, NodeId in_range, Dim extent);
+
+  NodeId Constant(DType dtype, Dim bits);
+  NodeId Apply(Fn fn, DType dtype, std::span<const NodeId> operands);
+  NodeId Apply(Fn fn, DType dtype, std::initializer_list<NodeId> operands) {
+    return Apply(fn, dtype, std::span(operands.begin(), operands.size()));
+  }
+  NodeId Load(int buffer, Index index, NodeId guard = kNoNode);
+  // A Reduce or a Scan.
+  NodeId Accumulate(Op op, Fn combine, NodeId operand);
+  // The Dot gets copies of the loads for itself, so that a back end may redirect them.
+  NodeId Dot(NodeId load_a, NodeId load_b);
+  void Store(int buffer, Index index, NodeId value, std::optional<Fn> combine = std::nullopt);
+  void Fault(int buffer, NodeId guard, Dim code);
+
+ private:
+  NodeId Append(Node node);
+  NodeId Intern(Node node);
+  Index Bounded(NodeId id, Range range);
+  std::optional<Index> FoldAffine(Fn fn, std::span<const NodeId> operands) const;
+
+  Kernel kernel_;
+  absl::flat_hash_map<std::string, NodeId> interned_;
+  absl::flat_hash_map<NodeId, Range> ranges_;
+};
+
+}  // namespace subjit::kernel
+
+#endif  // SUBJIT_COMPILER_KERNEL_BUILDER_H_

@@ -1,0 +1,49 @@
+// Turns what varies in a scheduled kernel into run-time parameters, so that one piece of code
+// serves many shapes.
+
+#ifndef SUBJIT_COMPILER_KERNEL_PARAMETERS_H_
+#define SUBJIT_COMPILER_KERNEL_PARAMETERS_H_
+
+#include <cstdint>
+#include <tuple>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "compiler/kernel/plan.h"
+#include "support/encoding.h"
+
+namespace subjit::kernel {
+
+class ParameterTable {
+ public:
+  // Replaces each varying Dim within `value` by a parameter. Equal sizes share one.
+  void Extract(Dim& dim);
+  void Extract(Node& node);
+  template <typename T>
+  void Extract(T& value) {
+    if constexpr (encoding::Record<T>) {
+      std::apply([&](auto&... field) { (Extract(field), ...); }, value.fields());
+    } else if constexpr (encoding::Optional<T>) {
+      if (value) Extract(*value);
+    } else if constexpr (encoding::Variant<T>) {
+      std::visit([&](auto& alternative) { Extract(alternative); }, value);
+    } else if constexpr (encoding::Resizable<T>) {
+      if constexpr (!encoding::Number<typename T::value_type>) {
+        for (auto& element : value) Extract(element);
+      }
+    }
+  }
+
+  std::vector<int64_t> values() && { return std::move(values_); }
+
+ private:
+  Dim Add(Dim dim);
+
+  std::vector<int64_t> values_;
+  std::vector<Dim> shared_;  // Parameters that another equal size may use too.
+};
+
+}  // namespace subjit::kernel
+
+#endif  // SUBJIT_COMPILER_KERNEL_PARAMETERS_H_

@@ -1,0 +1,111 @@
+#include "compiler/kernel/simplify.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "compiler/kernel/analysis.h"
+
+namespace subjit::kernel {
+namespace {
+
+void Renumber(Node& node, std::span<const NodeId> new_ids) {
+  for (NodeId& operand : node.operands) operand = new_ids[operand];
+  for (Index::Term& term : node.index.terms) term.node = new_ids[term.node];
+  if (node.guard != kNoNode) node.guard = new_ids[node.guard];
+}
+
+void RemoveDeadNodes(Kernel& kernel) {
+  std::vector<bool> live(kernel.size());
+  for (NodeId id = kernel.size() - 1; id >= 0; --id) {
+    if (kernel[id].op == Op::kStore || kernel[id].op == Op::kFault) live[id] = true;
+    if (!live[id]) continue;
+    for (NodeId input : Inputs(kernel[id])) live[input] = true;
+  }
+  std::vector<NodeId> new_ids(kernel.size());
+  std::vector<Node> nodes;
+  for (NodeId id = 0; id < kernel.size(); ++id) {
+    if (!live[id]) continue;
+    new_ids[id] = static_cast<NodeId>(nodes.size());
+    Renumber(nodes.emplace_back(std::move(kernel.nodes[id])), new_ids);
+  }
+  kernel.nodes = std::move(nodes);
+}
+
+// Whether `axis` continues where the next one ends, and not just at the present sizes.
+bool JoinsNext(const Kernel& kernel, int axis) {
+  return std::ranges::all_of(kernel.nodes, [&](const Node& node) {
+    const Dims& strides = node.index.strides;
+    if (strides.empty()) return true;
+    const Dim span = strides[axis + 1] * kernel.extents[axis + 1];
+    return strides[axis] == span && strides[axis].varies() == span.varies();
+  });
+}
+
+void JoinAxes(Kernel& kernel) {
+  for (int axis = kernel.rank() - 2; axis >= 0; --axis) {
+    if (axis + 1 == kernel.outer_rank || !JoinsNext(kernel, axis)) continue;
+    kernel.extents[axis + 1] *= kernel.extents[axis];
+    kernel.extents.erase(kernel.extents.begin() + axis);
+    if (axis < kernel.outer_rank) --kernel.outer_rank;
+    for (Node& node : kernel.nodes) {
+      Dims& strides = node.index.strides;
+      if (!strides.empty()) strides.erase(strides.begin() + axis);
+    }
+  }
+}
+
+}  // namespace
+
+void RemoveDeadBuffers(Call& call) {
+  std::vector<int> new_ids(call.buffers.size(), -1);
+  std::vector<Buffer> declared;
+  std::vector<BufferId> bound;
+  for (Node& node : call.kernel.nodes) {
+    if (node.buffer < 0) continue;
+    if (new_ids[node.buffer] < 0) {
+      new_ids[node.buffer] = static_cast<int>(bound.size());
+      declared.push_back(call.kernel.buffers[node.buffer]);
+      bound.push_back(call.buffers[node.buffer]);
+    }
+    node.buffer = new_ids[node.buffer];
+  }
+  call.kernel.buffers = std::move(declared);
+  call.buffers = std::move(bound);
+}
+
+void Simplify(Call& call) {
+  RemoveDeadNodes(call.kernel);
+  RemoveDeadBuffers(call);
+  JoinAxes(call.kernel);
+}
+
+void PermuteAxes(Kernel& kernel, std::span<const int> order) {
+  auto permute = [&](Dims& dims) {
+    const Dims old = dims;
+    for (int axis = 0; axis < dims.size(); ++axis) dims[axis] = old[order[axis]];
+  };
+  permute(kernel.extents);
+  for (Node& node : kernel.nodes) permute(node.index.strides);
+}
+
+void ExpandDot(Kernel& kernel) {
+  std::vector<NodeId> new_ids(kernel.size());
+  std::vector<Node> nodes;
+  for (NodeId id = 0; id < kernel.size(); ++id) {
+    Node& node = nodes.emplace_back(std::move(kernel.nodes[id]));
+    Renumber(node, new_ids);
+    if (node.op == Op::kDot) {
+      node.op = Op::kApply;
+      node.fn = Fn::kMul;
+      const auto product = static_cast<NodeId>(nodes.size() - 1);
+      nodes.push_back(
+          {.op = Op::kReduce, .dtype = node.dtype, .fn = Fn::kAdd, .operands = {product}});
+    }
+    new_ids[id] = static_cast<NodeId>(nodes.size() - 1);
+  }
+  kernel.nodes = std::move(nodes);
+  kernel.kind = Kind::kReduce;
+}
+
+}  // namespace subjit::kernel

@@ -1,0 +1,27 @@
+// Rewrites of a finished kernel.
+
+#ifndef SUBJIT_COMPILER_KERNEL_SIMPLIFY_H_
+#define SUBJIT_COMPILER_KERNEL_SIMPLIFY_H_
+
+#include <span>
+
+#include "compiler/kernel/plan.h"
+
+namespace subjit::kernel {
+
+// Removes the nodes and buffers that no Store or Fault needs, and joins neighbouring axes that
+// every index walks as one.
+void Simplify(Call& call);
+
+// Leaves the buffers that are in use, in the order of first use, so that equal kernels read alike.
+void RemoveDeadBuffers(Call& call);
+
+// Makes old axis order[a] the new axis a.
+void PermuteAxes(Kernel& kernel, std::span<const int> order);
+
+// Turns a contraction into a reduction of products.
+void ExpandDot(Kernel& kernel);
+
+}  // namespace subjit::kernel
+
+#endif  // SUBJIT_COMPILER_KERNEL_SIMPLIFY_H_
