@@ -1,0 +1,9 @@
+subjit_library(fusion
+  SOURCES domain.cc
+          fuse.cc
+          groups.cc
+          layout.cc
+          roots.cc
+          split_reductions.cc
+          trace.cc
+  PUBLIC subjit_kernel)

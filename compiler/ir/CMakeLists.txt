@@ -5,4 +5,5 @@ subjit_library(ir
     decompose_sort.cc
     dim.cc
     evaluate_convolution.cc
+    rewrite.cc
   PUBLIC subjit_graph)

@@ -1,0 +1,100 @@
+#include "compiler/fusion/domain.h"
+
+#include <utility>
+
+namespace subjit::fusion {
+
+using kernel::Index;
+
+void Position::Append(Dim dim, Index coordinate) {
+  dims.push_back(dim);
+  coordinates.push_back(std::move(coordinate));
+}
+
+Index Position::Flat(const kernel::Builder& builder) const {
+  Index flat = builder.Zero();
+  for (int i = 0; i < dims.size(); ++i) flat = std::move(flat) * dims[i] + coordinates[i];
+  return flat;
+}
+
+Domain::Domain(const Dims& dims, std::span<const int> inner) : dims_(dims), is_inner_(dims.size()) {
+  for (int dim : inner) is_inner_[dim] = true;
+  for (bool pass : {false, true}) {
+    for (int dim = 0; dim < dims.size(); ++dim) {
+      if (is_inner_[dim] == pass && dims[dim] != 1) axes_.push_back({dims[dim], dim});
+    }
+  }
+}
+
+kernel::Builder Domain::Begin(kernel::Kind kind) {
+  Dims extents;
+  int outer_rank = 0;
+  for (const Axis& axis : axes_) {
+    extents.push_back(axis.extent);
+    if (!is_inner_[axis.dim]) ++outer_rank;
+  }
+  kernel::Builder builder(kind, std::move(extents), outer_rank);
+
+  stale_ = false;
+  point_ = {dims_, std::vector<Index>(dims_.size(), builder.Zero())};
+  for (int axis = 0; axis < axes_.size(); ++axis) {
+    Index& coordinate = point_.coordinates[axes_[axis].dim];
+    coordinate = coordinate * axes_[axis].extent + builder.Axis(axis);
+  }
+  outer_point_ = {};
+  for (int dim = 0; dim < dims_.size(); ++dim) {
+    if (!is_inner_[dim]) outer_point_.Append(dims_[dim], point_.coordinates[dim]);
+  }
+  return builder;
+}
+
+kernel::Division Domain::Divide(kernel::Builder& builder, const Index& index, Dim divisor) {
+  if (auto exact = builder.DivideExactly(index, divisor)) return *std::move(exact);
+  for (int axis = 0; axis < index.strides.size() && !stale_; ++axis) {
+    const Dim stride = index.strides[axis] < 0 ? -index.strides[axis] : index.strides[axis];
+    if (stride == 0 || stride >= divisor || divisor.value() % stride.value() != 0) continue;
+    const Dim low = FloorDiv(divisor, stride);
+    const Axis whole = axes_[axis];
+    if (whole.extent <= low || whole.extent.value() % low.value() != 0) continue;
+    axes_[axis].extent = low;
+    axes_.insert(axes_.begin() + axis, {FloorDiv(whole.extent, low), whole.dim});
+    stale_ = true;
+  }
+  return builder.Divide(index, divisor);
+}
+
+// Works on the shortest runs of dims that hold equally many elements on both sides, so that
+// coordinates which a reshape does not touch pass through.
+std::vector<Index> Domain::Coordinates(kernel::Builder& builder, const Position& position,
+                                       const Dims& dims) {
+  if (position.dims == dims) return position.coordinates;
+  std::vector<Index> coordinates(dims.size(), builder.Zero());
+  int from = 0;
+  for (int first = 0; first < dims.size();) {
+    Index flat = builder.Zero();
+    int64_t have = 1;
+    int64_t want = dims[first].value();
+    int end = first + 1;
+    while (have != want) {
+      if (have > want) {
+        want *= dims[end++].value();
+        continue;
+      }
+      const Dim dim = position.dims[from];
+      if (dim != 1) flat = std::move(flat) * dim + position.coordinates[from];
+      have *= dim.value();
+      ++from;
+    }
+    for (int dim = end - 1; dim > first; --dim) {
+      if (dims[dim] == 1) continue;
+      kernel::Division division = Divide(builder, flat, dims[dim]);
+      coordinates[dim] = std::move(division.remainder);
+      flat = std::move(division.quotient);
+    }
+    coordinates[first] = std::move(flat);
+    first = end;
+  }
+  return coordinates;
+}
+
+}  // namespace subjit::fusion

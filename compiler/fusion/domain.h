@@ -1,0 +1,61 @@
+// The loop axes of a kernel, and positions in tensors in terms of them.
+
+#ifndef SUBJIT_COMPILER_FUSION_DOMAIN_H_
+#define SUBJIT_COMPILER_FUSION_DOMAIN_H_
+
+#include <span>
+#include <vector>
+
+#include "compiler/kernel/builder.h"
+
+namespace subjit::fusion {
+
+// An element of a tensor. `dims` may be those of any reshape of it.
+struct Position {
+  Dims dims;
+  std::vector<kernel::Index> coordinates;
+
+  void Append(Dim dim, kernel::Index coordinate);
+  kernel::Index Flat(const kernel::Builder& builder) const;
+};
+
+// A kernel loops over the dims of one tensor, each as one or more axes.
+//
+// Reading [384] as [12, 32] takes a division, unless the loop over 384 is two loops. When a reshape
+// shows that, the domain splits the axis and goes stale, and the kernel is traced again.
+class Domain {
+ public:
+  // The dims at `inner` become the inner axes.
+  Domain(const Dims& dims, std::span<const int> inner);
+
+  // Starts a trace over the present axes.
+  kernel::Builder Begin(kernel::Kind kind);
+  bool stale() const { return stale_; }
+
+  // The present point: in all the dims, and in the outer ones alone.
+  const Position& point() const { return point_; }
+  const Position& outer_point() const { return outer_point_; }
+
+  // The coordinates of `position` in a tensor of `dims`, which has as many elements.
+  std::vector<kernel::Index> Coordinates(kernel::Builder& builder, const Position& position,
+                                         const Dims& dims);
+
+ private:
+  struct Axis {
+    Dim extent;
+    int dim = 0;
+  };
+
+  kernel::Division Divide(kernel::Builder& builder, const kernel::Index& index, Dim divisor);
+
+  Dims dims_;
+  std::vector<bool> is_inner_;  // Per dim.
+  std::vector<Axis> axes_;
+  bool stale_ = false;
+  Position point_;
+  Position outer_point_;
+};
+
+}  // namespace subjit::fusion
+
+#endif  // SUBJIT_COMPILER_FUSION_DOMAIN_H_

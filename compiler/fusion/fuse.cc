@@ -1,0 +1,114 @@
+#include "compiler/fusion/fuse.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "compiler/fusion/groups.h"
+#include "compiler/fusion/roots.h"
+#include "compiler/fusion/trace.h"
+#include "compiler/kernel/simplify.h"
+#include "support/status.h"
+
+namespace subjit::fusion {
+namespace {
+
+using kernel::PlanBuffer;
+
+// Whether the result is its operand's elements in the same order.
+bool KeepsOrder(const ir::Function& function, const ir::Instruction& instruction) {
+  const auto* view = instruction.As<ir::View>();
+  if (view == nullptr) return instruction.Is<ir::Reshape>();
+  const ir::Type& input = function[instruction.operands[0]].type;
+  const Dims input_strides = DenseStrides(input.dims);
+  Dims strides(instruction.type.rank(), 0);
+  for (const ir::View::Term& term : view->terms) {
+    strides[term.result_axis] += term.step * input_strides[term.operand_axis];
+  }
+  const Dims dense = DenseStrides(instruction.type.dims);
+  for (int axis = 0; axis < strides.size(); ++axis) {
+    if (instruction.type.dims[axis] != 1 && strides[axis] != dense[axis]) return false;
+  }
+  return input.size() == instruction.type.size();
+}
+
+// Finds, for each output that is not empty, an instruction to compute straight into it. An
+// argument, or a value that fills an earlier output, gets a copy.
+absl::flat_hash_map<ir::Id, int> AssignOutputs(ir::Function& function) {
+  absl::flat_hash_map<ir::Id, int> positions;
+  for (int position = 0; position < function.outputs.size(); ++position) {
+    ir::Id id = function.outputs[position];
+    if (function[id].type.size() == 0) continue;
+    while (KeepsOrder(function, function[id])) id = function[id].operands[0];
+    if (function[id].operands.empty() || positions.contains(id)) {
+      function.instructions.push_back({ir::Reshape{}, {id}, function[id].type});
+      id = function.size() - 1;
+    }
+    positions[id] = position;
+  }
+  return positions;
+}
+
+// Drops the stores of values that are used only within their own kernel, and then the calls that
+// have no effect.
+void RemoveUnreadStores(std::vector<kernel::Call>& calls, std::vector<bool> is_read) {
+  for (auto call = calls.rbegin(); call != calls.rend(); ++call) {
+    for (kernel::Node& node : call->kernel.nodes) {
+      if (node.op == kernel::Op::kStore && !is_read[call->buffers[node.buffer]]) node = {};
+    }
+    kernel::Simplify(*call);
+    for (int i = 0; i < call->buffers.size(); ++i) {
+      if (!call->kernel.buffers[i].written) is_read[call->buffers[i]] = true;
+    }
+  }
+  std::erase_if(calls, [](const kernel::Call& call) { return call.kernel.nodes.empty(); });
+}
+
+PlanBuffer DescribeBuffer(const ir::Instruction& instruction, bool is_constant) {
+  PlanBuffer buffer = {.bytes = instruction.type.size() * SizeOf(instruction.type.dtype),
+                       .is_constant = is_constant};
+  if (const auto* parameter = instruction.As<ir::Parameter>()) {
+    buffer.role = PlanBuffer::Role::kArgument;
+    buffer.position = parameter->index;
+  } else if (const auto* literal = instruction.As<ir::Literal>(); literal && !IsSplat(*literal)) {
+    buffer.role = PlanBuffer::Role::kLiteral;
+    buffer.literal = literal->value;
+  }
+  return buffer;
+}
+
+}  // namespace
+
+absl::StatusOr<kernel::Plan> Fuse(ir::Function function) {
+  const absl::flat_hash_map<ir::Id, int> output_positions = AssignOutputs(function);
+  std::vector<bool> is_output(function.size());
+  for (const auto& [id, position] : output_positions) is_output[id] = true;
+
+  const std::vector<bool> is_constant = FindConstants(function, is_output);
+  kernel::Plan plan;
+  SUBJIT_ASSIGN_OR_RETURN(
+      plan.calls, GroupRoots(function, ChooseRoots(function, is_output, is_constant), is_constant));
+  RemoveUnreadStores(plan.calls, is_output);
+
+  absl::flat_hash_map<ir::Id, kernel::BufferId> buffer_ids;
+  auto describe = [&](ir::Id id) -> PlanBuffer {
+    if (id == kStatusBuffer) return {.role = PlanBuffer::Role::kStatus, .bytes = 4};
+    PlanBuffer buffer = DescribeBuffer(function[id], is_constant[id]);
+    if (is_output[id]) {
+      buffer.role = PlanBuffer::Role::kOutput;
+      buffer.position = output_positions.at(id);
+    }
+    return buffer;
+  };
+  for (kernel::Call& call : plan.calls) {
+    for (kernel::BufferId& buffer : call.buffers) {
+      const auto [entry, is_new] = buffer_ids.try_emplace(buffer);
+      if (is_new) entry->second = plan.AddBuffer(describe(buffer));
+      buffer = entry->second;
+    }
+  }
+  return plan;
+}
+
+}  // namespace subjit::fusion

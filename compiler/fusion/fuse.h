@@ -1,0 +1,16 @@
+#ifndef SUBJIT_COMPILER_FUSION_FUSE_H_
+#define SUBJIT_COMPILER_FUSION_FUSE_H_
+
+#include "absl/status/statusor.h"
+#include "compiler/ir/function.h"
+#include "compiler/kernel/plan.h"
+
+namespace subjit::fusion {
+
+// Turns a function with no Convolution or Sort into as few kernels as it can, and as little memory
+// traffic. Each output gets a buffer of its own, which calls write unless it is empty.
+absl::StatusOr<kernel::Plan> Fuse(ir::Function function);
+
+}  // namespace subjit::fusion
+
+#endif  // SUBJIT_COMPILER_FUSION_FUSE_H_

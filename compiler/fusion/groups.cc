@@ -1,0 +1,162 @@
+// Greedy, in topological order: a root joins a kernel whose result it reads, or else one that reads
+// the same large tensor. Tracing the joint kernel is the test of whether it may.
+
+#include "compiler/fusion/groups.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "compiler/fusion/trace.h"
+#include "support/status.h"
+
+namespace subjit::fusion {
+namespace {
+
+constexpr int kMaxMembers = 24;
+constexpr int kMaxNodes = 320;
+constexpr int kMaxBuffers = 40;
+constexpr int kNoGroup = -1;
+
+struct Group {
+  std::vector<ir::Id> members;
+  std::vector<kernel::Call> calls;
+  int time = 0;          // Groups run in this order.
+  bool open = false;     // It is one kernel, which may take more members.
+  bool is_read = false;  // By another group.
+};
+
+class Grouper {
+ public:
+  Grouper(const ir::Function& function, std::vector<bool> is_root,
+          const std::vector<bool>& is_constant)
+      : function_(function),
+        is_root_(std::move(is_root)),
+        is_constant_(is_constant),
+        writer_(function.size(), kNoGroup),
+        last_reader_(function.size(), kNoGroup) {}
+
+  absl::StatusOr<std::vector<kernel::Call>> Run() && {
+    for (ir::Id id = 0; id < function_.size(); ++id) {
+      if (is_root_[id]) SUBJIT_RETURN_IF_ERROR(Place(id));
+    }
+    std::ranges::sort(groups_, {}, &Group::time);
+    std::vector<kernel::Call> calls;
+    for (Group& group : groups_) std::ranges::move(group.calls, std::back_inserter(calls));
+    return calls;
+  }
+
+ private:
+  absl::Status Place(ir::Id id) {
+    const ir::Instruction& instruction = function_[id];
+    if (instruction.Is<ir::Concat>() || instruction.Is<ir::Scatter>()) {
+      Start(id, TraceInParts(function_, is_root_, id), /*open=*/false);
+      return absl::OkStatus();
+    }
+    std::optional<kernel::Call> alone = TraceGroup(function_, is_root_, {&id, 1});
+    // A Dot that cannot read an operand in place gets a copy of it.
+    for (int i = 0; !alone && instruction.Is<ir::Dot>() && i < 2; ++i) {
+      const ir::Id operand = instruction.operands[i];
+      if (is_root_[operand] || function_[operand].operands.empty()) continue;
+      is_root_[operand] = true;
+      Start(operand, {*TraceGroup(function_, is_root_, {&operand, 1})}, /*open=*/false);
+      alone = TraceGroup(function_, is_root_, {&id, 1});
+    }
+    if (!alone) return Internal("no kernel computes instruction ", id);
+
+    const bool open = !is_constant_[id] && !instruction.Is<ir::Scan>();
+    if (open && !instruction.Is<ir::Dot>()) {
+      for (int group : Candidates(*alone)) {
+        if (TryJoin(group, id)) return absl::OkStatus();
+      }
+    }
+    Start(id, {*std::move(alone)}, open);
+    return absl::OkStatus();
+  }
+
+  // The open groups that share memory traffic with `call`: its producers first, the latest first.
+  std::vector<int> Candidates(const kernel::Call& call) const {
+    std::vector<int> groups;
+    auto add = [&](int group) {
+      if (group == kNoGroup || !groups_[group].open || std::ranges::count(groups, group) > 0)
+        return;
+      groups.push_back(group);
+    };
+    const std::vector<ir::Id> inputs = InputsOf(call);
+    for (ir::Id input : inputs) add(writer_[input]);
+    std::ranges::sort(groups, std::greater(), [&](int group) { return groups_[group].time; });
+    for (ir::Id input : inputs) {
+      const int reader = last_reader_[input];
+      if (reader != kNoGroup && function_[input].type.size() >= Product(call.kernel.extents) &&
+          groups_[reader].calls[0].kernel.kind != kernel::Kind::kContraction) {
+        add(reader);
+      }
+    }
+    return groups;
+  }
+
+  static std::vector<ir::Id> InputsOf(const kernel::Call& call) {
+    std::vector<ir::Id> inputs;
+    for (int i = 0; i < call.buffers.size(); ++i) {
+      if (!call.kernel.buffers[i].written) inputs.push_back(call.buffers[i]);
+    }
+    return inputs;
+  }
+
+  bool TryJoin(int index, ir::Id id) {
+    Group& group = groups_[index];
+    if (group.members.size() >= kMaxMembers) return false;
+    std::vector<ir::Id> members = group.members;
+    members.push_back(id);
+    std::optional<kernel::Call> call = TraceGroup(function_, is_root_, members);
+    if (!call || call->kernel.size() > kMaxNodes || call->buffers.size() > kMaxBuffers)
+      return false;
+
+    // Constants run before everything else. For a later input the group has to wait, which it can
+    // do only while nothing waits for it.
+    const bool must_wait = std::ranges::any_of(InputsOf(*call), [&](ir::Id input) {
+      return writer_[input] != kNoGroup && groups_[writer_[input]].time > group.time;
+    });
+    if (must_wait && group.is_read) return false;
+    if (must_wait) group.time = ++clock_;
+    group.members = std::move(members);
+    group.calls[0] = *std::move(call);
+    Record(index, id);
+    return true;
+  }
+
+  void Start(ir::Id id, std::vector<kernel::Call> calls, bool open) {
+    const int time = is_constant_[id] ? ++constant_clock_ : ++clock_;
+    groups_.push_back({.members = {id}, .calls = std::move(calls), .time = time, .open = open});
+    Record(static_cast<int>(groups_.size()) - 1, id);
+  }
+
+  void Record(int index, ir::Id member) {
+    writer_[member] = index;
+    for (const kernel::Call& call : groups_[index].calls) {
+      for (ir::Id input : InputsOf(call)) {
+        last_reader_[input] = index;
+        if (writer_[input] != kNoGroup) groups_[writer_[input]].is_read = true;
+      }
+    }
+  }
+
+  const ir::Function& function_;
+  std::vector<bool> is_root_;
+  const std::vector<bool>& is_constant_;
+  std::vector<Group> groups_;
+  std::vector<int> writer_;       // Per instruction, a group.
+  std::vector<int> last_reader_;  // Likewise.
+  int constant_clock_ = -function_.size() - 1;
+  int clock_ = 0;
+};
+
+}  // namespace
+
+absl::StatusOr<std::vector<kernel::Call>> GroupRoots(const ir::Function& function,
+                                                     std::vector<bool> is_root,
+                                                     const std::vector<bool>& is_constant) {
+  return Grouper(function, std::move(is_root), is_constant).Run();
+}
+
+}  // namespace subjit::fusion

@@ -1,0 +1,175 @@
+#include "compiler/fusion/roots.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "support/overloaded.h"
+
+namespace subjit::fusion {
+namespace {
+
+// Limits on one inlined expression. They bound the tracer's recursion, a kernel's buffers, and
+// LLVM's time, which is not linear.
+constexpr int kMaxInlinedInstructions = 96;
+constexpr int kMaxInlinedLoads = 16;
+constexpr int kMaxInlinedPieces = 4;
+
+// Recomputing this many additions costs less than a store and a load.
+constexpr int kCheap = 4;
+// Work that is repeated this often over this many elements is worth a kernel, however cheap.
+constexpr double kHeavyReuse = 16;
+constexpr double kLargeTensor = 1 << 16;
+
+bool IsView(const ir::Instruction& instruction) {
+  return instruction.Is<ir::View>() || instruction.Is<ir::Reshape>();
+}
+
+bool Varies(const ir::Primitive& primitive) {
+  return std::visit(
+      Overloaded{
+          [](const ir::Parameter& parameter) { return !parameter.is_constant; },
+          [](const ir::Literal& literal) { return std::ranges::count(literal.varies, true) > 0; },
+          [](const ir::View& view) {
+            return AnyVaries(view.offsets) ||
+                   std::ranges::any_of(view.terms, &Dim::varies, &ir::View::Term::step);
+          },
+          [](const ir::Pad& pad) { return AnyVaries(pad.before); },
+          // These can fail, and only a run can report that.
+          [](const ir::Gather&) { return true; },
+          [](const ir::Scatter&) { return true; },
+          [](const auto&) { return false; },
+      },
+      primitive);
+}
+
+// How a value is read, looking through views.
+struct Readers {
+  double elements = 0;  // Read in all.
+  bool in_every_run = false;
+  bool needs_memory = false;
+};
+
+std::vector<Readers> FindReaders(const ir::Function& function,
+                                 const std::vector<bool>& is_constant) {
+  std::vector<Readers> readers(function.size());
+  auto size = [&](ir::Id id) { return static_cast<double>(function[id].type.size().value()); };
+  for (ir::Id id = function.size() - 1; id >= 0; --id) {
+    const ir::Instruction& user = function[id];
+    for (int i = 0; i < user.operands.size(); ++i) {
+      const ir::Id operand = user.operands[i];
+      if (i > 0 && operand == user.operands[i - 1]) continue;
+      Readers use = {size(user.Is<ir::Gather>() ? id : operand), !is_constant[id],
+                     user.Is<ir::Dot>()};
+      if (IsView(user) && readers[id].elements > 0) use = readers[id];
+      readers[operand].elements += use.elements;
+      readers[operand].in_every_run |= use.in_every_run;
+      readers[operand].needs_memory |= use.needs_memory;
+    }
+  }
+  return readers;
+}
+
+// What inlining a value puts into its reader, per element.
+struct Expression {
+  int instructions = 1;
+  int cost = 0;
+  int loads = 0;
+  double traffic = 0;  // Elements loaded from memory. A broadcast row counts for next to nothing.
+};
+constexpr Expression kLoad = {.loads = 1, .traffic = 1};
+
+Expression Inline(const ir::Function& function, const ir::Instruction& instruction,
+                  std::span<const Expression> expressions) {
+  if (instruction.Is<ir::Parameter>()) return kLoad;
+  if (const auto* literal = instruction.As<ir::Literal>()) {
+    return IsSplat(*literal) ? Expression{} : kLoad;
+  }
+  Expression sum;
+  if (const auto* elementwise = instruction.As<ir::Elementwise>()) {
+    sum.cost = Info(elementwise->fn).cost;
+  } else if (!IsView(instruction) && !instruction.Is<ir::Iota>()) {
+    sum.cost = 2;
+  }
+  for (int i = 0; i < instruction.operands.size(); ++i) {
+    const ir::Id id = instruction.operands[i];
+    if (i > 0 && id == instruction.operands[i - 1] && instruction.Is<ir::Elementwise>()) continue;
+    const Expression& operand = expressions[id];
+    const auto size = static_cast<double>(function[id].type.size().value());
+    const auto result_size = static_cast<double>(instruction.type.size().value());
+    sum.instructions += operand.instructions;
+    sum.loads += operand.loads;
+    sum.traffic += operand.traffic * std::min(1.0, size / result_size);
+    if (size > 1 || result_size == 1) sum.cost += operand.cost;  // A scalar leaves the loops.
+  }
+  return sum;
+}
+
+bool CanInline(const ir::Instruction& instruction) {
+  if (instruction.Is<ir::Concat>()) return instruction.operands.size() <= kMaxInlinedPieces;
+  return !instruction.Is<ir::Reduce>() && !instruction.Is<ir::Scan>() &&
+         !instruction.Is<ir::Dot>() && !instruction.Is<ir::Scatter>();
+}
+
+bool IsInMemory(const ir::Instruction& instruction) {
+  const auto* literal = instruction.As<ir::Literal>();
+  return instruction.Is<ir::Parameter>() || (literal != nullptr && !IsSplat(*literal));
+}
+
+bool IsWorthKeeping(const ir::Instruction& instruction, const Expression& expression,
+                    const Readers& readers, bool is_constant) {
+  const Dim size = instruction.type.size();
+  const double reuse = readers.elements / static_cast<double>(size.value());
+  const bool costly = expression.cost > kCheap || expression.traffic > 1.75;
+  // Each piece of an inlined Concat is computed at every position.
+  if (instruction.Is<ir::Concat>() && expression.cost > 4 * kCheap) return true;
+  if (size == 1 && is_constant) return false;
+  if (costly) return reuse > 1 || (is_constant && readers.in_every_run && size < 16 * kLargeTensor);
+  return expression.cost > 1 && size > 1 && reuse >= kHeavyReuse &&
+         (size.varies() || readers.elements >= kLargeTensor);
+}
+
+}  // namespace
+
+bool IsSplat(const ir::Literal& literal) {
+  const Tensor& value = literal.value;
+  if (value.size() <= 1) return value.size() == 1;
+  // Sizes that vary are equal only by chance.
+  if (std::ranges::count(literal.varies, true) > 0) return false;
+  const int bytes = SizeOf(value.dtype());
+  return std::memcmp(value.data(), value.data() + bytes, value.byte_size() - bytes) == 0;
+}
+
+std::vector<bool> FindConstants(const ir::Function& function, const std::vector<bool>& is_output) {
+  std::vector<bool> is_constant(function.size());
+  for (ir::Id id = 0; id < function.size(); ++id) {
+    const ir::Instruction& instruction = function[id];
+    is_constant[id] =
+        !is_output[id] && !AnyVaries(instruction.type.dims) && !Varies(instruction.primitive) &&
+        std::ranges::all_of(instruction.operands, [&](ir::Id x) { return is_constant[x]; });
+  }
+  return is_constant;
+}
+
+std::vector<bool> ChooseRoots(const ir::Function& function, const std::vector<bool>& is_output,
+                              const std::vector<bool>& is_constant) {
+  const std::vector<Readers> readers = FindReaders(function, is_constant);
+  std::vector<bool> is_root = is_output;
+  std::vector<Expression> expressions(function.size(), kLoad);
+  for (ir::Id id = 0; id < function.size(); ++id) {
+    const ir::Instruction& instruction = function[id];
+    if (is_root[id] || IsInMemory(instruction) || instruction.type.size() == 0) continue;
+    if (!CanInline(instruction) || (readers[id].needs_memory && !IsView(instruction))) {
+      is_root[id] = true;
+      continue;
+    }
+    const Expression expression = Inline(function, instruction, expressions);
+    is_root[id] = expression.instructions > kMaxInlinedInstructions ||
+                  expression.loads > kMaxInlinedLoads ||
+                  (!IsView(instruction) &&
+                   IsWorthKeeping(instruction, expression, readers[id], is_constant[id]));
+    if (!is_root[id]) expressions[id] = expression;
+  }
+  return is_root;
+}
+
+}  // namespace subjit::fusion

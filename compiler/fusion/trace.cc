@@ -1,0 +1,408 @@
+#include "compiler/fusion/trace.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+#include <string>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "compiler/fusion/domain.h"
+#include "compiler/fusion/roots.h"
+#include "compiler/ir/value.h"
+#include "compiler/kernel/analysis.h"
+#include "compiler/kernel/builder.h"
+#include "compiler/kernel/simplify.h"
+#include "support/overloaded.h"
+
+namespace subjit::fusion {
+namespace {
+
+using kernel::Index;
+using kernel::Kind;
+using kernel::kNoNode;
+using kernel::NodeId;
+using kernel::Op;
+
+// The pieces of a longer Concat get their offsets as parameters, and so can share a kernel.
+constexpr int kMaxPiecesWithBakedOffsets = 4;
+
+Dim ScalarBits(const ir::Literal& literal) {
+  const Tensor& value = literal.value;
+  int64_t bits = 0;
+  if (value.dtype() == DType::kFloat64) {
+    bits = std::bit_cast<int64_t>(value.GetDouble(0));
+  } else if (IsFloat(value.dtype())) {
+    bits = std::bit_cast<uint32_t>(static_cast<float>(value.GetDouble(0)));
+  } else {
+    bits = value.GetInt(0);
+  }
+  return !literal.varies.empty() && literal.varies[0] ? Dim::Varying(bits) : bits;
+}
+
+// One attempt at a kernel, over the present axes of a domain.
+class Tracer {
+ public:
+  Tracer(const ir::Function& function, const std::vector<bool>& is_root, Domain& domain, Kind kind)
+      : function_(function), is_root_(is_root), domain_(domain), builder_(domain.Begin(kind)) {}
+
+  std::optional<kernel::Call> Finish() && {
+    if (failed_) return std::nullopt;
+    std::ranges::sort(sources_);
+    sources_.erase(std::ranges::unique(sources_).begin(), sources_.end());
+    return kernel::Call{std::move(builder_).Finish(), std::move(buffers_), std::move(sources_)};
+  }
+
+  void AddMember(ir::Id id) {
+    const ir::Instruction& instruction = function_[id];
+    const Dim size = instruction.type.size();
+    const bool outer = size == Product(domain_.outer_point().dims);
+    // A contraction's epilogue has no inner axes to run over.
+    if (!outer && (size != Product(domain_.point().dims) || kind() == Kind::kContraction)) {
+      failed_ = true;
+    }
+    if (failed_) return;
+    const Position& position =
+        outer && kind() != Kind::kSerial ? domain_.outer_point() : domain_.point();
+    Index flat = position.Flat(builder_);
+    const NodeId value = Compute(id, position, kNoNode);
+    if (failed_) return;
+    builder_.Store(Buffer(id, /*written=*/true), flat, value);
+    members_[id] = {std::move(flat), value};
+  }
+
+  // Copies `piece`, over which the domain runs, into `root` at `offset` along `axis`.
+  void AddPiece(ir::Id root, ir::Id piece, int axis, Dim offset) {
+    NoteSource(root);
+    Position target = {function_[root].type.dims, domain_.point().coordinates};
+    if (!offset.Is(0)) target.coordinates[axis].offset += offset;
+    const NodeId value = Read(piece, domain_.point(), kNoNode);
+    builder_.Store(Buffer(root, /*written=*/true), target.Flat(builder_), value);
+  }
+
+  // Returns the axes along which no two updates can meet.
+  kernel::AxisSet AddUpdates(ir::Id root) {
+    NoteSource(root);
+    const ir::Instruction& scatter = function_[root];
+    const Position target = CheckedPosition(scatter, 2, domain_.point(), kNoNode);
+    const NodeId value = Read(scatter.operands[1], domain_.point(), kNoNode);
+    builder_.Store(Buffer(root, /*written=*/true), target.Flat(builder_), value,
+                   scatter.As<ir::Scatter>()->combine);
+    kernel::AxisSet distinct = 0;
+    for (const Index& coordinate : target.coordinates) distinct |= AxesDeterminedBy(coordinate);
+    return distinct;
+  }
+
+ private:
+  struct Member {
+    Index flat;
+    NodeId value = kNoNode;
+  };
+
+  Kind kind() const { return builder_.kernel().kind; }
+
+  NodeId Fail(DType dtype) {
+    failed_ = true;
+    return builder_.Constant(dtype, 0);
+  }
+
+  void NoteSource(ir::Id id) {
+    if (function_[id].source >= 0) sources_.push_back(function_[id].source);
+  }
+
+  int Buffer(ir::Id id, bool written) {
+    const auto found = std::ranges::find(buffers_, id);
+    if (found != buffers_.end()) return static_cast<int>(found - buffers_.begin());
+    buffers_.push_back(id);
+    const DType dtype = id == kStatusBuffer ? DType::kInt32 : function_[id].type.dtype;
+    return builder_.AddBuffer({.dtype = dtype, .written = written});
+  }
+
+  // The axes that `coordinate` moves along, if its value gives away the position on all of them.
+  kernel::AxisSet AxesDeterminedBy(const Index& coordinate) const {
+    if (!coordinate.terms.empty()) return 0;
+    kernel::AxisSet axes = 0;
+    int64_t reach = 0;
+    for (int axis = builder_.kernel().rank() - 1; axis >= 0; --axis) {
+      const int64_t stride = std::abs(coordinate.strides[axis].value());
+      if (stride == 0) continue;
+      if (stride <= reach) return 0;
+      reach += stride * (builder_.kernel().extents[axis].value() - 1);
+      axes |= kernel::AxisBit(axis);
+    }
+    return axes;
+  }
+
+  // The value of `id` at `position`, which is in bounds wherever `guard` holds.
+  NodeId Read(ir::Id id, const Position& position, NodeId guard) {
+    const Index flat = position.Flat(builder_);
+    if (const auto member = members_.find(id); member != members_.end()) {
+      return flat == member->second.flat ? member->second.value : Fail(function_[id].type.dtype);
+    }
+    if (is_root_[id]) return Load(id, flat, guard);
+    std::string key = Encode(id, guard, flat);
+    if (const auto known = traced_.find(key); known != traced_.end()) return known->second;
+    const NodeId value = Compute(id, position, guard);
+    traced_.emplace(std::move(key), value);
+    return value;
+  }
+
+  NodeId Load(ir::Id id, const Index& flat, NodeId guard) {
+    if (guard != kNoNode && builder_.RangeOf(flat).Within(function_[id].type.size())) {
+      guard = kNoNode;
+    }
+    return builder_.Load(Buffer(id, /*written=*/false), flat, guard);
+  }
+
+  NodeId Compute(ir::Id id, const Position& position, NodeId guard) {
+    const ir::Instruction& instruction = function_[id];
+    const DType dtype = instruction.type.dtype;
+    const auto& operands = instruction.operands;
+    if (!operands.empty()) NoteSource(id);
+    auto coordinates = [&] {
+      return domain_.Coordinates(builder_, position, instruction.type.dims);
+    };
+    auto load = [&] { return Load(id, position.Flat(builder_), guard); };
+    return std::visit(
+        Overloaded{
+            [&](const ir::Parameter&) { return load(); },
+            [&](const ir::Literal& literal) {
+              return IsSplat(literal) ? builder_.Constant(dtype, ScalarBits(literal)) : load();
+            },
+            [&](const ir::Iota&) { return builder_.Value(position.Flat(builder_)); },
+            [&](const ir::Elementwise& elementwise) {
+              absl::InlinedVector<NodeId, 4> values;
+              for (ir::Id operand : operands) values.push_back(Read(operand, position, guard));
+              return builder_.Apply(elementwise.fn, dtype, values);
+            },
+            [&](const ir::View& view) {
+              return ComputeView(view, operands[0], coordinates(), guard);
+            },
+            [&](const ir::Reshape&) { return Read(operands[0], position, guard); },
+            [&](const ir::Pad& pad) {
+              const NodeId fill = Read(operands[1], {}, kNoNode);
+              return Overlay(operands[0], pad.before, coordinates(), fill, guard);
+            },
+            [&](const ir::Concat& concat) {
+              return ComputeConcat(instruction, concat.axis, coordinates(), guard);
+            },
+            [&](const ir::Gather&) {
+              return Read(operands[0], CheckedPosition(instruction, 1, position, guard), guard);
+            },
+            [&](const ir::Reduce& reduce) { return ComputeReduce(instruction, reduce); },
+            [&](const ir::Scan& scan) {
+              return builder_.Accumulate(Op::kScan, scan.combine,
+                                         Read(operands[0], position, guard));
+            },
+            [&](const ir::Dot& dot) { return ComputeDot(instruction, dot); },
+            // TraceInParts handles the first, and the others were decomposed.
+            [&](const ir::Scatter&) { return Fail(dtype); },
+            [&](const ir::Convolution&) { return Fail(dtype); },
+            [&](const ir::Sort&) { return Fail(dtype); },
+        },
+        instruction.primitive);
+  }
+
+  NodeId ComputeView(const ir::View& view, ir::Id operand, const std::vector<Index>& coordinates,
+                     NodeId guard) {
+    Position source = {.dims = function_[operand].type.dims};
+    for (Dim offset : view.offsets) source.coordinates.push_back(builder_.Zero() + offset);
+    for (const ir::View::Term& term : view.terms) {
+      Index& coordinate = source.coordinates[term.operand_axis];
+      coordinate = std::move(coordinate) + coordinates[term.result_axis] * term.step;
+    }
+    return Read(operand, source, guard);
+  }
+
+  // The value of `piece`, placed at `start`, where it covers `coordinates`, and else `background`.
+  // With no background, any value will do there.
+  NodeId Overlay(ir::Id piece, const Dims& start, const std::vector<Index>& coordinates,
+                 NodeId background, NodeId guard, std::optional<int> only_axis = std::nullopt) {
+    Position source = {function_[piece].type.dims, coordinates};
+    NodeId inside = kNoNode;
+    for (int axis = 0; axis < source.dims.size(); ++axis) {
+      if (only_axis && axis != *only_axis) continue;
+      Index& coordinate = source.coordinates[axis];
+      coordinate.offset += -start[axis];
+      if (builder_.RangeOf(coordinate).Misses(source.dims[axis])) return background;
+      inside = builder_.And(inside, builder_.InRange(coordinate, source.dims[axis]));
+    }
+    const NodeId value = Read(piece, source, builder_.And(guard, inside));
+    if (inside == kNoNode || background == kNoNode) return value;
+    return builder_.Apply(Fn::kSelect, function_[piece].type.dtype, {inside, value, background});
+  }
+
+  NodeId ComputeConcat(const ir::Instruction& concat, int axis,
+                       const std::vector<Index>& coordinates, NodeId guard) {
+    Dims start(concat.type.rank(), 0);
+    NodeId value = kNoNode;
+    for (ir::Id piece : concat.operands) {
+      value = Overlay(piece, start, coordinates, value, guard, axis);
+      start[axis] += function_[piece].type.dims[axis];
+    }
+    // No piece is met where the guard never holds.
+    return value != kNoNode ? value : builder_.Constant(concat.type.dtype, 0);
+  }
+
+  // The position in its first operand that a Gather's or Scatter's indices name. One that is out of
+  // range is reported, and replaced by 0.
+  Position CheckedPosition(const ir::Instruction& instruction, int first_index,
+                           const Position& position, NodeId guard) {
+    Position result;
+    const Dims& dims = function_[instruction.operands[0]].type.dims;
+    for (int axis = 0; axis < dims.size(); ++axis) {
+      Index index =
+          builder_.AsIndex(Read(instruction.operands[first_index + axis], position, guard));
+      if (const NodeId valid = builder_.InRange(index, dims[axis]); valid != kNoNode) {
+        const NodeId invalid = builder_.Apply(Fn::kNot, DType::kBool, {valid});
+        builder_.Fault(Buffer(kStatusBuffer, /*written=*/true), builder_.And(guard, invalid),
+                       Dim::Varying(std::max(instruction.source, 0) + 1));
+        index = builder_.Confine(index, valid, dims[axis]);
+        failed_ |= kind() == Kind::kContraction;
+      }
+      result.Append(dims[axis], std::move(index));
+    }
+    return result;
+  }
+
+  // The reduced dims of the operand must be the inner axes, and the others the outer ones.
+  NodeId ComputeReduce(const ir::Instruction& instruction, const ir::Reduce& reduce) {
+    const ir::Type& input = function_[instruction.operands[0]].type;
+    if (kind() != Kind::kReduce || input.size() != Product(domain_.point().dims) ||
+        instruction.type.size() != Product(domain_.outer_point().dims)) {
+      return Fail(input.dtype);
+    }
+    const Position source = {input.dims,
+                             domain_.Coordinates(builder_, domain_.point(), input.dims)};
+    Position kept;
+    for (int axis = 0; axis < input.rank(); ++axis) {
+      if (std::ranges::binary_search(reduce.axes, axis)) continue;
+      kept.Append(input.dims[axis], source.coordinates[axis]);
+    }
+    if (kept.Flat(builder_) != domain_.outer_point().Flat(builder_)) return Fail(input.dtype);
+    return builder_.Accumulate(Op::kReduce, reduce.combine,
+                               Read(instruction.operands[0], source, kNoNode));
+  }
+
+  // The domain is [batch..., m..., n..., k...].
+  NodeId ComputeDot(const ir::Instruction& instruction, const ir::Dot& dot) {
+    if (std::exchange(has_dot_, true)) return Fail(instruction.type.dtype);
+    const int n = function_[instruction.operands[0]].type.rank() - dot.contracted_rank;
+    const int k = instruction.type.rank();
+    const int end = k + dot.contracted_rank;
+    auto load = [&](ir::Id operand, std::initializer_list<std::pair<int, int>> spans) {
+      Position position = {.dims = function_[operand].type.dims};
+      const auto all = domain_.point().coordinates.begin();
+      for (auto [first, last] : spans) {
+        position.coordinates.insert(position.coordinates.end(), all + first, all + last);
+      }
+      const NodeId id = Read(operand, position, kNoNode);
+      const kernel::Node& node = builder_.kernel()[id];
+      failed_ |= node.op != Op::kLoad || !node.index.terms.empty();
+      return id;
+    };
+    const NodeId a = load(instruction.operands[0], {{0, n}, {k, end}});
+    const NodeId b = load(instruction.operands[1], {{0, dot.batch_rank}, {k, end}, {n, k}});
+    return builder_.Dot(a, b);
+  }
+
+  const ir::Function& function_;
+  const std::vector<bool>& is_root_;
+  Domain& domain_;
+  kernel::Builder builder_;
+  std::vector<ir::Id> buffers_;
+  std::vector<int> sources_;
+  absl::flat_hash_map<ir::Id, Member> members_;
+  absl::flat_hash_map<std::string, NodeId> traced_;
+  bool has_dot_ = false;
+  bool failed_ = false;
+};
+
+// Runs `trace` until the domain needs no more splits.
+template <typename Trace>
+std::optional<kernel::Call> TraceOver(const ir::Function& function,
+                                      const std::vector<bool>& is_root, Domain domain, Kind kind,
+                                      Trace trace) {
+  while (true) {
+    Tracer tracer(function, is_root, domain, kind);
+    trace(tracer);
+    if (!domain.stale()) return std::move(tracer).Finish();
+  }
+}
+
+std::pair<Domain, Kind> LoopsOf(const ir::Function& function, std::span<const ir::Id> members) {
+  for (ir::Id id : members) {
+    const ir::Instruction& instruction = function[id];
+    if (instruction.operands.empty()) continue;
+    const Dims& input = function[instruction.operands[0]].type.dims;
+    if (const auto* reduce = instruction.As<ir::Reduce>()) {
+      return {Domain(input, reduce->axes), Kind::kReduce};
+    }
+    if (const auto* scan = instruction.As<ir::Scan>()) {
+      return {Domain(input, ir::Axes{scan->axis}), Kind::kSerial};
+    }
+    if (const auto* dot = instruction.As<ir::Dot>()) {
+      Dims dims = instruction.type.dims;
+      const int outer_rank = instruction.type.rank();
+      const Dims& other = function[instruction.operands[1]].type.dims;
+      for (int i = 0; i < dot->contracted_rank; ++i) {
+        dims.push_back(
+            Unify(input[input.size() - dot->contracted_rank + i], other[dot->batch_rank + i]));
+      }
+      return {Domain(dims, ops::AxisRange(outer_rank, outer_rank + dot->contracted_rank)),
+              Kind::kContraction};
+    }
+  }
+  return {Domain(function[members[0]].type.dims, {}), Kind::kMap};
+}
+
+// Every axis is inner at first. Those along which updates cannot meet then move outside.
+kernel::Call TraceUpdates(const ir::Function& function, const std::vector<bool>& is_root,
+                          ir::Id root) {
+  const ir::Type& updates = function[function[root].operands[1]].type;
+  kernel::AxisSet distinct = 0;
+  kernel::Call call =
+      *TraceOver(function, is_root, Domain(updates.dims, ops::AxisRange(0, updates.rank())),
+                 Kind::kSerial, [&](Tracer& tracer) { distinct = tracer.AddUpdates(root); });
+  ir::Axes order = ops::AxisRange(0, call.kernel.rank());
+  std::ranges::sort(order, {},
+                    [&](int a) { return std::pair((distinct & kernel::AxisBit(a)) == 0, a); });
+  kernel::PermuteAxes(call.kernel, order);
+  call.kernel.outer_rank = std::popcount(distinct);
+  return call;
+}
+
+}  // namespace
+
+std::optional<kernel::Call> TraceGroup(const ir::Function& function,
+                                       const std::vector<bool>& is_root,
+                                       std::span<const ir::Id> members) {
+  auto [domain, kind] = LoopsOf(function, members);
+  return TraceOver(function, is_root, std::move(domain), kind, [&](Tracer& tracer) {
+    for (ir::Id id : members) tracer.AddMember(id);
+  });
+}
+
+std::vector<kernel::Call> TraceInParts(const ir::Function& function,
+                                       const std::vector<bool>& is_root, ir::Id root) {
+  const ir::Instruction& instruction = function[root];
+  std::vector<kernel::Call> calls;
+  auto copy = [&](ir::Id piece, int axis, Dim offset) {
+    calls.push_back(
+        *TraceOver(function, is_root, Domain(function[piece].type.dims, {}), Kind::kMap,
+                   [&](Tracer& tracer) { tracer.AddPiece(root, piece, axis, offset); }));
+  };
+  if (const auto* concat = instruction.As<ir::Concat>()) {
+    Dim offset = instruction.operands.size() > kMaxPiecesWithBakedOffsets ? Dim::Varying(0) : 0;
+    for (ir::Id piece : instruction.operands) {
+      copy(piece, concat->axis, offset);
+      offset += function[piece].type.dims[concat->axis];
+    }
+  } else {
+    copy(instruction.operands[0], 0, 0);
+    calls.push_back(TraceUpdates(function, is_root, root));
+  }
+  return calls;
+}
+
+}  // namespace subjit::fusion

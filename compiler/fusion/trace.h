@@ -1,0 +1,35 @@
+// Makes a kernel for some roots, by following each back to memory. Views on the way become index
+// arithmetic.
+
+#ifndef SUBJIT_COMPILER_FUSION_TRACE_H_
+#define SUBJIT_COMPILER_FUSION_TRACE_H_
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "compiler/ir/function.h"
+#include "compiler/kernel/plan.h"
+
+namespace subjit::fusion {
+
+// In the calls made here a buffer goes by the instruction whose value it holds, or is this.
+inline constexpr ir::Id kStatusBuffer = -1;
+
+// One kernel that computes and stores all of `members`, which are ascending roots.
+//
+// The loops are those of the first Dot, Reduce or Scan, or else of the first member. Each member is
+// computed either at every point or at every outer point, in its own row-major order. Gives nothing
+// if a member fits neither way, if one reads another at a different point, or if a Dot's operand
+// cannot be read in place.
+std::optional<kernel::Call> TraceGroup(const ir::Function& function,
+                                       const std::vector<bool>& is_root,
+                                       std::span<const ir::Id> members);
+
+// The kernels that fill the buffer of `root`, a Concat or a Scatter, in turn.
+std::vector<kernel::Call> TraceInParts(const ir::Function& function,
+                                       const std::vector<bool>& is_root, ir::Id root);
+
+}  // namespace subjit::fusion
+
+#endif  // SUBJIT_COMPILER_FUSION_TRACE_H_
