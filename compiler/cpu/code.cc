@@ -1,0 +1,171 @@
+#include "compiler/cpu/code.h"
+
+#include "llvm/IR/Dominators.h"
+#include "llvm/Transforms/Utils/PromoteMemToReg.h"
+
+namespace subjit::cpu {
+namespace {
+
+// The arguments of a CpuKernel.
+enum Argument : uint8_t { kBuffers, kParameters, kBegin, kEnd, kScratch };
+
+}  // namespace
+
+bool Int::Is(int64_t constant) const {
+  const auto* known = llvm::dyn_cast<llvm::ConstantInt>(value_);
+  return known != nullptr && known->getSExtValue() == constant;
+}
+
+Int operator+(Int a, Int b) {
+  if (a.Is(0) || b.Is(0)) return a.Is(0) ? b : a;
+  return {*a.builder_, a.builder_->CreateNSWAdd(a.value_, b.value_)};
+}
+
+Int operator-(Int a, Int b) {
+  return b.Is(0) ? a : Int(*a.builder_, a.builder_->CreateNSWSub(a.value_, b.value_));
+}
+
+Int operator*(Int a, Int b) {
+  if (a.Is(0) || b.Is(1)) return a;
+  if (b.Is(0) || a.Is(1)) return b;
+  return {*a.builder_, a.builder_->CreateNSWMul(a.value_, b.value_)};
+}
+
+Int operator/(Int a, Int b) {
+  return b.Is(1) ? a : Int(*a.builder_, a.builder_->CreateUDiv(a.value_, b.value_));
+}
+
+Int operator%(Int a, Int b) {
+  return {*a.builder_,
+          b.Is(1) ? a.builder_->getInt64(0) : a.builder_->CreateURem(a.value_, b.value_)};
+}
+
+Int Min(Int a, Int b) { return {*a.builder_, a.builder_->CreateSelect(a < b, a.value_, b.value_)}; }
+
+llvm::Value* operator<(Int a, Int b) { return a.builder_->CreateICmpSLT(a.value_, b.value_); }
+
+Code::Code(const Target& target, llvm::Function& function, int buffer_count, int parameter_count)
+    : IRBuilder(function.getContext()), target_(target), function_(function) {
+  SetInsertPoint(NewBlock("entry"));
+  auto load = [&](llvm::Type* type, Argument array, int index) {
+    return CreateLoad(type, Element(type, function.getArg(array), (*this)(index)));
+  };
+  for (int i = 0; i < buffer_count; ++i) buffers_.push_back(load(getPtrTy(), kBuffers, i));
+  for (int i = 0; i < parameter_count; ++i)
+    parameters_.push_back(load(getInt64Ty(), kParameters, i));
+}
+
+void Code::Finish() {
+  CreateRetVoid();
+  llvm::DominatorTree dominators(function_);
+  llvm::PromoteMemToReg(variables_, dominators);
+}
+
+llvm::Value* Code::scratch() const { return function_.getArg(kScratch); }
+
+Int Code::operator()(Dim size) {
+  return {*this, size.varies() ? parameters_[size.slot()] : getInt64(size.value())};
+}
+
+llvm::BasicBlock* Code::NewBlock(const char* name) {
+  return llvm::BasicBlock::Create(getContext(), name, &function_);
+}
+
+llvm::AllocaInst* Code::Allocate(llvm::Type* type) {
+  const InsertPointGuard restore(*this);
+  SetInsertPoint(&function_.getEntryBlock(), function_.getEntryBlock().begin());
+  return CreateAlloca(type);
+}
+
+llvm::AllocaInst* Code::Variable(llvm::Value* initial) {
+  llvm::AllocaInst* variable = variables_.emplace_back(Allocate(initial->getType()));
+  Set(variable, initial);
+  return variable;
+}
+
+llvm::Value* Code::Get(llvm::AllocaInst* variable) {
+  return CreateLoad(variable->getAllocatedType(), variable);
+}
+
+void Code::Set(llvm::AllocaInst* variable, llvm::Value* value) { CreateStore(value, variable); }
+
+llvm::Value* Code::StackArray(llvm::Type* element, int count) {
+  return Allocate(llvm::ArrayType::get(element, count));
+}
+
+llvm::Value* Code::Element(llvm::Type* element, llvm::Value* base, Int index) {
+  return index.Is(0) ? base : CreateGEP(element, base, index.value());
+}
+
+llvm::Value* Code::Read(llvm::Type* type, llvm::Value* address) {
+  return CreateAlignedLoad(type, address, llvm::Align(1));
+}
+
+void Code::Write(llvm::Value* value, llvm::Value* address) {
+  CreateAlignedStore(value, address, llvm::Align(1));
+}
+
+void Code::Prefetch(llvm::Value* address, Cache cache) {
+  CreateIntrinsic(
+      llvm::Intrinsic::prefetch, {getPtrTy()},
+      {address, /*write=*/getInt32(0), getInt32(static_cast<int>(cache)), /*data=*/getInt32(1)});
+}
+
+void Code::If(llvm::Value* condition, llvm::function_ref<void()> body) {
+  if (const auto* known = llvm::dyn_cast<llvm::ConstantInt>(condition)) {
+    if (known->isOne()) body();
+    return;
+  }
+  llvm::BasicBlock* then = NewBlock("then");
+  llvm::BasicBlock* after = NewBlock("after");
+  CreateCondBr(condition, then, after);
+  SetInsertPoint(then);
+  body();
+  CreateBr(after);
+  SetInsertPoint(after);
+}
+
+void Code::For(Int begin, Int end, Int step, llvm::function_ref<void(Int)> body) {
+  If(begin < end, [&] {
+    if ((begin + step < end) == getFalse()) return body(begin);
+    llvm::BasicBlock* before = GetInsertBlock();
+    llvm::BasicBlock* loop = NewBlock("loop");
+    CreateBr(loop);
+    SetInsertPoint(loop);
+    llvm::PHINode* position = CreatePHI(getInt64Ty(), 2);
+    position->addIncoming(begin.value(), before);
+    body({*this, position});
+    const Int next = Int(*this, position) + step;
+    position->addIncoming(next.value(), GetInsertBlock());
+    llvm::BasicBlock* done = NewBlock("done");
+    CreateCondBr(next < end, loop, done);
+    SetInsertPoint(done);
+  });
+}
+
+std::vector<Int> Code::Unflatten(Int position, std::span<const Dim> extents) {
+  std::vector<Int> coordinates(extents.size());
+  for (size_t i = extents.size(); i-- > 1;) {
+    coordinates[i] = position % (*this)(extents[i]);
+    position = position / (*this)(extents[i]);
+  }
+  if (!extents.empty()) coordinates[0] = position;
+  return coordinates;
+}
+
+void Code::ForEachRun(std::span<const Dim> extents,
+                      llvm::function_ref<void(std::span<const Int>, Int, Int)> body) {
+  const Int begin(*this, function_.getArg(kBegin));
+  const Int end(*this, function_.getArg(kEnd));
+  if (extents.size() <= 1) return body({}, begin, end);
+  const Int length = (*this)(extents.back());
+  const Int zero = (*this)(0);
+  const Int one = (*this)(1);
+  For(begin / length, (end + length - one) / length, one, [&](Int run) {
+    const Int start = run * length;
+    body(Unflatten(run, extents.first(extents.size() - 1)), zero - Min(start - begin, zero),
+         Min(end - start, length));
+  });
+}
+
+}  // namespace subjit::cpu

@@ -1,0 +1,90 @@
+// Structured control flow, variables and index arithmetic over LLVM's IRBuilder, for the body of
+// one CpuKernel. Only the CPU emitters include this.
+
+#ifndef SUBJIT_COMPILER_CPU_CODE_H_
+#define SUBJIT_COMPILER_CPU_CODE_H_
+
+#include <span>
+#include <vector>
+
+#include "compiler/ir/dim.h"
+#include "compiler/kernel/target.h"
+#include "llvm/IR/IRBuilder.h"
+
+namespace subjit::cpu {
+
+// An int64 in the generated code. Arithmetic on constants folds.
+class Int {
+ public:
+  Int() = default;
+  Int(llvm::IRBuilderBase& builder, llvm::Value* value) : builder_(&builder), value_(value) {}
+
+  llvm::Value* value() const { return value_; }
+  bool Is(int64_t constant) const;
+
+  // Division takes operands that are not negative.
+  friend Int operator+(Int a, Int b);
+  friend Int operator-(Int a, Int b);
+  friend Int operator*(Int a, Int b);
+  friend Int operator/(Int a, Int b);
+  friend Int operator%(Int a, Int b);
+  friend Int Min(Int a, Int b);
+  friend llvm::Value* operator<(Int a, Int b);
+
+ private:
+  llvm::IRBuilderBase* builder_ = nullptr;
+  llvm::Value* value_ = nullptr;
+};
+
+class Code : public llvm::IRBuilder<> {
+ public:
+  Code(const Target& target, llvm::Function& function, int buffer_count, int parameter_count);
+
+  // Returns from the function, and turns its variables into SSA values.
+  void Finish();
+
+  const Target& target() const { return target_; }
+  llvm::Value* buffer(int index) const { return buffers_[index]; }
+  llvm::Value* scratch() const;
+
+  // A constant or a parameter.
+  Int operator()(Dim size);
+
+  llvm::AllocaInst* Variable(llvm::Value* initial);
+  llvm::Value* Get(llvm::AllocaInst* variable);
+  void Set(llvm::AllocaInst* variable, llvm::Value* value);
+  llvm::Value* StackArray(llvm::Type* element, int count);
+
+  // Plain accesses, which assume no alignment.
+  llvm::Value* Element(llvm::Type* element, llvm::Value* base, Int index);
+  llvm::Value* Read(llvm::Type* type, llvm::Value* address);
+  void Write(llvm::Value* value, llvm::Value* address);
+
+  enum class Cache : uint8_t { kSecondLevel = 2, kFirstLevel = 3 };
+  void Prefetch(llvm::Value* address, Cache cache);
+
+  void If(llvm::Value* condition, llvm::function_ref<void()> body);
+  void For(Int begin, Int end, Int step, llvm::function_ref<void(Int)> body);
+
+  // Splits a row-major position into coordinates.
+  std::vector<Int> Unflatten(Int position, std::span<const Dim> extents);
+
+  // Walks the kernel's range of units over `extents`, in runs along the last of them. The body gets
+  // the other coordinates, and the bounds of the run.
+  void ForEachRun(std::span<const Dim> extents,
+                  llvm::function_ref<void(std::span<const Int>, Int, Int)> body);
+
+ private:
+  llvm::BasicBlock* NewBlock(const char* name);
+  llvm::AllocaInst* Allocate(llvm::Type* type);
+
+  const Target& target_;
+  llvm::Function& function_;
+  std::vector<llvm::Value*> buffers_;
+  std::vector<llvm::Value*> parameters_;
+  std::vector<llvm::AllocaInst*> variables_;
+};
+
+}  // namespace subjit::cpu
+
+#endif  // SUBJIT_COMPILER_CPU_CODE_H_

@@ -1,0 +1,246 @@
+// Contractions. A register tile leaves its sums in scratch memory, and the epilogue is a small loop
+// over them, so it is compiled once however large the tile is.
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "compiler/cpu/emitters.h"
+#include "compiler/cpu/math.h"
+#include "compiler/cpu/scope.h"
+
+namespace subjit::cpu {
+namespace {
+
+using kernel::NodeId;
+
+constexpr int kCacheLine = 64;
+// A number of rows that varies ends with tiles of this many.
+constexpr int kRaggedRows = 2;
+
+class TileEmitter {
+ public:
+  TileEmitter(Code& code, const kernel::Kernel& kernel, const TileSchedule& schedule)
+      : code_(code),
+        kernel_(kernel),
+        schedule_(schedule),
+        analysis_(kernel),
+        dot_(analysis_.stages()[0].loop[0]),
+        a_(kernel[kernel[dot_].operands[0]]),
+        b_(kernel[kernel[dot_].operands[1]]),
+        element_(MemoryType(code.getContext(), a_.dtype)),
+        sum_(RegisterType(code.getContext(), a_.dtype)),
+        sums_(llvm::FixedVectorType::get(sum_, schedule.lanes)),
+        epilogue_(analysis_.Needs(analysis_.stages()[1].once)) {
+    for (int axis : schedule.row_axes) row_extents_.push_back(kernel.extents[axis]);
+  }
+
+  void Emit() {
+    Scope scope(code_, kernel_, analysis_);
+    scope.Evaluate(epilogue_);
+    Int rows = code_(1);
+    for (Dim extent : row_extents_) rows = rows * code_(extent);
+    code_.ForEachRun(schedule_.unit_extents, [&](std::span<const Int> at, Int first, Int last) {
+      const size_t batch_rank = schedule_.batch_axes.size();
+      for (int i = 0; i < batch_rank; ++i) scope.Bind(schedule_.batch_axes[i], at[i]);
+      scope.Evaluate(epilogue_);
+      const Int block = at[batch_rank] * code_(schedule_.unit_extents.back());
+      const Int height = code_(schedule_.rows);
+      const Int panel = at[batch_rank + 1];
+      const Run run = {
+          .scope = scope,
+          .panel = code_.Element(element_, code_.buffer(b_.buffer),
+                                 scope.Offset(b_.index) + panel * code_(schedule_.panel_stride)),
+          .column = panel * code_(schedule_.columns()),
+          .begin = (block + first) * height,
+          .end = Min((block + last) * height, rows),
+          .tiles = last - first};
+      schedule_.depth_block.Is(0) ? EmitTileByTile(run) : EmitBlockByBlock(run);
+    });
+  }
+
+ private:
+  // Rows [begin, end) of one panel.
+  struct Run {
+    const Scope& scope;
+    llvm::Value* panel;
+    Int column;
+    Int begin;
+    Int end;
+    Int tiles;
+  };
+
+  // Part of the first inner axis.
+  struct Depth {
+    Int begin;
+    Int end;
+  };
+
+  Int FullDepth() { return code_(kernel_.extents[kernel_.outer_rank]); }
+
+  llvm::Value* SumsAt(Int row, Int column) {
+    return code_.Element(sum_, code_.scratch(), row * code_(schedule_.columns()) + column);
+  }
+
+  void EmitTileByTile(const Run& run) {
+    code_.For(run.begin, run.end, code_(schedule_.rows), [&](Int row) {
+      EmitRows(run, row, row, {code_(0), FullDepth()});
+      EmitEpilogue(run, row, Min(row + code_(schedule_.rows), run.end));
+    });
+  }
+
+  void EmitBlockByBlock(const Run& run) {
+    code_.For(
+        code_(0), (run.end - run.begin) * code_(schedule_.columns()), code_(schedule_.lanes),
+        [&](Int i) { code_.Write(llvm::Constant::getNullValue(sums_), SumsAt(code_(0), i)); });
+    const Int step = code_(schedule_.depth_block);
+    code_.For(code_(0), FullDepth(), step, [&](Int k) {
+      code_.For(run.begin, run.end, code_(schedule_.rows),
+                [&](Int row) { EmitRows(run, row, run.begin, {k, Min(k + step, FullDepth())}); });
+    });
+    EmitEpilogue(run, run.begin, run.end);
+  }
+
+  // A tile's worth of rows from `row` on, or what is left. Scratch memory starts at row `base`.
+  void EmitRows(const Run& run, Int row, Int base, Depth depth) {
+    const Dim rows = Product(row_extents_);
+    const int full = schedule_.rows;
+    if (rows.IsMultipleOf(full)) return EmitTile(run, row, full, base, depth);
+    llvm::Value* ragged = run.end < row + code_(full);
+    code_.If(code_.CreateNot(ragged), [&] { EmitTile(run, row, full, base, depth); });
+    code_.If(ragged, [&] {
+      if (!rows.varies())
+        return EmitTile(run, row, static_cast<int>(rows.value() % full), base, depth);
+      code_.For(row, run.end, code_(kRaggedRows),
+                [&](Int at) { EmitTile(run, at, kRaggedRows, base, depth, /*clamp=*/true); });
+    });
+  }
+
+  Scope AtRow(const Scope& scope, Int row) {
+    Scope result = scope;
+    const std::vector<Int> coordinates = code_.Unflatten(row, row_extents_);
+    for (int i = 0; i < coordinates.size(); ++i) result.Bind(schedule_.row_axes[i], coordinates[i]);
+    return result;
+  }
+
+  // If `clamp`, rows past the end repeat the last one.
+  void EmitTile(const Run& run, Int row, int height, Int base, Depth depth, bool clamp = false) {
+    std::vector<llvm::Value*> rows;
+    std::vector<llvm::AllocaInst*> sums;
+    for (int r = 0; r < height; ++r) {
+      const Int at = clamp ? Min(row + code_(r), run.end - code_(1)) : row + code_(r);
+      rows.push_back(
+          code_.Element(element_, code_.buffer(a_.buffer), AtRow(run.scope, at).Offset(a_.index)));
+      for (int v = 0; v < schedule_.vectors; ++v) {
+        sums.push_back(code_.Variable(llvm::Constant::getNullValue(sums_)));
+      }
+    }
+    const Prefetcher prefetcher = StartPrefetch(run, row, depth);
+    ForDepth(kernel_.outer_rank, depth, code_(0), code_(0), [&](Int a_offset, Int b_offset) {
+      Advance(prefetcher);
+      EmitStep(rows, a_offset, code_.Element(element_, run.panel, b_offset), sums);
+    });
+    for (int i = 0; i < sums.size(); ++i) {
+      llvm::Value* address = code_.Element(sums_, SumsAt(row - base, code_(0)), code_(i));
+      llvm::Value* sum = code_.Get(sums[i]);
+      if (!schedule_.depth_block.Is(0)) sum = Apply(Fn::kAdd, code_.Read(sums_, address), sum);
+      code_.Write(sum, address);
+    }
+  }
+
+  void ForDepth(int axis, Depth range, Int a_offset, Int b_offset,
+                llvm::function_ref<void(Int, Int)> body) {
+    code_.For(range.begin, range.end, code_(1), [&](Int k) {
+      const Int a = a_offset + k * code_(a_.index.strides[axis]);
+      const Int b = b_offset + k * code_(b_.index.strides[axis]);
+      if (axis + 1 == kernel_.rank()) return body(a, b);
+      ForDepth(axis + 1, {code_(0), code_(kernel_.extents[axis + 1])}, a, b, body);
+    });
+  }
+
+  // Adds the outer product of one element of each row and one row of the panel.
+  void EmitStep(std::span<llvm::Value* const> rows, Int a_offset, llvm::Value* panel_row,
+                std::span<llvm::AllocaInst* const> sums) {
+    llvm::Type* elements = llvm::FixedVectorType::get(element_, schedule_.lanes);
+    std::vector<llvm::Value*> columns;
+    for (int v = 0; v < schedule_.vectors; ++v) {
+      llvm::Value* address = code_.Element(elements, panel_row, code_(v));
+      columns.push_back(FromMemory(code_, b_.dtype, code_.Read(elements, address)));
+    }
+    auto sum = sums.begin();
+    for (llvm::Value* row : rows) {
+      llvm::Value* element = code_.Read(element_, code_.Element(element_, row, a_offset));
+      llvm::Value* factor =
+          FromMemory(code_, a_.dtype, code_.CreateVectorSplat(schedule_.lanes, element));
+      for (llvm::Value* column : columns) {
+        code_.Set(*sum, Apply(Fn::kAdd, code_.Get(*sum), Apply(Fn::kMul, factor, column)));
+        ++sum;
+      }
+    }
+  }
+
+  llvm::Value* Apply(Fn fn, llvm::Value* a, llvm::Value* b) {
+    return EmitElementwise(code_, code_.target(), fn, a_.dtype, a_.dtype, std::array{a, b});
+  }
+
+  // While the tiles of a run work on one block of weights, each fetches its share of the next.
+  struct Prefetcher {
+    llvm::AllocaInst* address = nullptr;
+    Int step;
+  };
+
+  Prefetcher StartPrefetch(const Run& run, Int row, Depth depth) {
+    if (!schedule_.prefetch) return {};
+    const Int one = code_(1);
+    const Int slice = code_(b_.index.strides[kernel_.outer_rank] * SizeOf(b_.dtype));
+    const Int share = (depth.end - depth.begin) * slice / run.tiles;
+    const Int start = depth.end * slice + (row - run.begin) / code_(schedule_.rows) * share;
+    const Int row_bytes = code_(schedule_.columns() * SizeOf(b_.dtype));
+    return {code_.Variable(code_.Element(code_.getInt8Ty(), run.panel, start)),
+            Min((row_bytes + run.tiles - one) / run.tiles, code_(kCacheLine))};
+  }
+
+  void Advance(const Prefetcher& prefetcher) {
+    if (prefetcher.address == nullptr) return;
+    llvm::Value* address = code_.Get(prefetcher.address);
+    code_.Prefetch(address, Code::Cache::kSecondLevel);
+    code_.Set(prefetcher.address, code_.Element(code_.getInt8Ty(), address, prefetcher.step));
+  }
+
+  // Scratch memory starts at row `begin`.
+  void EmitEpilogue(const Run& run, Int begin, Int end) {
+    const int axis = schedule_.lane_axis;
+    const Int last = Min(run.column + code_(schedule_.columns()), code_(kernel_.extents[axis]));
+    code_.For(begin, end, code_(1), [&](Int row) {
+      Scope scope = AtRow(run.scope, row);
+      scope.Evaluate(epilogue_);
+      scope.ForLanes(axis, run.column, last, schedule_.lanes, [&](Scope& lanes) {
+        lanes.Define(dot_,
+                     code_.Read(sums_, SumsAt(row - begin, lanes.position(axis) - run.column)));
+        lanes.Evaluate(epilogue_);
+        for (NodeId id : analysis_.stages()[1].once) lanes.Run(id);
+      });
+    });
+  }
+
+  Code& code_;
+  const kernel::Kernel& kernel_;
+  const TileSchedule& schedule_;
+  kernel::Analysis analysis_;
+  NodeId dot_;
+  const kernel::Node& a_;
+  const kernel::Node& b_;
+  llvm::Type* element_;
+  llvm::Type* sum_;
+  llvm::Type* sums_;
+  std::vector<NodeId> epilogue_;
+  Dims row_extents_;
+};
+
+}  // namespace
+
+void EmitBody(Code& code, const kernel::Kernel& kernel, const TileSchedule& schedule) {
+  TileEmitter(code, kernel, schedule).Emit();
+}
+
+}  // namespace subjit::cpu

@@ -1,0 +1,95 @@
+// From a scheduled kernel to machine code. The emitters hoist, share and vectorize by themselves,
+// so the IR goes straight to instruction selection.
+
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "compiler/cpu/backend.h"
+#include "compiler/cpu/emitters.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/Module.h"
+#include "llvm/IR/Verifier.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Target/TargetMachine.h"
+#include "llvm/TargetParser/Host.h"
+#include "support/status.h"
+
+namespace subjit::cpu {
+namespace {
+
+absl::StatusOr<std::unique_ptr<llvm::TargetMachine>> MakeMachine(const Target& target) {
+  static std::once_flag initialized;
+  std::call_once(initialized, [] {
+    llvm::InitializeNativeTarget();
+    llvm::InitializeNativeTargetAsmPrinter();
+  });
+  const llvm::Triple triple(llvm::sys::getProcessTriple());
+  std::string error;
+  const llvm::Target* family = llvm::TargetRegistry::lookupTarget(triple.str(), error);
+  if (family == nullptr) return Internal(error);
+  return std::unique_ptr<llvm::TargetMachine>(family->createTargetMachine(
+      triple.str(), triple.isX86() ? target.arch : "generic", "", {}, llvm::Reloc::PIC_,
+      llvm::CodeModel::Small, llvm::CodeGenOptLevel::Less));
+}
+
+absl::Status AddKernel(llvm::Module& module, const llvm::TargetMachine& machine,
+                       const Target& target, const std::string& symbol,
+                       const kernel::Scheduled<Schedule>& kernel) {
+  module.setTargetTriple(machine.getTargetTriple().str());
+  module.setDataLayout(machine.createDataLayout());
+  llvm::IRBuilder<> types(module.getContext());
+  llvm::Type* pointer = types.getPtrTy();
+  llvm::Type* integer = types.getInt64Ty();
+  llvm::Function* function = llvm::Function::Create(
+      llvm::FunctionType::get(types.getVoidTy(), {pointer, pointer, integer, integer, pointer},
+                              false),
+      llvm::Function::ExternalLinkage, symbol, module);
+  function->setDoesNotThrow();
+  function->addFnAttr("prefer-vector-width", std::to_string(8 * target.vector_bytes));
+
+  Code code(target, *function, static_cast<int>(kernel.kernel.buffers.size()),
+            kernel.parameter_count);
+  std::visit([&](const auto& schedule) { EmitBody(code, kernel.kernel, schedule); },
+             kernel.schedule);
+  code.Finish();
+
+  // LLVM would abort on invalid IR.
+  std::string problems;
+  llvm::raw_string_ostream stream(problems);
+  if (!llvm::verifyFunction(*function, &stream)) return absl::OkStatus();
+  return Internal("invalid LLVM IR: ", problems, "for the kernel ", ToString(kernel.kernel));
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> EmitSource(const Target& target, const std::string& symbol,
+                                       const kernel::Scheduled<Schedule>& kernel) {
+  SUBJIT_ASSIGN_OR_RETURN(const std::unique_ptr<llvm::TargetMachine> machine, MakeMachine(target));
+  llvm::LLVMContext context;
+  llvm::Module module(symbol, context);
+  SUBJIT_RETURN_IF_ERROR(AddKernel(module, *machine, target, symbol, kernel));
+  std::string text;
+  llvm::raw_string_ostream(text) << module;
+  return text;
+}
+
+absl::StatusOr<std::string> EmitObject(const Target& target, const std::string& symbol,
+                                       const kernel::Scheduled<Schedule>& kernel) {
+  SUBJIT_ASSIGN_OR_RETURN(const std::unique_ptr<llvm::TargetMachine> machine, MakeMachine(target));
+  llvm::LLVMContext context;
+  context.setDiscardValueNames(true);
+  llvm::Module module(symbol, context);
+  SUBJIT_RETURN_IF_ERROR(AddKernel(module, *machine, target, symbol, kernel));
+  llvm::SmallString<0> object;
+  llvm::raw_svector_ostream stream(object);
+  llvm::legacy::PassManager passes;
+  if (machine->addPassesToEmitFile(passes, stream, nullptr, llvm::CodeGenFileType::ObjectFile)) {
+    return Internal("LLVM cannot write objects for ", target.arch);
+  }
+  passes.run(module);
+  return object.str().str();
+}
+
+}  // namespace subjit::cpu

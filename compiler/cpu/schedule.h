@@ -1,0 +1,80 @@
+// How a kernel runs on a CPU.
+//
+// Its outer points are cut into units, numbered in row-major order over `unit_extents`, and a
+// thread runs a range of them. So the code does not depend on the number of threads, nor its
+// results.
+
+#ifndef SUBJIT_COMPILER_CPU_SCHEDULE_H_
+#define SUBJIT_COMPILER_CPU_SCHEDULE_H_
+
+#include <variant>
+#include <vector>
+
+#include "compiler/kernel/kernel.h"
+#include "support/encoding.h"
+
+namespace subjit::cpu {
+
+inline constexpr int kNoAxis = -1;
+
+// A map, reduce or serial kernel. One axis runs in the lanes of a vector. If it is an inner axis,
+// reductions end with a sum across lanes; if it is an outer one, each lane has its own.
+struct LoopSchedule {
+  int lane_axis = kNoAxis;
+  int lanes = 1;
+
+  // The outer axes that units are made of, outermost first. Only the lane axis may be missing. It
+  // and the tile axis count in vectors.
+  std::vector<int> unit_axes;
+  Dims unit_extents;
+
+  // These Loads are contiguous along `tile_axis`, so they are read that way, in square tiles that
+  // are transposed in registers.
+  int tile_axis = kNoAxis;
+  std::vector<kernel::NodeId> transposed;
+
+  // These nodes are saved in scratch memory by the first pass that needs them, for the later ones.
+  std::vector<kernel::NodeId> kept;
+
+  // Float sums are long enough to lose digits, so they go into a float64 total block by block.
+  bool blocked_sums = false;
+
+  SUBJIT_FIELDS(lane_axis, lanes, unit_axes, unit_extents, tile_axis, transposed, kept,
+                blocked_sums)
+};
+
+// A contraction, as register tiles of `rows` x `vectors`. The Dot's first operand is broadcast, one
+// element per row, and its second is read in panels of `vectors` * `lanes` columns.
+//
+// A unit is one tile. Units run over [batch axes..., row blocks, panels, tiles in a block], so that
+// a panel stays in cache while a block of rows passes by.
+struct TileSchedule {
+  int lane_axis = kNoAxis;
+  std::vector<int> row_axes;  // Taken together, as one axis.
+  std::vector<int> batch_axes;
+  Dims unit_extents;
+
+  int lanes = 1;
+  int vectors = 1;
+  int rows = 1;
+
+  Dim panel_stride;  // In elements.
+
+  // If not 0, the first inner axis is cut into blocks of this length, which keeps a deep panel in
+  // cache and a long sum exact.
+  Dim depth_block;
+
+  // Panels are weights that come from far away, and follow each other in memory.
+  bool prefetch = false;
+
+  int columns() const { return vectors * lanes; }
+
+  SUBJIT_FIELDS(lane_axis, row_axes, batch_axes, unit_extents, lanes, vectors, rows, panel_stride,
+                depth_block, prefetch)
+};
+
+using Schedule = std::variant<LoopSchedule, TileSchedule>;
+
+}  // namespace subjit::cpu
+
+#endif  // SUBJIT_COMPILER_CPU_SCHEDULE_H_

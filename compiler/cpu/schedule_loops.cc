@@ -1,0 +1,216 @@
+// Schedules map, reduce and serial kernels. The lane axis is the one that a small cost model finds
+// cheapest, and all else follows from it.
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+#include <optional>
+#include <utility>
+
+#include "compiler/cpu/schedulers.h"
+#include "compiler/kernel/analysis.h"
+
+namespace subjit::cpu {
+namespace {
+
+using kernel::Analysis;
+using kernel::Kernel;
+using kernel::Kind;
+using kernel::Node;
+using kernel::NodeId;
+using kernel::Op;
+
+// A row up to this long is one unit, which gives its loop a constant trip count.
+constexpr int64_t kLongestWholeRow = 4096;
+// Rows are kept between passes only if they stay in the second-level cache.
+constexpr int64_t kMaxKeptBytes = 256 << 10;
+// A lane adds at most this many terms in its own precision.
+constexpr int64_t kLongestPlainSum = 256;
+constexpr int kMaxTransposedLoads = 4;
+constexpr double kCrossLaneCycles = 12;
+
+class LoopScheduler {
+ public:
+  LoopScheduler(const Target& target, const Kernel& kernel)
+      : target_(target), kernel_(kernel), analysis_(kernel) {}
+
+  std::pair<LoopSchedule, kernel::Geometry> Run() const {
+    LoopSchedule best;
+    double least = std::numeric_limits<double>::infinity();
+    const int axes = kernel_.kind == Kind::kSerial ? kernel_.outer_rank : kernel_.rank();
+    for (int axis = axes - 1; axis >= 0; --axis) {
+      LoopSchedule candidate = AlongAxis(axis);
+      if (const double cycles = CyclesPerPoint(candidate); cycles < least) {
+        least = cycles;
+        best = std::move(candidate);
+      }
+    }
+    const double cycles =
+        CyclesPerPoint(best) * static_cast<double>(Product(kernel_.extents).value());
+    WidenLongRows(best);
+    best.blocked_sums = InnerSteps(best) > kLongestPlainSum;
+    const int64_t scratch_bytes = ChooseKept(best);
+    ChooseUnits(best);
+    const kernel::Geometry geometry = SpreadUnits(best.unit_extents, cycles, scratch_bytes);
+    return {std::move(best), geometry};
+  }
+
+ private:
+  bool IsInner(int axis) const { return axis >= kernel_.outer_rank; }
+
+  int NativeLanes() const {
+    int bytes = 8;
+    for (const Node& node : kernel_.nodes) {
+      if (node.op == Op::kLoad || node.op == Op::kStore)
+        bytes = std::min(bytes, SizeOf(node.dtype));
+    }
+    return target_.vector_bytes / std::max(bytes, 4);
+  }
+
+  bool IsScattered(const Node& node, int axis) const {
+    const std::optional<Dim> stride = analysis_.Stride(node.index, axis);
+    return !stride || !(stride->Is(0) || stride->Is(1) || stride->Is(-1));
+  }
+
+  LoopSchedule AlongAxis(int axis) const {
+    const auto extent = static_cast<uint64_t>(Nominal(kernel_.extents[axis]));
+    LoopSchedule schedule = {
+        .lane_axis = axis,
+        .lanes = static_cast<int>(std::min<uint64_t>(NativeLanes(), std::bit_ceil(extent)))};
+    if (kernel_.kind == Kind::kMap && schedule.lanes >= 4) ChooseTiles(schedule);
+    return schedule;
+  }
+
+  void ChooseTiles(LoopSchedule& schedule) const {
+    for (NodeId id = 0; id < kernel_.size(); ++id) {
+      const Node& node = kernel_[id];
+      if (node.op != Op::kLoad || node.dtype == DType::kBool || !node.index.terms.empty() ||
+          !IsScattered(node, schedule.lane_axis)) {
+        continue;
+      }
+      for (int axis = 0; axis < kernel_.rank(); ++axis) {
+        if (!node.index.strides[axis].Is(1) ||
+            2 * Nominal(kernel_.extents[axis]) < schedule.lanes ||
+            (schedule.tile_axis != kNoAxis && axis != schedule.tile_axis) ||
+            schedule.transposed.size() == kMaxTransposedLoads) {
+          continue;
+        }
+        schedule.tile_axis = axis;
+        schedule.transposed.push_back(id);
+      }
+    }
+  }
+
+  double Cycles(NodeId id, const LoopSchedule& schedule) const {
+    const Node& node = kernel_[id];
+    if (node.op != Op::kLoad && node.op != Op::kStore)
+      return node.fn ? Info(*node.fn).cost / 2.0 : 0;
+    const double access = node.op == Op::kStore ? 3 : 2;
+    if (schedule.lane_axis == kNoAxis || !IsScattered(node, schedule.lane_axis)) return access;
+    return std::ranges::count(schedule.transposed, id) > 0 ? 4 * access : schedule.lanes * access;
+  }
+
+  double CyclesPerPoint(const LoopSchedule& schedule) const {
+    double inner_points = 1;
+    for (int axis = kernel_.outer_rank; axis < kernel_.rank(); ++axis) {
+      inner_points *= static_cast<double>(Nominal(kernel_.extents[axis]));
+    }
+    const int64_t extent =
+        schedule.lane_axis == kNoAxis ? 1 : Nominal(kernel_.extents[schedule.lane_axis]);
+    const double vectors_per_point =
+        static_cast<double>(CeilDiv(extent, schedule.lanes).value()) / static_cast<double>(extent);
+    const bool across_rows = schedule.lane_axis != kNoAxis && IsInner(schedule.lane_axis);
+
+    double per_point = 1;
+    double per_row = 0;
+    for (NodeId id = 0; id < kernel_.size(); ++id) {
+      const bool reduces = kernel_[id].op == Op::kReduce;
+      if (analysis_.axes(id) == 0 && !reduces) continue;
+      (reduces || analysis_.DependsOnInner(id) ? per_point : per_row) += Cycles(id, schedule);
+      if (reduces && across_rows) per_row += kCrossLaneCycles;
+    }
+    return per_point * vectors_per_point +
+           per_row * (across_rows ? 1 : vectors_per_point) / inner_points;
+  }
+
+  // A reduction waits for its own last step, so two vectors at a time go nearly twice as fast.
+  void WidenLongRows(LoopSchedule& schedule) const {
+    if (kernel_.kind != Kind::kReduce || schedule.lane_axis == kNoAxis) return;
+    const Dim extent = kernel_.extents[schedule.lane_axis];
+    const int wide = 2 * schedule.lanes;
+    if (extent >= 64 * wide || (extent.IsMultipleOf(wide) && Nominal(extent) >= 2 * wide)) {
+      schedule.lanes = wide;
+    }
+  }
+
+  // How often the body of a pass runs.
+  int64_t InnerSteps(const LoopSchedule& schedule) const {
+    Dim steps = 1;
+    for (int axis = kernel_.outer_rank; axis < kernel_.rank(); ++axis) {
+      steps *= CeilDiv(kernel_.extents[axis], axis == schedule.lane_axis ? schedule.lanes : 1);
+    }
+    return steps.value();
+  }
+
+  // Of what a pass shares with earlier ones, keeps the last values that cost more than a reload.
+  // Returns the scratch memory that they take.
+  int64_t ChooseKept(LoopSchedule& schedule) const {
+    constexpr double kReloadCycles = 4;
+    std::vector<bool> computed(kernel_.size());
+    int64_t bytes = 0;
+    for (const kernel::Stage& stage : analysis_.stages()) {
+      for (NodeId id = kernel_.size() - 1; id >= 0; --id) {
+        if (!computed[id] || kernel_[id].dtype == DType::kBool ||
+            std::ranges::count(schedule.kept, id) > 0 ||
+            !std::ranges::binary_search(analysis_.Needs(stage.loop, schedule.kept), id)) {
+          continue;
+        }
+        double cycles = 0;
+        for (NodeId input : analysis_.Needs({&id, 1}, schedule.kept)) {
+          if (analysis_.DependsOnInner(input)) cycles += Cycles(input, schedule);
+        }
+        const int64_t more =
+            InnerSteps(schedule) * schedule.lanes * SizeOf(ComputeType(kernel_[id].dtype));
+        if (cycles <= kReloadCycles || bytes + more > kMaxKeptBytes) continue;
+        schedule.kept.push_back(id);
+        bytes += more;
+      }
+      for (NodeId id : analysis_.Needs(stage.loop, schedule.kept)) {
+        const bool in_lanes =
+            schedule.lane_axis != kNoAxis && analysis_.DependsOn(id, schedule.lane_axis);
+        computed[id] = computed[id] || (in_lanes && analysis_.DependsOnInner(id));
+      }
+    }
+    return bytes;
+  }
+
+  void ChooseUnits(LoopSchedule& schedule) const {
+    auto add = [&](int axis, int step) {
+      schedule.unit_axes.push_back(axis);
+      schedule.unit_extents.push_back(CeilDiv(kernel_.extents[axis], step));
+    };
+    for (int axis = 0; axis < kernel_.outer_rank; ++axis) {
+      if (axis != schedule.lane_axis && axis != schedule.tile_axis) add(axis, 1);
+    }
+    if (schedule.tile_axis != kNoAxis) add(schedule.tile_axis, schedule.lanes);
+    if (schedule.lane_axis == kNoAxis || IsInner(schedule.lane_axis)) return;
+    const Dim extent = kernel_.extents[schedule.lane_axis];
+    const bool enough_units = Nominal(Product(schedule.unit_extents)) >= 64;
+    if (extent.varies() || extent > kLongestWholeRow || !enough_units) {
+      add(schedule.lane_axis, schedule.lanes);
+    }
+  }
+
+  const Target& target_;
+  const Kernel& kernel_;
+  Analysis analysis_;
+};
+
+}  // namespace
+
+ScheduledCall ScheduleLoops(const Target& target, kernel::Call call) {
+  auto [schedule, geometry] = LoopScheduler(target, call.kernel).Run();
+  return {std::move(call), std::move(schedule), geometry};
+}
+
+}  // namespace subjit::cpu

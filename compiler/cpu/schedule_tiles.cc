@@ -1,0 +1,186 @@
+// Schedules contractions: which axes are rows and columns, the register tile, and packing.
+
+#include <algorithm>
+#include <utility>
+
+#include "compiler/cpu/schedulers.h"
+#include "compiler/kernel/builder.h"
+#include "compiler/kernel/simplify.h"
+
+namespace subjit::cpu {
+namespace {
+
+using kernel::Call;
+using kernel::Index;
+using kernel::Kernel;
+using kernel::Node;
+
+// A block of a panel takes at most a quarter of a second-level cache, as the next is on its way.
+constexpr int64_t kMaxPanelBytes = 256 << 10;
+constexpr int64_t kMaxBlockRows = 256;
+// With fewer columns than this, most lanes would idle.
+constexpr int64_t kMinColumns = 4;
+
+Node& DotOf(Kernel& kernel) {
+  return *std::ranges::find(kernel.nodes, kernel::Op::kDot, &Node::op);
+}
+
+// The last outer axis that `fixed` does not move along.
+int ColumnAxis(const Kernel& kernel, const Node& fixed) {
+  for (int axis = kernel.outer_rank - 1; axis >= 0; --axis) {
+    if (fixed.index.strides[axis].Is(0) && Nominal(kernel.extents[axis]) >= kMinColumns)
+      return axis;
+  }
+  return kNoAxis;
+}
+
+// The widest panel that wastes few lanes. It depends on the columns alone, so that weights are
+// packed once for all numbers of rows.
+int ChooseVectors(const Target& target, Dim columns, int lanes) {
+  const int most = target.vector_registers >= 32 ? 4 : 2;
+  if (columns.varies()) return columns.IsMultipleOf(most * lanes) ? most : 2;
+  int best = 1;
+  double least = 0;
+  for (int vectors = 1; vectors <= most; ++vectors) {
+    const int64_t padded = CeilDiv(columns, vectors * lanes).value() * vectors;
+    const double loads_per_product = 1.0 / vectors;
+    const double cost =
+        static_cast<double>(padded) * (1 + loads_per_product * loads_per_product / 2);
+    if (vectors == 1 || cost < least) {
+      best = vectors;
+      least = cost;
+    }
+  }
+  return best;
+}
+
+// Each row takes `vectors` accumulators and a pointer. The rest hold one step's operands.
+int ChooseRows(const Target& target, Dim rows, int vectors) {
+  const int most = std::min(8, (target.vector_registers - vectors - 1) / vectors);
+  if (rows.varies()) return most;
+  const int64_t tiles = CeilDiv(rows, most).value();
+  return static_cast<int>(CeilDiv(rows, tiles).value());
+}
+
+// Makes the call that copies `load`'s elements into zero-padded panels, laid out as
+// [batch..., panel, inner axes..., column], and points `load` at them.
+Call PackPanels(Call& call, Node& load, TileSchedule& schedule, kernel::Plan& plan) {
+  const Kernel& kernel = call.kernel;
+  std::vector<int> axes;
+  for (int axis : schedule.batch_axes) {
+    if (!load.index.strides[axis].Is(0)) axes.push_back(axis);
+  }
+  const int panel = static_cast<int>(axes.size());
+  axes.push_back(schedule.lane_axis);
+  for (int axis = kernel.outer_rank; axis < kernel.rank(); ++axis) axes.push_back(axis);
+
+  const Dim columns = kernel.extents[schedule.lane_axis];
+  Dims extents;
+  for (int axis : axes) extents.push_back(kernel.extents[axis]);
+  extents[panel] = CeilDiv(columns, schedule.columns());
+  extents.push_back(schedule.columns());
+  const Dims strides = DenseStrides(extents);
+
+  kernel::Builder builder(kernel::Kind::kMap, extents, static_cast<int>(extents.size()));
+  const Index column =
+      builder.Axis(panel) * schedule.columns() + builder.Axis(static_cast<int>(axes.size()));
+  Index source = builder.Zero() + load.index.offset;
+  for (int i = 0; i < axes.size(); ++i) {
+    source = source + (i == panel ? column : builder.Axis(i)) * load.index.strides[axes[i]];
+  }
+  const kernel::NodeId guard =
+      columns.IsMultipleOf(schedule.columns()) ? kernel::kNoNode : builder.Below(column, columns);
+  const kernel::NodeId value =
+      builder.Load(builder.AddBuffer(kernel.buffers[load.buffer]), source, guard);
+  builder.Store(builder.AddBuffer({.dtype = load.dtype, .written = true}), {.strides = strides},
+                value);
+
+  const kernel::BufferId original = call.buffers[load.buffer];
+  schedule.prefetch = plan.buffers[original].is_constant && !AnyVaries(extents) &&
+                      !AnyVaries(source.strides) && !source.offset.varies();
+  const kernel::BufferId packed = plan.AddBuffer(
+      {.bytes = Product(extents) * SizeOf(load.dtype), .is_constant = schedule.prefetch});
+  Call pack = {std::move(builder).Finish(), {original, packed}, call.sources};
+  kernel::Simplify(pack);
+
+  load.index = {.strides = Dims(kernel.rank(), 0)};
+  for (int i = 0; i < axes.size(); ++i) load.index.strides[axes[i]] = i == panel ? 1 : strides[i];
+  schedule.panel_stride = strides[panel];
+  load.buffer = static_cast<int>(call.buffers.size());
+  call.kernel.buffers.push_back({.dtype = load.dtype});
+  call.buffers.push_back(packed);
+  kernel::RemoveDeadBuffers(call);
+  return pack;
+}
+
+Dim ChooseDepthBlock(const Kernel& kernel, const TileSchedule& schedule, DType dtype) {
+  const Dim depth = Product(std::span(kernel.extents).subspan(kernel.outer_rank));
+  const Dim bytes = depth * schedule.columns() * SizeOf(ComputeType(dtype));
+  if (bytes <= kMaxPanelBytes && depth <= 2048) return 0;
+  const Dim blocks = CeilDiv(Max(bytes * 2, depth * 256), kMaxPanelBytes);
+  return CeilDiv(kernel.extents[kernel.outer_rank], blocks);
+}
+
+}  // namespace
+
+void ScheduleContraction(const Target& target, Call call, kernel::Plan& plan,
+                         std::vector<ScheduledCall>& calls) {
+  Kernel& kernel = call.kernel;
+  Node& dot = DotOf(kernel);
+  // Columns are best along the last axis, where the result is contiguous.
+  if (ColumnAxis(kernel, kernel[dot.operands[1]]) > ColumnAxis(kernel, kernel[dot.operands[0]])) {
+    std::swap(dot.operands[0], dot.operands[1]);
+  }
+  Node& panels = kernel.nodes[dot.operands[1]];
+  TileSchedule schedule = {.lane_axis = ColumnAxis(kernel, kernel[dot.operands[0]])};
+  Dim rows = 1;
+  for (int axis = 0; axis < kernel.outer_rank; ++axis) {
+    if (axis == schedule.lane_axis) continue;
+    const bool is_row = panels.index.strides[axis].Is(0);
+    (is_row ? schedule.row_axes : schedule.batch_axes).push_back(axis);
+    if (is_row) rows *= kernel.extents[axis];
+  }
+
+  // Packing reads and writes all of an operand, so it must be done once or serve several rows.
+  const bool is_constant = plan.buffers[call.buffers[panels.buffer]].is_constant;
+  const bool can_pack = is_constant || Nominal(rows) >= 4;
+  bool can_tile = schedule.lane_axis != kNoAxis && kernel.outer_rank < kernel.rank();
+  bool in_place = false;
+  if (can_tile) {
+    const Dim columns = kernel.extents[schedule.lane_axis];
+    schedule.lanes = target.vector_bytes / std::max(4, SizeOf(dot.dtype));
+    schedule.vectors = ChooseVectors(target, columns, schedule.lanes);
+    // Rows of a wide matrix lie in few cache sets and on many pages.
+    const bool compact = Nominal(panels.index.strides.back()) * SizeOf(dot.dtype) < 4096;
+    in_place = panels.index.strides[schedule.lane_axis].Is(1) && !is_constant &&
+               columns.IsMultipleOf(schedule.columns()) && (compact || !can_pack);
+    can_tile = in_place || can_pack;
+  }
+  if (!can_tile) {
+    kernel::ExpandDot(kernel);
+    calls.push_back(ScheduleLoops(target, std::move(call)));
+    return;
+  }
+
+  schedule.rows = ChooseRows(target, rows, schedule.vectors);
+  schedule.depth_block = ChooseDepthBlock(kernel, schedule, dot.dtype);
+  schedule.panel_stride = schedule.columns();
+  if (!in_place) calls.push_back(ScheduleLoops(target, PackPanels(call, panels, schedule, plan)));
+
+  const Dim blocks = CeilDiv(rows, kMaxBlockRows);
+  const Dim tiles = CeilDiv(rows, blocks * schedule.rows);
+  for (int axis : schedule.batch_axes) schedule.unit_extents.push_back(kernel.extents[axis]);
+  schedule.unit_extents.insert(
+      schedule.unit_extents.end(),
+      {blocks, CeilDiv(kernel.extents[schedule.lane_axis], schedule.columns()), tiles});
+
+  // The sums of a tile, or of a block if depth is blocked, and a spare row for a ragged end.
+  const int64_t scratch_rows = (schedule.depth_block.Is(0) ? 1 : tiles.value()) * schedule.rows + 1;
+  const double cycles = static_cast<double>(Product(kernel.extents).value()) / schedule.lanes *
+                        (1 + 2.0 / schedule.rows);
+  const kernel::Geometry geometry = SpreadUnits(
+      schedule.unit_extents, cycles, scratch_rows * schedule.vectors * target.vector_bytes);
+  calls.push_back({std::move(call), std::move(schedule), geometry});
+}
+
+}  // namespace subjit::cpu
