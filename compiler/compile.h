@@ -17,6 +17,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "compiler/ir/function.h"
 #include "compiler/kernel/target.h"
 #include "compiler/ops/signature.h"
 #include "compiler/program.h"
@@ -54,11 +55,18 @@ struct Compilation {
 absl::StatusOr<Compilation> Compile(const Graph& subgraph, const Signature& signature,
                                     const Target& target, const CompileOptions& options);
 
+// The same from primitives. Of `signature`, only alignment is left to matter.
+absl::StatusOr<Compilation> Compile(ir::Function function, const Signature& signature,
+                                    const Target& target);
+
 // The target that `arch` names. On a CPU, an empty `arch` is this machine's.
 absl::StatusOr<Target> ParseTarget(Platform platform, std::string_view arch);
 
 // Whether code for `target` runs on a device whose own target is `device`.
 bool RunsOn(const Target& target, const Target& device);
+
+// The targets to look for in a cache on behalf of `device`, best first, starting with its own.
+std::vector<Target> CompatibleTargets(const Target& device);
 
 // A digest of the compiler's sources and of LLVM's version.
 const Digest& CompilerFingerprint();

@@ -1,5 +1,6 @@
 subjit_library(support
   SOURCES digest.cc
+          parallel.cc
           shared_library.cc
   PUBLIC absl::flat_hash_map absl::flat_hash_set absl::inlined_vector absl::status absl::statusor
          absl::str_format absl::strings Threads::Threads

@@ -1,0 +1,156 @@
+#include "compiler/backends.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "compiler/cpu/backend.h"
+#include "compiler/gpu/backend.h"
+#include "compiler/kernel/parameters.h"
+#include "support/parallel.h"
+#include "support/status.h"
+
+namespace subjit {
+namespace {
+
+// What the two back ends share: the distinct kernels of a program.
+template <typename Schedule>
+class ScheduledKernels : public KernelSet {
+ public:
+  explicit ScheduledKernels(Target target) : target_(std::move(target)) {}
+
+  const std::vector<Digest>& keys() const { return keys_; }
+
+  UnplacedStep Add(kernel::ScheduledCall<Schedule> scheduled) {
+    auto& [call, schedule, geometry] = scheduled;
+    UnplacedStep result = {.step = {.geometry = geometry, .sources = std::move(call.sources)}};
+    for (int i = 0; i < call.buffers.size(); ++i) {
+      result.uses.push_back({call.buffers[i], call.kernel.buffers[i].written});
+    }
+    kernel::Scheduled<Schedule> code = {std::move(call.kernel), std::move(schedule)};
+    kernel::ParameterTable parameters;
+    parameters.Extract(code);
+    result.step.parameters = std::move(parameters).values();
+    code.parameter_count = static_cast<int>(result.step.parameters.size());
+
+    const auto [entry, is_new] = positions_.try_emplace(Encode(code), keys_.size());
+    if (is_new) {
+      keys_.push_back(Digest::Of(CompilerFingerprint(), target_, entry->first));
+      kernels_.push_back(std::move(code));
+    }
+    result.step.kernel = entry->second;
+    return result;
+  }
+
+  absl::StatusOr<std::vector<Module>> Generate(std::span<const int> kernels) const final {
+    std::vector<std::vector<int>> batches(ModuleCount(static_cast<int>(kernels.size())));
+    for (int i = 0; i < kernels.size(); ++i) batches[i % batches.size()].push_back(kernels[i]);
+    std::vector<absl::StatusOr<std::string>> images(batches.size());
+    RunInParallel(static_cast<int>(batches.size()), [&](int i) { images[i] = Image(batches[i]); });
+
+    std::vector<Module> modules(batches.size());
+    for (int i = 0; i < batches.size(); ++i) {
+      SUBJIT_ASSIGN_OR_RETURN(modules[i].image, std::move(images[i]));
+      for (int kernel : batches[i]) modules[i].kernels.push_back(keys_[kernel]);
+    }
+    return modules;
+  }
+
+  std::string Summary(int kernel) const final {
+    return absl::StrCat(Name(kernels_[kernel].kernel.kind), ": ",
+                        ToString(kernels_[kernel].schedule));
+  }
+
+  std::string Ir(int kernel) const final { return ToString(kernels_[kernel].kernel); }
+
+ protected:
+  virtual int ModuleCount(int kernels) const = 0;
+  virtual absl::StatusOr<std::string> Image(std::span<const int> kernels) const = 0;
+
+  const Target& target() const { return target_; }
+  std::string symbol(int kernel) const { return KernelSymbol(keys_[kernel]); }
+  const kernel::Scheduled<Schedule>& scheduled(int kernel) const { return kernels_[kernel]; }
+
+ private:
+  Target target_;
+  std::vector<kernel::Scheduled<Schedule>> kernels_;
+  std::vector<Digest> keys_;
+  absl::flat_hash_map<std::string, int> positions_;
+};
+
+class CpuKernels final : public ScheduledKernels<cpu::Schedule> {
+ public:
+  using ScheduledKernels::ScheduledKernels;
+
+  absl::StatusOr<std::string> Source(int kernel) const override {
+    return cpu::EmitSource(target(), symbol(kernel), scheduled(kernel));
+  }
+
+ private:
+  int ModuleCount(int kernels) const override { return kernels; }
+
+  absl::StatusOr<std::string> Image(std::span<const int> kernels) const override {
+    return cpu::EmitObject(target(), symbol(kernels[0]), scheduled(kernels[0]));
+  }
+};
+
+class GpuKernels final : public ScheduledKernels<gpu::Schedule> {
+ public:
+  using ScheduledKernels::ScheduledKernels;
+
+  absl::StatusOr<std::string> Source(int kernel) const override { return Unit({&kernel, 1}); }
+
+ private:
+  // Starting the RTC costs as much as several kernels.
+  int ModuleCount(int kernels) const override {
+    return std::min((kernels + 3) / 4, AvailableCores());
+  }
+
+  absl::StatusOr<std::string> Image(std::span<const int> kernels) const override {
+    return gpu::CompileSource(target(), Unit(kernels));
+  }
+
+  std::string Unit(std::span<const int> kernels) const {
+    std::vector<gpu::NamedKernel> named;
+    for (int kernel : kernels) named.push_back({symbol(kernel), &scheduled(kernel)});
+    return gpu::EmitSource(target(), named);
+  }
+};
+
+template <typename Kernels, typename Calls>
+ScheduledPlan Collect(const Target& target, Calls calls) {
+  auto kernels = std::make_unique<Kernels>(target);
+  ScheduledPlan plan;
+  for (auto& call : calls) plan.steps.push_back(kernels->Add(std::move(call)));
+  plan.keys = kernels->keys();
+  plan.code = std::move(kernels);
+  return plan;
+}
+
+}  // namespace
+
+ScheduledPlan SchedulePlan(const Target& target, kernel::Plan& plan) {
+  return target.is_gpu() ? Collect<GpuKernels>(target, gpu::SchedulePlan(target, plan))
+                         : Collect<CpuKernels>(target, cpu::SchedulePlan(target, plan));
+}
+
+absl::StatusOr<Target> ParseTarget(Platform platform, std::string_view arch) {
+  return platform == Platform::kCpu ? cpu::ParseTarget(arch) : gpu::ParseTarget(platform, arch);
+}
+
+std::vector<Target> CompatibleTargets(const Target& device) {
+  if (!device.is_gpu()) return cpu::CompatibleTargets(device);
+  std::vector<Target> targets = {device};
+  // Code for a bare AMD architecture runs whichever way its features are set.
+  if (const size_t features = device.arch.find(':'); features != std::string::npos) {
+    targets.emplace_back(device).arch.resize(features);
+  }
+  return targets;
+}
+
+bool RunsOn(const Target& target, const Target& device) {
+  if (device.is_gpu()) return gpu::RunsOn(target, device);
+  return std::ranges::count(cpu::CompatibleTargets(device), target) > 0;
+}
+
+}  // namespace subjit
