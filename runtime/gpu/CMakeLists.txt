@@ -1,0 +1,8 @@
+subjit_library(gpu_runtime
+  SOURCES cuda_driver.cc
+          driver.cc
+          gpu_device.cc
+          hip_driver.cc
+          memory_pool.cc
+          readback.cc
+  PUBLIC subjit_compiler)

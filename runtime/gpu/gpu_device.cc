@@ -1,0 +1,218 @@
+#include "runtime/gpu/gpu_device.h"
+
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "compiler/compile.h"
+#include "runtime/gpu/cuda_driver.h"
+#include "runtime/gpu/driver.h"
+#include "runtime/gpu/hip_driver.h"
+#include "runtime/gpu/memory_pool.h"
+#include "runtime/gpu/readback.h"
+#include "support/status.h"
+
+namespace subjit {
+namespace gpu {
+namespace {
+
+class GpuModule final : public LoadedModule {
+ public:
+  GpuModule(const Driver& driver, int device, std::string image)
+      : driver_(driver), device_(device), image_(std::move(image)) {}
+
+  GpuModule(const GpuModule&) = delete;
+  GpuModule& operator=(const GpuModule&) = delete;
+
+  ~GpuModule() override {
+    if (handle_ == nullptr) return;
+    const auto unload = [&] {
+      return driver_.Check(driver_.api().unload_module(handle_), "unload");
+    };
+    driver_.On(device_, unload).IgnoreError();
+  }
+
+  absl::Status Load() {
+    return driver_.On(device_, [&] {
+      void* handle = nullptr;
+      const Result result = driver_.api().load_module(&handle, image_.data());
+      if (result == kSuccess) handle_ = handle;
+      return driver_.Check(result, "load code on the GPU");
+    });
+  }
+
+  absl::StatusOr<void*> Find(const std::string& symbol) const override {
+    return driver_.On(device_, [&]() -> absl::StatusOr<void*> {
+      void* kernel = nullptr;
+      SUBJIT_RETURN_IF_ERROR(
+          driver_.Check(driver_.api().find_kernel(&kernel, handle_, symbol.c_str()),
+                        absl::StrCat("find the kernel ", symbol)));
+      SUBJIT_RETURN_IF_ERROR(driver_.AllowAllSharedMemory(device_, kernel));
+      return kernel;
+    });
+  }
+
+ private:
+  const Driver& driver_;
+  const int device_;
+  const std::string image_;  // HIP does not promise to copy it.
+  void* handle_ = nullptr;
+};
+
+class GpuDevice final : public Device {
+ public:
+  GpuDevice(const Driver& driver, int index, std::string name, Target target, int64_t idle_limit)
+      : driver_(driver),
+        index_(index),
+        name_(std::move(name)),
+        target_(std::move(target)),
+        pool_(driver, index, idle_limit),
+        readback_(driver) {}
+
+  const Target& target() const override { return target_; }
+  int index() const override { return index_; }
+  std::string name() const override { return name_; }
+
+  absl::StatusOr<std::unique_ptr<LoadedModule>> Load(const Module& module) override {
+    return pool_.MakingRoom([&]() -> absl::StatusOr<std::unique_ptr<LoadedModule>> {
+      auto loaded = std::make_unique<GpuModule>(driver_, index_, module.image);
+      SUBJIT_RETURN_IF_ERROR(loaded->Load());
+      return loaded;
+    });
+  }
+
+  absl::StatusOr<std::byte*> Allocate(int64_t bytes) override { return pool_.Allocate(bytes); }
+  void Free(std::byte* memory, int64_t bytes) override { pool_.Free(memory, bytes); }
+
+  absl::Status Copy(Direction direction, void* to, const void* from, int64_t bytes,
+                    const Queue& queue) override {
+    if (bytes == 0) return absl::OkStatus();
+    return driver_.On(index_, [&] {
+      if (direction == Direction::kToHost) return readback_.Copy(to, from, bytes, queue.stream);
+      if (direction == Direction::kToDevice) {
+        return driver_.Check(Upload(to, from, bytes, queue.stream), "copy to the GPU");
+      }
+      return driver_.Check(driver_.api().copy_on_device(to, from, bytes, queue.stream),
+                           "copy on the GPU");
+    });
+  }
+
+  absl::Status Launch(void* kernel, const Step& step, std::span<void* const> buffers,
+                      const Queue& queue) override {
+    const kernel::Geometry& grid = step.geometry;
+    if (grid.units == 0) return absl::OkStatus();
+    if (!std::in_range<unsigned>(grid.units) || !std::in_range<unsigned>(grid.group) ||
+        !std::in_range<unsigned>(grid.scratch_bytes)) {
+      return absl::OutOfRangeError(absl::StrCat("no GPU can launch ", Describe(grid)));
+    }
+
+    // The driver takes each argument by its address, and only reads it.
+    absl::InlinedVector<void*, 64> values;
+    for (void* const& buffer : buffers) values.push_back(const_cast<void**>(&buffer));
+    for (const int64_t& parameter : step.parameters) {
+      values.push_back(const_cast<int64_t*>(&parameter));
+    }
+    return driver_.On(index_, [&] {
+      const Result result =
+          driver_.api().launch(kernel, grid.units, 1, 1, grid.group, 1, 1, grid.scratch_bytes,
+                               queue.stream, values.data(), nullptr);
+      return result == kSuccess ? absl::OkStatus()
+                                : driver_.Check(result, absl::StrCat("launch ", Describe(grid)));
+    });
+  }
+
+  absl::Status Wait(const Queue& queue) override {
+    return driver_.On(index_, [&] { return readback_.Wait(queue.stream); });
+  }
+
+ private:
+  static std::string Describe(const kernel::Geometry& grid) {
+    return absl::StrCat(grid.units, " blocks of ", grid.group, " threads with ", grid.scratch_bytes,
+                        " bytes of shared memory");
+  }
+
+  // One word, such as a run's status, travels inside a command. A copy from pageable memory might
+  // make the host wait for the stream.
+  Result Upload(void* to, const void* from, int64_t bytes, void* stream) const {
+    uint32_t word = 0;
+    if (bytes != sizeof(word) || reinterpret_cast<uintptr_t>(to) % sizeof(word) != 0) {
+      return driver_.api().copy_to_device(to, from, bytes, stream);
+    }
+    std::memcpy(&word, from, sizeof(word));
+    return driver_.api().fill_words(to, word, 1, stream);
+  }
+
+  const Driver& driver_;
+  const int index_;
+  const std::string name_;
+  const Target target_;
+  MemoryPool pool_;
+  Readback readback_;
+};
+
+// Drivers are never destroyed: a host may free tensors and code while it exits.
+absl::StatusOr<const Driver*> DriverFor(Platform platform) {
+  using Loaded = absl::StatusOr<std::unique_ptr<Driver>>;
+  const auto view = [](const Loaded& driver) -> absl::StatusOr<const Driver*> {
+    if (!driver.ok()) return driver.status();
+    return driver->get();
+  };
+  switch (platform) {
+    case Platform::kCuda: {
+      static const Loaded* const cuda = new Loaded(LoadCudaDriver());
+      return view(*cuda);
+    }
+    case Platform::kHip: {
+      static const Loaded* const hip = new Loaded(LoadHipDriver());
+      return view(*hip);
+    }
+    case Platform::kCpu:
+      break;
+  }
+  return Internal("a CPU has no GPU driver");
+}
+
+absl::StatusOr<int64_t> IdleLimit(const DeviceFacts& facts) {
+  const char* text = std::getenv("SUBJIT_GPU_POOL_MB");
+  if (text == nullptr || *text == '\0') return facts.memory_bytes / 4;
+  uint32_t megabytes = 0;
+  if (!absl::SimpleAtoi(text, &megabytes)) {
+    return InvalidArgument("SUBJIT_GPU_POOL_MB is \"", text, "\"; expected a number of mebibytes");
+  }
+  return int64_t{megabytes} << 20;
+}
+
+}  // namespace
+}  // namespace gpu
+
+absl::StatusOr<int> CountGpuDevices(Platform platform) {
+  SUBJIT_ASSIGN_OR_RETURN(const gpu::Driver* driver, gpu::DriverFor(platform));
+  return driver->device_count();
+}
+
+absl::StatusOr<std::unique_ptr<Device>> OpenGpuDevice(Platform platform, int index) {
+  SUBJIT_ASSIGN_OR_RETURN(const gpu::Driver* driver, gpu::DriverFor(platform));
+  if (index < 0 || index >= driver->device_count()) {
+    return absl::NotFoundError(absl::StrCat("there is no GPU ", index, "; the driver shows ",
+                                            driver->device_count(), ", numbered from 0"));
+  }
+  SUBJIT_ASSIGN_OR_RETURN(gpu::DeviceFacts facts, driver->Describe(index));
+  absl::StatusOr<Target> target = ParseTarget(platform, facts.arch);
+  SUBJIT_RETURN_IF_ERROR(Annotate(target.status(), facts.name));
+  if (target->wave_size != facts.wave_size) {
+    return Unimplemented(facts.name, " runs waves of ", facts.wave_size, " threads, but code for ",
+                         facts.arch, " is made for ", target->wave_size);
+  }
+  SUBJIT_ASSIGN_OR_RETURN(const int64_t idle_limit, gpu::IdleLimit(facts));
+  return std::make_unique<gpu::GpuDevice>(*driver, index, std::move(facts.name), *std::move(target),
+                                          idle_limit);
+}
+
+}  // namespace subjit
