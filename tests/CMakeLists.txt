@@ -13,6 +13,7 @@ endfunction()
 # Test code spends its time in the library, and compiles three times faster unoptimized.
 add_compile_options(-O0)
 
+add_subdirectory(emulator)
 add_subdirectory(support)
 add_subdirectory(graph)
 add_subdirectory(compiler)

@@ -1,0 +1,64 @@
+# A stand-in for HIP and hiprtc that runs kernels on the CPU. See docs/gpu.md. Never installed.
+
+find_path(SUBJIT_HIP_INCLUDE_DIR hip/hip_runtime_api.h HINTS ENV ROCM_PATH PATHS /opt/rocm
+  PATH_SUFFIXES include)
+find_path(SUBJIT_CUDA_INCLUDE_DIR cuda.h HINTS ENV CUDA_PATH PATHS /usr/local/cuda
+  PATH_SUFFIXES include)
+
+add_library(subjit_vendor_headers INTERFACE)
+target_compile_definitions(subjit_vendor_headers INTERFACE __HIP_PLATFORM_AMD__)
+foreach(vendor IN ITEMS HIP CUDA)
+  if(SUBJIT_${vendor}_INCLUDE_DIR)
+    target_include_directories(subjit_vendor_headers SYSTEM INTERFACE
+      ${SUBJIT_${vendor}_INCLUDE_DIR})
+    target_compile_definitions(subjit_vendor_headers INTERFACE SUBJIT_HAS_${vendor}_HEADERS)
+  endif()
+endforeach()
+
+# subjit_use_emulator(TEST WAVE_SIZE) makes the HIP devices of a CTest test the emulator's, or
+# disables the test if there is no emulator.
+function(subjit_use_emulator test wave_size)
+  if(NOT TARGET subjit_emulator)
+    set_property(TEST ${test} PROPERTY DISABLED TRUE)
+    return()
+  endif()
+  set_property(TEST ${test} APPEND PROPERTY ENVIRONMENT
+    SUBJIT_HIP_LIBRARY=$<TARGET_FILE:subjit_emulator>
+    SUBJIT_HIPRTC_LIBRARY=$<TARGET_FILE:subjit_emulator>
+    SUBJIT_EMULATOR_WAVE_SIZE=${wave_size}
+    SUBJIT_GPU_POOL_MB=0)
+endfunction()
+
+if(NOT SUBJIT_HIP_INCLUDE_DIR OR NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  message(STATUS "The GPU emulator needs HIP's headers and x86-64: its tests are disabled")
+  return()
+endif()
+
+add_library(subjit_emulator SHARED
+  allocation.cc
+  fiber.cc
+  grid.cc
+  hip_api.cc
+  hiprtc_api.cc
+  machine.cc
+  scratch_directory.cc)
+target_include_directories(subjit_emulator PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(subjit_emulator
+  PUBLIC subjit_vendor_headers
+  PRIVATE absl::strings ${CMAKE_DL_LIBS})
+target_compile_definitions(subjit_emulator PRIVATE
+  SUBJIT_EMULATOR_COMPILER="${CMAKE_CXX_COMPILER}"
+  SUBJIT_EMULATOR_PRELUDE="${CMAKE_CURRENT_SOURCE_DIR}/prelude.h")
+# Sanitizers cannot follow a switch of stacks.
+target_compile_options(subjit_emulator PRIVATE -O2 -fno-sanitize=all)
+# Its calls to its own functions must not reach a real HIP in the same process.
+target_link_options(subjit_emulator PRIVATE LINKER:-Bsymbolic-functions)
+
+if(SUBJIT_CUDA_INCLUDE_DIR)
+  target_sources(subjit_emulator PRIVATE cuda_api.cc)
+endif()
+
+subjit_test(emulator SOURCES emulator_test.cc LIBRARIES subjit_emulator)
+add_test(NAME emulator_wave32 COMMAND emulator_test)
+subjit_use_emulator(emulator 64)
+subjit_use_emulator(emulator_wave32 32)

@@ -1,0 +1,167 @@
+// The CUDA driver functions that subjit calls, over the same machine. There is no NVRTC to go with
+// them: they are for testing the runtime's use of contexts, on code from the emulator's hiprtc.
+
+#pragma GCC visibility push(default)
+#include <cuda.h>
+#pragma GCC visibility pop
+
+#include <atomic>
+#include <cstdio>
+#include <map>
+#include <mutex>
+
+#include "tests/emulator/hip_headers.h"
+#include "tests/emulator/machine.h"
+
+struct CUctx_st {};  // NOLINT(readability-identifier-naming): cuda.h names it.
+
+namespace {
+
+using ::subjit::emulator::Machine;
+
+constexpr int kDefaultSharedBytes = 48 << 10;
+
+std::atomic<bool> initialized = false;
+CUctx_st primary_contexts[Machine::kDeviceCount];
+thread_local CUcontext current_context = nullptr;
+
+std::mutex shared_limits_mutex;
+std::map<CUfunction, int> shared_limits;
+
+// The codes that the emulator returns have the same numbers in both.
+CUresult FromHip(hipError_t error) { return static_cast<CUresult>(error); }
+
+// Handles and addresses pass from one interface to the other as they are.
+template <typename... Parameters, typename... Arguments>
+CUresult InContext(hipError_t (*function)(Parameters...), Arguments... arguments) {
+  if (current_context == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
+  return FromHip(function((Parameters)arguments...));  // NOLINT(google-readability-casting)
+}
+
+}  // namespace
+
+CUresult cuGetErrorName(CUresult error, const char** name) {
+  *name = hipGetErrorName(static_cast<hipError_t>(error));
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGetErrorString(CUresult error, const char** text) {
+  *text = hipGetErrorString(static_cast<hipError_t>(error));
+  return CUDA_SUCCESS;
+}
+
+CUresult cuInit(unsigned flags) {
+  initialized = true;
+  return FromHip(hipInit(flags));
+}
+
+CUresult cuDeviceGetCount(int* count) {
+  return initialized ? FromHip(hipGetDeviceCount(count)) : CUDA_ERROR_NOT_INITIALIZED;
+}
+
+CUresult cuDeviceGet(CUdevice* device, int index) {
+  *device = index;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetName(char* name, int capacity, CUdevice /*device*/) {
+  std::snprintf(name, capacity, "subjit emulator");
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceTotalMem(size_t* bytes, CUdevice /*device*/) {
+  *bytes = Machine::Get().capacity();
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice /*device*/) {
+  const std::map<CUdevice_attribute, int> values = {
+      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 8},
+      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 6},
+      {CU_DEVICE_ATTRIBUTE_WARP_SIZE, 32},
+      {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, Machine::kSharedBytes}};
+  if (!values.contains(attribute)) return CUDA_ERROR_INVALID_VALUE;
+  *value = values.at(attribute);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
+  *context = &primary_contexts[device];
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetCurrent(CUcontext* context) {
+  *context = current_context;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxSetCurrent(CUcontext context) {
+  current_context = context;
+  return FromHip(hipSetDevice(context == nullptr ? 0 : context - primary_contexts));
+}
+
+CUresult cuMemAlloc(CUdeviceptr* memory, size_t bytes) {
+  return InContext(hipMalloc, memory, bytes);
+}
+
+CUresult cuMemFree(CUdeviceptr memory) { return InContext(hipFree, memory); }
+
+CUresult cuMemHostAlloc(void** memory, size_t bytes, unsigned flags) {
+  return InContext(hipHostMalloc, memory, bytes, flags);
+}
+
+CUresult cuMemFreeHost(void* memory) { return InContext(hipHostFree, memory); }
+
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream stream) {
+  return InContext(hipMemcpyHtoDAsync, to, from, bytes, stream);
+}
+
+CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  return InContext(hipMemcpyDtoHAsync, to, from, bytes, stream);
+}
+
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  return InContext(hipMemcpyDtoDAsync, to, from, bytes, stream);
+}
+
+CUresult cuMemsetD32Async(CUdeviceptr to, unsigned value, size_t count, CUstream stream) {
+  return InContext(hipMemsetD32Async, to, value, count, stream);
+}
+
+CUresult cuStreamSynchronize(CUstream stream) { return InContext(hipStreamSynchronize, stream); }
+
+CUresult cuModuleLoadData(CUmodule* module, const void* image) {
+  return InContext(hipModuleLoadData, module, image);
+}
+
+CUresult cuModuleUnload(CUmodule module) { return InContext(hipModuleUnload, module); }
+
+CUresult cuModuleGetFunction(CUfunction* kernel, CUmodule module, const char* name) {
+  return InContext(hipModuleGetFunction, kernel, module, name);
+}
+
+CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfunction /*kernel*/) {
+  *value = 0;
+  return attribute == CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuFuncSetAttribute(CUfunction kernel, CUfunction_attribute attribute, int value) {
+  if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES ||
+      value > Machine::kSharedBytes) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  const std::lock_guard lock(shared_limits_mutex);
+  shared_limits[kernel] = value;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchKernel(CUfunction kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                        CUstream stream, void** values, void** extra) {
+  const std::lock_guard lock(shared_limits_mutex);
+  if (shared_bytes > shared_limits.try_emplace(kernel, kDefaultSharedBytes).first->second) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  return InContext(hipModuleLaunchKernel, kernel, grid_x, grid_y, grid_z, block_x, block_y, block_z,
+                   shared_bytes, stream, values, extra);
+}

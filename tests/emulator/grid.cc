@@ -1,0 +1,197 @@
+#include "tests/emulator/grid.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <numeric>
+#include <random>
+#include <span>
+
+#include "absl/strings/str_cat.h"
+#include "tests/emulator/fiber.h"
+
+namespace subjit::emulator {
+namespace {
+
+// Why a thread is not running.
+struct Stop {
+  enum class Kind : uint8_t { kBarrier, kShuffle, kEnd, kFault };
+  Kind kind;
+  int line = 0;
+  bool operator==(const Stop&) const = default;
+};
+
+struct Thread {
+  Continuation continuation;
+  Stop stop;
+  int from_lane;  // These three are a shuffle's.
+  int sent;
+  int received;
+};
+
+std::vector<unsigned> Iota(unsigned count) {
+  std::vector<unsigned> numbers(count);
+  std::iota(numbers.begin(), numbers.end(), 0);
+  return numbers;
+}
+
+class Scheduler {
+ public:
+  explicit Scheduler(const Grid& grid)
+      : grid_(grid),
+        registers_(*grid.registers),
+        wave_size_(registers_.wave_size),
+        random_(grid.seed),
+        threads_(grid.threads),
+        waves_(Iota((grid.threads + wave_size_ - 1) / wave_size_)),
+        lanes_(Iota(wave_size_)) {
+    active = this;
+    registers_.block_size = {grid.threads};
+    registers_.grid_size = {grid.blocks};
+    registers_.barrier = [](int line) { active->Yield({Stop::Kind::kBarrier, line}); };
+    registers_.shuffle = Shuffle;
+    registers_.fault = Fault;
+
+    // The handler does not return, so the signal must not be blocked while it runs.
+    struct sigaction action = {};
+    action.sa_handler = OnBadAccess;
+    action.sa_flags = SA_NODEFER;
+    sigaction(SIGSEGV, &action, &host_action_);
+  }
+
+  ~Scheduler() { sigaction(SIGSEGV, &host_action_, nullptr); }
+
+  std::optional<std::string> Run() {
+    std::vector<unsigned> blocks = Iota(grid_.blocks);
+    std::ranges::shuffle(blocks, random_);
+    for (const unsigned block : blocks) {
+      if (!RunBlock(block)) return absl::StrCat("block ", block, ": ", failure_);
+    }
+    return std::nullopt;
+  }
+
+ private:
+  bool RunBlock(unsigned block) {
+    registers_.block = {block};
+    std::fill(registers_.shared_begin, registers_.shared_end, kPoison);
+    for (unsigned i = 0; i < grid_.threads; ++i) threads_[i].continuation = StartFiber(i, Main);
+    do {
+      std::ranges::shuffle(waves_, random_);
+      for (const unsigned wave : waves_) {
+        if (!RunWave(wave * wave_size_)) return false;
+      }
+      if (!Converged(threads_)) return false;
+    } while (threads_[0].stop.kind != Stop::Kind::kEnd);
+    return true;
+  }
+
+  // Runs the wave that starts with thread `first` to a barrier or to its end.
+  bool RunWave(unsigned first) {
+    const std::span<Thread> wave(&threads_[first], std::min(wave_size_, grid_.threads - first));
+    while (true) {
+      std::ranges::shuffle(lanes_, random_);
+      for (const unsigned lane : lanes_) {
+        if (lane < wave.size() && !Resume(first + lane)) return false;
+      }
+      if (!Converged(wave)) return false;
+      if (wave[0].stop.kind != Stop::Kind::kShuffle) return true;
+      for (Thread& thread : wave) {
+        if (thread.from_lane < 0 || thread.from_lane >= std::ssize(wave)) {
+          failure_ = absl::StrCat(Describe(thread), " from lane ", thread.from_lane,
+                                  ", but its wave has ", wave.size());
+          return false;
+        }
+        thread.received = wave[thread.from_lane].sent;
+      }
+    }
+  }
+
+  bool Resume(unsigned index) {
+    registers_.thread = {index};
+    SwitchFiber(&scheduler_, threads_[index].continuation);
+    if (threads_[index].stop.kind != Stop::Kind::kFault) return true;
+    failure_ = Describe(threads_[index]);
+    return false;
+  }
+
+  bool Converged(std::span<const Thread> group) {
+    for (const Thread& thread : group) {
+      if (thread.stop == group[0].stop) continue;
+      failure_ = absl::StrCat("threads diverge: ", Describe(group[0]), ", but ", Describe(thread));
+      return false;
+    }
+    return true;
+  }
+
+  std::string Describe(const Thread& thread) const {
+    const std::string who = absl::StrCat("thread ", &thread - threads_.data());
+    const std::string where = thread.stop.line ? absl::StrCat(" on line ", thread.stop.line) : "";
+    switch (thread.stop.kind) {
+      case Stop::Kind::kBarrier:
+        return absl::StrCat(who, " waits at the barrier", where);
+      case Stop::Kind::kShuffle:
+        return absl::StrCat(who, " shuffles", where);
+      case Stop::Kind::kFault:
+        return absl::StrCat(who, " met ", fault_, where);
+      case Stop::Kind::kEnd:
+        break;
+    }
+    return absl::StrCat(who, " has returned");
+  }
+
+  // The rest runs on the threads' fibers.
+
+  Thread& current() { return threads_[registers_.thread.x]; }
+
+  void Yield(Stop stop) {
+    current().stop = stop;
+    SwitchFiber(&current().continuation, scheduler_);
+  }
+
+  static void Main() {
+    active->grid_.entry->run(active->grid_.arguments.data());
+    active->Yield({Stop::Kind::kEnd});
+  }
+
+  static int Shuffle(int value, int from_lane, int line) {
+    Thread& thread = active->current();
+    thread.sent = value;
+    thread.from_lane = from_lane;
+    active->Yield({Stop::Kind::kShuffle, line});
+    return thread.received;
+  }
+
+  static void Fault(const char* what, int line) {
+    active->fault_ = what;
+    active->Yield({Stop::Kind::kFault, line});
+  }
+
+  // Another host thread's crash happens again on return, and then meets the host's own handler.
+  static void OnBadAccess(int /*signal*/) {
+    if (gettid() == active->host_thread_) Fault("an access out of bounds", 0);
+    sigaction(SIGSEGV, &active->host_action_, nullptr);
+  }
+
+  static inline Scheduler* active = nullptr;
+
+  const Grid& grid_;
+  Registers& registers_;
+  const unsigned wave_size_;
+  std::mt19937 random_;
+  std::vector<Thread> threads_;
+  std::vector<unsigned> waves_;
+  std::vector<unsigned> lanes_;
+
+  const pid_t host_thread_ = gettid();
+  struct sigaction host_action_ = {};
+  Continuation scheduler_ = nullptr;
+  const char* fault_ = "";
+  std::string failure_;
+};
+
+}  // namespace
+
+std::optional<std::string> RunGrid(const Grid& grid) { return Scheduler(grid).Run(); }
+
+}  // namespace subjit::emulator

@@ -1,0 +1,170 @@
+// The HIP functions that subjit calls, and a few that tests need to play the host.
+
+#include <cstdio>
+#include <cstdlib>
+#include <utility>
+
+#include "tests/emulator/hip_headers.h"
+#include "tests/emulator/machine.h"
+
+namespace {
+
+using ::subjit::emulator::Machine;
+using ::subjit::emulator::Outcome;
+
+thread_local int current_device = 0;
+thread_local hipError_t last_error = hipSuccess;
+thread_local Outcome last_failure;
+
+hipError_t Report(const Outcome& outcome) {
+  if (!outcome.ok()) {
+    last_error = outcome.code;
+    last_failure = outcome;
+  }
+  return outcome.code;
+}
+
+hipError_t CheckDevice(int device) {
+  if (device >= 0 && device < Machine::kDeviceCount) return hipSuccess;
+  return Report({hipErrorInvalidDevice, "no such device"});
+}
+
+hipError_t Copy(hipMemcpyKind kind, void* to, const void* from, size_t bytes, hipStream_t stream) {
+  return Report(Machine::Get().Copy(current_device, stream, kind, to, from, bytes));
+}
+
+}  // namespace
+
+const char* hipGetErrorName(hipError_t error) {
+  switch (error) {
+#define SUBJIT_NAME(code) \
+  case code:              \
+    return #code
+    SUBJIT_NAME(hipSuccess);
+    SUBJIT_NAME(hipErrorInvalidValue);
+    SUBJIT_NAME(hipErrorOutOfMemory);
+    SUBJIT_NAME(hipErrorInvalidConfiguration);
+    SUBJIT_NAME(hipErrorInvalidDevice);
+    SUBJIT_NAME(hipErrorInvalidImage);
+    SUBJIT_NAME(hipErrorInvalidContext);
+    SUBJIT_NAME(hipErrorNoBinaryForGpu);
+    SUBJIT_NAME(hipErrorInvalidHandle);
+    SUBJIT_NAME(hipErrorNotFound);
+    SUBJIT_NAME(hipErrorLaunchFailure);
+#undef SUBJIT_NAME
+    default:
+      return "hipErrorUnknown";
+  }
+}
+
+// For the thread's latest failure this says what went wrong, which a GPU would not.
+const char* hipGetErrorString(hipError_t error) {
+  return error == last_failure.code ? last_failure.reason.c_str() : hipGetErrorName(error);
+}
+
+hipError_t hipGetLastError() { return std::exchange(last_error, hipSuccess); }
+
+hipError_t hipInit(unsigned /*flags*/) { return Report(Machine::Get().settings()); }
+
+hipError_t hipGetDeviceCount(int* count) {
+  *count = Machine::kDeviceCount;
+  return hipSuccess;
+}
+
+hipError_t hipGetDevice(int* device) {
+  *device = current_device;
+  return hipSuccess;
+}
+
+hipError_t hipSetDevice(int device) {
+  const hipError_t error = CheckDevice(device);
+  if (error == hipSuccess) current_device = device;
+  return error;
+}
+
+hipError_t hipGetDeviceProperties(PlainHipProperties* properties, int device) {
+  *properties = {.name = "subjit emulator",
+                 .totalGlobalMem = Machine::Get().capacity(),
+                 .warpSize = Machine::Get().wave_size()};
+  std::snprintf(properties->gcnArchName, sizeof(properties->gcnArchName), "emulator%d",
+                properties->warpSize);
+  return CheckDevice(device);
+}
+
+hipError_t hipMemGetInfo(size_t* free, size_t* total) {
+  *total = Machine::Get().capacity();
+  *free = *total - Machine::Get().UsedBytes(current_device);
+  return hipSuccess;
+}
+
+hipError_t hipMalloc(void** memory, size_t bytes) {
+  return Report(Machine::Get().Allocate(current_device, bytes, memory));
+}
+
+hipError_t hipFree(void* memory) { return Report(Machine::Get().Free(memory)); }
+
+hipError_t hipHostMalloc(void** memory, size_t bytes, unsigned /*flags*/) {
+  *memory = std::malloc(bytes);
+  return hipSuccess;
+}
+
+hipError_t hipHostFree(void* memory) {
+  std::free(memory);
+  return hipSuccess;
+}
+
+hipError_t hipMemcpyHtoDAsync(hipDeviceptr_t to, HipUploadSource from, size_t bytes,
+                              hipStream_t stream) {
+  return Copy(hipMemcpyHostToDevice, to, from, bytes, stream);
+}
+
+hipError_t hipMemcpyDtoHAsync(void* to, hipDeviceptr_t from, size_t bytes, hipStream_t stream) {
+  return Copy(hipMemcpyDeviceToHost, to, from, bytes, stream);
+}
+
+hipError_t hipMemcpyDtoDAsync(hipDeviceptr_t to, hipDeviceptr_t from, size_t bytes,
+                              hipStream_t stream) {
+  return Copy(hipMemcpyDeviceToDevice, to, from, bytes, stream);
+}
+
+hipError_t hipMemsetD32Async(hipDeviceptr_t to, int value, size_t count, hipStream_t stream) {
+  return Report(Machine::Get().FillWords(current_device, stream, to, value, count));
+}
+
+hipError_t hipStreamCreate(hipStream_t* stream) {
+  *stream = Machine::Get().CreateStream(current_device);
+  return hipSuccess;
+}
+
+hipError_t hipStreamDestroy(hipStream_t stream) {
+  return Report(Machine::Get().DestroyStream(stream));
+}
+
+hipError_t hipStreamSynchronize(hipStream_t stream) {
+  return Report(Machine::Get().Wait(current_device, stream));
+}
+
+hipError_t hipModuleLoadData(hipModule_t* module, const void* image) {
+  return Report(Machine::Get().LoadModule(current_device, image, module));
+}
+
+hipError_t hipModuleUnload(hipModule_t module) {
+  return Report(Machine::Get().UnloadModule(module));
+}
+
+hipError_t hipModuleGetFunction(hipFunction_t* kernel, hipModule_t module, const char* name) {
+  return Report(Machine::Get().FindKernel(module, name, kernel));
+}
+
+hipError_t hipModuleLaunchKernel(hipFunction_t kernel, unsigned grid_x, unsigned grid_y,
+                                 unsigned grid_z, unsigned block_x, unsigned block_y,
+                                 unsigned block_z, unsigned shared_bytes, hipStream_t stream,
+                                 void** values, void** extra) {
+  if (grid_y != 1 || grid_z != 1 || block_y != 1 || block_z != 1 || extra != nullptr) {
+    return Report({hipErrorInvalidValue, "only one dimension, with kernelParams, is emulated"});
+  }
+  if (shared_bytes > Machine::kSharedBytes) {
+    return Report({hipErrorInvalidValue, "too much shared memory"});
+  }
+  return Report(Machine::Get().Launch(current_device, stream, kernel, grid_x, block_x, values));
+}

@@ -1,0 +1,77 @@
+// The part of HIP's kernel language that subjit generates, in plain C++. The emulator's hiprtc puts
+// it before every source, with SUBJIT_EMULATOR_WAVE_SIZE defined.
+
+#ifndef SUBJIT_TESTS_EMULATOR_PRELUDE_H_
+#define SUBJIT_TESTS_EMULATOR_PRELUDE_H_
+
+#include "abi.h"
+
+#define __global__
+#define __device__
+#define __forceinline__ inline
+#define __launch_bounds__(...)
+
+// Blocks run one at a time, so a static serves. The section lets the emulator poison them all.
+#define __shared__ static __attribute__((section("subjit_shared")))
+#define SUBJIT_EXPORTED extern "C" __attribute__((visibility("default")))
+
+__shared__ char subjit_emulator_shared_anchor __attribute__((used));
+extern "C" __attribute__((visibility("hidden"))) char __start_subjit_shared[];
+extern "C" __attribute__((visibility("hidden"))) char __stop_subjit_shared[];
+
+SUBJIT_EXPORTED subjit::emulator::Registers subjit_emulator_registers;
+subjit::emulator::Registers subjit_emulator_registers = {
+    SUBJIT_EMULATOR_WAVE_SIZE, __start_subjit_shared, __stop_subjit_shared};
+
+#define threadIdx (::subjit_emulator_registers.thread)
+#define blockIdx (::subjit_emulator_registers.block)
+#define blockDim (::subjit_emulator_registers.block_size)
+#define gridDim (::subjit_emulator_registers.grid_size)
+
+inline void __syncthreads(int line = __builtin_LINE()) { subjit_emulator_registers.barrier(line); }
+
+inline int __shfl_xor(int value, int lane_mask, int line = __builtin_LINE()) {
+  return subjit_emulator_registers.shuffle(
+      value, (threadIdx.x % SUBJIT_EMULATOR_WAVE_SIZE) ^ lane_mask, line);
+}
+
+extern "C" {
+
+// clang-format off
+#define SUBJIT_UNARY(name) double name(double); float name##f(float);
+#define SUBJIT_BINARY(name) double name(double, double); float name##f(float, float);
+SUBJIT_UNARY(fabs) SUBJIT_UNARY(floor) SUBJIT_UNARY(ceil) SUBJIT_UNARY(rint) SUBJIT_UNARY(trunc)
+SUBJIT_UNARY(sqrt) SUBJIT_UNARY(erf) SUBJIT_UNARY(erfc)
+SUBJIT_UNARY(exp) SUBJIT_UNARY(exp2) SUBJIT_UNARY(expm1)
+SUBJIT_UNARY(log) SUBJIT_UNARY(log2) SUBJIT_UNARY(log1p)
+SUBJIT_UNARY(sin) SUBJIT_UNARY(cos) SUBJIT_UNARY(tan)
+SUBJIT_UNARY(asin) SUBJIT_UNARY(acos) SUBJIT_UNARY(atan)
+SUBJIT_UNARY(sinh) SUBJIT_UNARY(cosh) SUBJIT_UNARY(tanh)
+SUBJIT_UNARY(asinh) SUBJIT_UNARY(acosh) SUBJIT_UNARY(atanh)
+SUBJIT_BINARY(fmod) SUBJIT_BINARY(pow) SUBJIT_BINARY(atan2) SUBJIT_BINARY(copysign)
+SUBJIT_BINARY(fmin) SUBJIT_BINARY(fmax)
+double fma(double, double, double);
+float fmaf(float, float, float);
+#undef SUBJIT_UNARY
+#undef SUBJIT_BINARY
+// clang-format on
+
+// The compiler's checks for undefined behaviour call these. The first argument starts with the
+// place in the source: a file's name, and then a line. Clang checks the alignment of a struct that
+// is copied whole only if a reference is bound to it first.
+#define SUBJIT_CHECK(check, what, ...)                                       \
+  void __ubsan_handle_##check##_abort(void* place, __VA_ARGS__) {            \
+    subjit_emulator_registers.fault(what, *(int*)((const char**)place + 1)); \
+    __builtin_trap();                                                        \
+  }
+SUBJIT_CHECK(type_mismatch_v1, "a misaligned access", void*)
+SUBJIT_CHECK(out_of_bounds, "an index past the end of an array", void*)
+SUBJIT_CHECK(add_overflow, "signed overflow", void*, void*)
+SUBJIT_CHECK(sub_overflow, "signed overflow", void*, void*)
+SUBJIT_CHECK(mul_overflow, "signed overflow", void*, void*)
+SUBJIT_CHECK(negate_overflow, "signed overflow", void*)
+SUBJIT_CHECK(divrem_overflow, "a division by zero, or one that overflows", void*, void*)
+#undef SUBJIT_CHECK
+}
+
+#endif  // SUBJIT_TESTS_EMULATOR_PRELUDE_H_

@@ -1,0 +1,149 @@
+// subjit's own declarations against the vendors' headers, and its loaders against their libraries.
+
+#include "runtime/gpu/driver.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <cstddef>
+#include <cstdlib>
+#include <string>
+#include <type_traits>
+
+#include "runtime/gpu/cuda_driver.h"
+#include "runtime/gpu/hip_driver.h"
+
+#ifdef SUBJIT_HAS_CUDA_HEADERS
+#include <cuda.h>
+#endif
+#ifdef SUBJIT_HAS_HIP_HEADERS
+#include "tests/emulator/hip_headers.h"
+#endif
+
+namespace subjit::gpu {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::HasSubstr;
+
+// Whether a value of one type can stand for the other in a call. Our `void*` is opaque: it matches
+// any pointer, and CUDA's device addresses, which are integers.
+template <typename Ours, typename Theirs>
+constexpr bool SameValue() {
+  using Pointee = std::remove_pointer_t<Ours>;
+  if constexpr (std::is_class_v<Ours>) {
+    return std::is_class_v<Theirs> && sizeof(Ours) >= sizeof(Theirs);
+  } else if constexpr (std::is_void_v<Pointee>) {
+    return std::is_pointer_v<Theirs> || std::is_same_v<Theirs, unsigned long long>;
+  } else if constexpr (std::is_pointer_v<Ours>) {
+    return std::is_pointer_v<Theirs> && SameValue<Pointee, std::remove_pointer_t<Theirs>>();
+  } else {
+    return (std::is_integral_v<Theirs> || std::is_enum_v<Theirs>) && sizeof(Ours) == sizeof(Theirs);
+  }
+}
+
+template <typename Ours, typename Theirs>
+constexpr bool kSameCall = false;
+
+template <typename OurResult, typename... Ours, typename TheirResult, typename... Theirs>
+  requires(sizeof...(Ours) == sizeof...(Theirs))
+constexpr bool kSameCall<OurResult(Ours...), TheirResult(Theirs...)> =
+    SameValue<OurResult, TheirResult>() && (SameValue<Ours, Theirs>() && ...);
+
+static_assert(kSameCall<int(void**, size_t), unsigned(unsigned long long*, size_t)>);
+static_assert(!kSameCall<int(void**, size_t), int(unsigned*, size_t)>);
+static_assert(!kSameCall<int(void**, size_t), int(void**, unsigned)>);
+static_assert(!kSameCall<int(void**, size_t), int(void**)>);
+
+// A header renames a function to its current version with a macro. `spelled` has escaped that.
+#define SUBJIT_TEXT(name) #name
+#define SUBJIT_EXPECT_DECLARED(spelled, symbol, type) \
+  EXPECT_STREQ(spelled, SUBJIT_TEXT(symbol));         \
+  EXPECT_TRUE((kSameCall<type, decltype(symbol)>)) << (spelled);
+#define SUBJIT_EXPECT_OWN(member, symbol, type) SUBJIT_EXPECT_DECLARED(#symbol, symbol, type)
+#define SUBJIT_EXPECT_CUDA(member, cuda, hip, type) SUBJIT_EXPECT_DECLARED(#cuda, cuda, type)
+#define SUBJIT_EXPECT_HIP(member, cuda, hip, type) SUBJIT_EXPECT_DECLARED(#hip, hip, type)
+
+TEST(DriverTest, MatchesCudaHeader) {
+#ifdef SUBJIT_HAS_CUDA_HEADERS
+  SUBJIT_GPU_FUNCTIONS(SUBJIT_EXPECT_CUDA)
+  SUBJIT_CUDA_FUNCTIONS(SUBJIT_EXPECT_OWN)
+  EXPECT_EQ(kSuccess, CUDA_SUCCESS);
+  EXPECT_EQ(kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY);
+  EXPECT_EQ(kNoDevice, CUDA_ERROR_NO_DEVICE);
+  EXPECT_EQ(kPerThreadStream, reinterpret_cast<uintptr_t>(CU_STREAM_PER_THREAD));
+  EXPECT_EQ(kCudaWarpSize, CU_DEVICE_ATTRIBUTE_WARP_SIZE);
+  EXPECT_EQ(kCudaCapabilityMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+  EXPECT_EQ(kCudaCapabilityMinor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+  EXPECT_EQ(kCudaSharedBytesOnRequest, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+  EXPECT_EQ(kCudaStaticSharedBytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
+  EXPECT_EQ(kCudaDynamicSharedLimit, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
+#else
+  GTEST_SKIP() << "cuda.h is not installed";
+#endif
+}
+
+TEST(DriverTest, MatchesHipHeader) {
+#ifdef SUBJIT_HAS_HIP_HEADERS
+  SUBJIT_GPU_FUNCTIONS(SUBJIT_EXPECT_HIP)
+  SUBJIT_HIP_FUNCTIONS(SUBJIT_EXPECT_OWN)
+  EXPECT_EQ(kSuccess, hipSuccess);
+  EXPECT_EQ(kOutOfMemory, hipErrorOutOfMemory);
+  EXPECT_EQ(kNoDevice, hipErrorNoDevice);
+  EXPECT_EQ(kPerThreadStream, reinterpret_cast<uintptr_t>(hipStreamPerThread));
+
+#define SUBJIT_EXPECT_FIELD(ours, theirs)                                               \
+  EXPECT_EQ(offsetof(HipDeviceProperties, ours), offsetof(PlainHipProperties, theirs)); \
+  EXPECT_EQ(sizeof(HipDeviceProperties::ours), sizeof(PlainHipProperties::theirs))
+  SUBJIT_EXPECT_FIELD(name, name);
+  SUBJIT_EXPECT_FIELD(memory_bytes, totalGlobalMem);
+  SUBJIT_EXPECT_FIELD(wave_size, warpSize);
+  SUBJIT_EXPECT_FIELD(arch, gcnArchName);
+#else
+  GTEST_SKIP() << "HIP's headers are not installed";
+#endif
+}
+
+// The outcome of `load`, with `variable` naming `library`.
+absl::Status LoadFrom(absl::StatusOr<std::unique_ptr<Driver>> (*load)(), const char* variable,
+                      const char* library) {
+  setenv(variable, library, /*overwrite=*/1);
+  absl::Status status = load().status();
+  unsetenv(variable);
+  return status;
+}
+
+TEST(DriverTest, NamesAMissingLibrary) {
+  const absl::Status status = LoadFrom(LoadHipDriver, "SUBJIT_HIP_LIBRARY", "/nowhere/libhip.so");
+  EXPECT_TRUE(absl::IsUnavailable(status));
+  EXPECT_THAT(status.ToString(), AllOf(HasSubstr("no HIP runtime"), HasSubstr("SUBJIT_HIP_LIBRARY"),
+                                       HasSubstr("/nowhere/libhip.so")));
+}
+
+TEST(DriverTest, NamesAMissingFunction) {
+  EXPECT_THAT(LoadFrom(LoadCudaDriver, "SUBJIT_CUDA_LIBRARY", "libm.so.6").ToString(),
+              HasSubstr("libm.so.6 has no function cuInit"));
+}
+
+#ifdef SUBJIT_CUDA_STUB
+TEST(DriverTest, FindsEveryFunctionInTheToolkitsStub) {
+  EXPECT_THAT(LoadFrom(LoadCudaDriver, "SUBJIT_CUDA_LIBRARY", SUBJIT_CUDA_STUB).ToString(),
+              HasSubstr("finds no usable GPU"));
+}
+#endif
+
+TEST(DriverTest, RealHipWithoutAGpuSaysSoAndPrintsNothing) {
+  ::testing::internal::CaptureStdout();
+  ::testing::internal::CaptureStderr();
+  const absl::Status status = LoadHipDriver().status();
+  EXPECT_EQ(::testing::internal::GetCapturedStderr(), "");
+  EXPECT_EQ(::testing::internal::GetCapturedStdout(), "");
+  if (status.ok() || status.ToString().find("no HIP runtime") != std::string::npos) {
+    GTEST_SKIP() << "this machine has a GPU, or no HIP";
+  }
+  EXPECT_TRUE(absl::IsUnavailable(status));
+  EXPECT_THAT(status.ToString(), AllOf(HasSubstr("finds no usable GPU"), HasSubstr("hipError")));
+}
+
+}  // namespace
+}  // namespace subjit::gpu
