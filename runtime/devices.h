@@ -18,6 +18,13 @@ namespace subjit {
 // The device, which lives until the process ends, or why it cannot be used.
 absl::StatusOr<Device*> OpenDevice(DeviceId id);
 
+inline DeviceId IdOf(const Device& device) { return {device.target().platform, device.index()}; }
+
+inline Device::Direction DirectionOf(DeviceId from, DeviceId to) {
+  if (from.is_gpu() == to.is_gpu()) return Device::Direction::kOnDevice;
+  return to.is_gpu() ? Device::Direction::kToDevice : Device::Direction::kToHost;
+}
+
 // What code is generated for under these options. It opens the device only if they name no arch.
 absl::StatusOr<Target> TargetOf(const Options& options);
 

@@ -51,7 +51,7 @@ class LaunchOp {
   // tensors that they started with. Ops that bind one tensor share what is derived from it.
   absl::Status BindConstant(int input, OwnedTensor tensor);
 
-  // Allocates the outputs. After an error they hold nothing.
+  // Allocates the outputs. After an error they are as they were.
   absl::Status Run(std::span<const TensorView> arguments, std::span<OwnedTensor> outputs,
                    const CallContext& context = {}) const;
 

@@ -18,6 +18,8 @@
 
 namespace subjit {
 
+class ProgramCache;
+
 struct Options {
   DeviceId device;
   bool reference = false;  // Interpret on the host instead of compiling. The "reference" device.
@@ -51,6 +53,9 @@ absl::Status SetOption(Options& options, std::string_view name, std::string_view
 
 // The defaults, changed by each SUBJIT_<NAME> variable that is set and not empty.
 absl::StatusOr<Options> OptionsFromEnvironment();
+
+// The cache that all ops with these cache options share.
+ProgramCache& CacheOf(const Options& options);
 
 }  // namespace subjit
 

@@ -14,6 +14,7 @@
 #include "compiler/kernel/target.h"
 #include "graph/dtype.h"
 #include "graph/tensor.h"
+#include "support/encoding.h"
 
 namespace subjit {
 
@@ -24,6 +25,7 @@ struct DeviceId {
 
   bool is_gpu() const { return platform != Platform::kCpu; }
   bool operator==(const DeviceId&) const = default;
+  SUBJIT_FIELDS(platform, index)
 };
 
 // "cpu", "cuda" or "hip".

@@ -1,0 +1,236 @@
+// Runs a loaded program on a host's tensors.
+//
+// Kernels want their arguments on the device and their outputs dense, aligned and apart from all
+// else. Tensors that are so are used in place, and the rest go through temporaries.
+
+#include <algorithm>
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "runtime/cpu/memory_pool.h"
+#include "runtime/devices.h"
+#include "runtime/executable.h"
+#include "runtime/layout.h"
+#include "runtime/signer.h"
+#include "runtime/submission.h"
+#include "support/status.h"
+
+namespace subjit {
+namespace {
+
+// Bytes on the device that a run reads or writes in place.
+struct Range {
+  uintptr_t begin;
+  uintptr_t end;
+  int output;  // -1 for an input.
+};
+using Ranges = PooledVector<Range>;
+
+void AddRange(const std::byte* data, Footprint footprint, int output, Ranges& ranges) {
+  const uintptr_t begin = reinterpret_cast<uintptr_t>(data) + footprint.offset;
+  if (footprint.bytes > 0) ranges.push_back({begin, begin + footprint.bytes, output});
+}
+
+// Calls `visit` with each output whose range meets another.
+template <typename Visit>
+void ForEachOverlappingOutput(Ranges& ranges, const Visit& visit) {
+  std::ranges::sort(ranges, {}, &Range::begin);
+  uintptr_t covered = 0;
+  for (size_t i = 0; i < ranges.size(); ++i) {
+    const Range& range = ranges[i];
+    const bool meets_next = i + 1 < ranges.size() && ranges[i + 1].begin < range.end;
+    if (range.output >= 0 && (range.begin < covered || meets_next)) visit(range.output);
+    covered = std::max(covered, range.end);
+  }
+}
+
+class CompiledExecutable final : public Executable {
+ public:
+  CompiledExecutable(const Graph& body, LoadedProgram loaded, std::span<const TensorView> arguments,
+                     Weights weights, Constants constants)
+      : body_(body),
+        loaded_(std::move(loaded)),
+        program_(*loaded_.program),
+        device_id_(IdOf(*loaded_.device)),
+        weights_(std::move(weights)),
+        constants_(std::move(constants)),
+        first_output_base_(kFirstArgumentBase + arguments.size()) {
+    for (const TensorView& view : arguments) {
+      arguments_.push_back(
+          {.in_place = IsReadInPlace(view, device_id_), .footprint = FootprintOf(view)});
+    }
+    for (size_t input = 0; input < weights_.size(); ++input) {
+      if (constants_.inputs[input] == nullptr) continue;
+      const TensorView view = ViewOf(weights_[input]->tensor);
+      if (IsReadInPlace(view, device_id_))
+        AddRange(view.data, FootprintOf(view), -1, weight_ranges_);
+    }
+    BindSteps();
+  }
+
+  Device& device() const override { return *loaded_.device; }
+  std::span<const OutputType> outputs() const override { return program_.outputs; }
+  int kernel_count() const override { return static_cast<int>(program_.steps.size()); }
+  DerivedBuffers derived_buffers() const override { return constants_.buffers; }
+
+  absl::Status Run(std::span<const TensorView> arguments, std::span<const TensorView> outputs,
+                   const Queue& queue) const override {
+    Submission submission(device(), queue);
+    Bases bases(first_output_base_ + outputs.size());
+    if (uses_arena_) {
+      SUBJIT_ASSIGN_OR_RETURN(bases[kArenaBase], submission.Allocate(program_.arena_bytes));
+    }
+    if (uses_status_) {
+      SUBJIT_ASSIGN_OR_RETURN(bases[kStatusBase], submission.StatusWord());
+    }
+    Ranges ranges = weight_ranges_;
+    SUBJIT_RETURN_IF_ERROR(PlaceArguments(arguments, submission, bases, ranges));
+    SUBJIT_RETURN_IF_ERROR(PlaceOutputs(outputs, submission, bases, ranges));
+    SUBJIT_RETURN_IF_ERROR(LaunchSteps(bases, queue));
+
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      std::byte* const written = bases[first_output_base_ + i];
+      if (written == outputs[i].data && outputs[i].device == device_id_) continue;
+      SUBJIT_RETURN_IF_ERROR(submission.Copy(DenseAt(written, outputs[i]), outputs[i]));
+    }
+    return submission.Finish(body_);
+  }
+
+ private:
+  // A step's buffer is a base address, which each call fills in, plus an offset. The first base is
+  // always 0, for addresses that are the same in every call. The outputs follow the arguments.
+  enum Base : uint8_t { kZeroBase, kArenaBase, kStatusBase, kFirstArgumentBase };
+  using Bases = PooledVector<std::byte*, 16>;
+
+  struct BoundBuffer {
+    size_t base = kZeroBase;
+    uintptr_t offset = 0;
+  };
+
+  struct Argument {
+    bool is_read = false;
+    bool in_place = false;
+    Footprint footprint;
+  };
+
+  void BindSteps() {
+    std::vector<size_t> argument_of_input;
+    for (size_t count = 0; const auto& weight : weights_) {
+      argument_of_input.push_back(weight == nullptr ? count++ : 0);
+    }
+    for (const Step& step : program_.steps) {
+      most_buffers_ = std::max(most_buffers_, step.buffers.size());
+      for (const Location& location : step.buffers) {
+        buffers_.push_back(Bind(location, argument_of_input));
+      }
+    }
+  }
+
+  BoundBuffer Bind(const Location& location, std::span<const size_t> argument_of_input) {
+    const auto fixed = [](const std::byte* address) {
+      return BoundBuffer{.offset = reinterpret_cast<uintptr_t>(address)};
+    };
+    const auto at = static_cast<size_t>(location.at);
+    switch (location.space) {
+      case Location::Space::kArgument:
+        if (weights_[at] != nullptr) return fixed(constants_.inputs[at]);
+        arguments_[argument_of_input[at]].is_read = true;
+        return {.base = kFirstArgumentBase + argument_of_input[at]};
+      case Location::Space::kOutput:
+        return {.base = first_output_base_ + at};
+      case Location::Space::kArena:
+        uses_arena_ = true;
+        return {.base = kArenaBase, .offset = at};
+      case Location::Space::kLiterals:
+        return fixed(loaded_.literals.get() + at);
+      case Location::Space::kDerived:
+        return fixed(constants_.derived[at]);
+      case Location::Space::kStatus:
+        uses_status_ = true;
+        return {.base = kStatusBase};
+    }
+    return {};
+  }
+
+  TensorView DenseAt(std::byte* data, const TensorView& like) const {
+    return {like.dtype, like.shape, {}, data, device_id_};
+  }
+
+  absl::Status PlaceArguments(std::span<const TensorView> views, Submission& submission,
+                              Bases& bases, Ranges& ranges) const {
+    for (size_t i = 0; i < views.size(); ++i) {
+      const Argument& argument = arguments_[i];
+      std::byte*& base = bases[kFirstArgumentBase + i];
+      if (!argument.is_read) continue;
+      if (argument.in_place) {
+        base = views[i].data + argument.footprint.offset;
+        AddRange(views[i].data, argument.footprint, -1, ranges);
+      } else {
+        SUBJIT_ASSIGN_OR_RETURN(base, submission.Allocate(ByteSize(views[i])));
+        SUBJIT_RETURN_IF_ERROR(submission.Copy(views[i], DenseAt(base, views[i])));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status PlaceOutputs(std::span<const TensorView> views, Submission& submission, Bases& bases,
+                            Ranges& ranges) const {
+    const std::span<std::byte*> places = std::span(bases).subspan(first_output_base_);
+    for (int i = 0; i < views.size(); ++i) {
+      const TensorView& view = views[i];
+      if (view.device != device_id_) continue;
+      AddRange(view.data, FootprintOf(view), i, ranges);
+      const int alignment = device_id_.is_gpu() ? kVectorAlignment : SizeOf(view.dtype);
+      if (IsDense(view) && IsAligned(view.data, alignment)) places[i] = view.data;
+    }
+    ForEachOverlappingOutput(ranges, [&](int output) { places[output] = nullptr; });
+    for (size_t i = 0; i < views.size(); ++i) {
+      if (places[i] != nullptr) continue;
+      SUBJIT_ASSIGN_OR_RETURN(places[i], submission.Allocate(ByteSize(views[i])));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status LaunchSteps(const Bases& bases, const Queue& queue) const {
+    PooledVector<void*, 16> addresses(most_buffers_);
+    auto buffer = buffers_.begin();
+    for (const Step& step : program_.steps) {
+      const std::span<void*> own(addresses.data(), step.buffers.size());
+      for (void*& address : own) {
+        const auto base = reinterpret_cast<uintptr_t>(bases[buffer->base]);
+        address = reinterpret_cast<void*>(base + buffer->offset);
+        ++buffer;
+      }
+      SUBJIT_RETURN_IF_ERROR(device().Launch(loaded_.kernels[step.kernel], step, own, queue));
+    }
+    return absl::OkStatus();
+  }
+
+  const Graph& body_;
+  const LoadedProgram loaded_;
+  const Program& program_;
+  const DeviceId device_id_;
+  const Weights weights_;
+  const Constants constants_;
+  const size_t first_output_base_;
+
+  std::vector<Argument> arguments_;
+  Ranges weight_ranges_;
+  std::vector<BoundBuffer> buffers_;  // Those of each step in turn.
+  size_t most_buffers_ = 0;
+  bool uses_arena_ = false;
+  bool uses_status_ = false;
+};
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<const Executable>> MakeCompiledExecutable(
+    const Graph& body, LoadedProgram loaded, std::span<const TensorView> arguments, Weights weights,
+    const Queue& queue) {
+  SUBJIT_ASSIGN_OR_RETURN(Constants constants, PrepareConstants(loaded, weights, body, queue));
+  return std::make_shared<const CompiledExecutable>(body, std::move(loaded), arguments,
+                                                    std::move(weights), std::move(constants));
+}
+
+}  // namespace subjit

@@ -1,0 +1,296 @@
+#include "runtime/launch_op.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "cache/counters.h"
+#include "cache/program_cache.h"
+#include "cache/program_keys.h"
+#include "cache/subgraph_registry.h"
+#include "runtime/bindings.h"
+#include "runtime/cpu/memory_pool.h"
+#include "runtime/cpu/thread_pool.h"
+#include "runtime/device_buffer.h"
+#include "runtime/devices.h"
+#include "runtime/executable.h"
+#include "runtime/layout.h"
+#include "runtime/loaded_program.h"
+#include "runtime/signer.h"
+#include "support/status.h"
+
+namespace subjit {
+namespace {
+
+absl::Status NoData(const std::string& what) {
+  return InvalidArgument(what, " has elements, but its data pointer is null");
+}
+
+// The targets whose programs a launch on `device` takes, best first.
+absl::StatusOr<std::vector<Target>> TargetsFor(const Device& device, const std::string& arch) {
+  const Target& own = device.target();
+  if (arch.empty()) return CompatibleTargets(own);
+  SUBJIT_ASSIGN_OR_RETURN(Target chosen, ParseTarget(own.platform, arch));
+  if (RunsOn(chosen, own)) return std::vector{std::move(chosen)};
+  return absl::FailedPreconditionError(
+      absl::StrCat("code for ", arch, " does not run on ", ToString(IdOf(device)), ", which is ",
+                   own.arch, "; leave the arch option unset, or use it only to warm a cache"));
+}
+
+bool WantsOutputsOnDevice(std::span<const TensorView> arguments, OutputPlace place) {
+  if (place != OutputPlace::kLikeArguments) return place == OutputPlace::kDevice;
+  return std::ranges::any_of(arguments,
+                             [](const TensorView& view) { return view.device.is_gpu(); });
+}
+
+}  // namespace
+
+class LaunchOp::Impl {
+ public:
+  Impl(const Digest& key, const Options& options, std::shared_ptr<const Graph> body)
+      : key_(key),
+        body_(std::move(body)),
+        options_(options),
+        compile_options_{.bake_shapes = options.bake_shapes},
+        signer_(*body_),
+        cache_(CacheOf(options)),
+        threads_(ThreadPool::Shared(options.threads)),
+        bindings_(static_cast<int>(body_->inputs.size())) {}
+
+  const Digest& key() const { return key_; }
+  const Graph& body() const { return *body_; }
+  const Signer& signer() const { return signer_; }
+
+  absl::Status BindConstant(int input, OwnedTensor tensor) {
+    if (input < 0 || input >= body_->inputs.size()) {
+      return InvalidArgument("cannot bind input ", input, ": the subgraph has ",
+                             body_->inputs.size(), " inputs");
+    }
+    if (!body_->values[body_->inputs[input]].is_constant_argument) {
+      return InvalidArgument("cannot bind ", DescribeInput(*body_, input),
+                             ": it is not a constant argument, so each call passes it");
+    }
+    SUBJIT_RETURN_IF_ERROR(signer_.Check(input, ViewOf(tensor)));
+    if (LacksData(ViewOf(tensor))) return NoData(DescribeInput(*body_, input));
+    bindings_.Bind(input, std::move(tensor));
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::shared_ptr<const Executable>> Ready(std::span<const TensorView> arguments,
+                                                          const CallContext& context) {
+    CallKey key;
+    SUBJIT_RETURN_IF_ERROR(signer_.MakeKey(arguments, DeviceOf(context), context.stream, key));
+    std::shared_ptr<const Executable> executable = bindings_.Find(key);
+    Count(executable ? Counter::kLaunchHits : Counter::kLaunchMisses);
+    if (executable == nullptr) {
+      const Weights weights = bindings_.weights();
+      SUBJIT_ASSIGN_OR_RETURN(executable, MakeExecutable(arguments, weights, context));
+      bindings_.Add(key, weights, executable);
+    }
+    return executable;
+  }
+
+  absl::Status Run(std::span<const TensorView> arguments, std::span<OwnedTensor> outputs,
+                   const CallContext& context) {
+    SUBJIT_RETURN_IF_ERROR(CheckCall(arguments, outputs.size()));
+    SUBJIT_ASSIGN_OR_RETURN(const std::shared_ptr<const Executable> executable,
+                            Ready(arguments, context));
+    Device* home = &executable->device();
+    if (options_.device.is_gpu() && !WantsOutputsOnDevice(arguments, context.output_place)) {
+      SUBJIT_ASSIGN_OR_RETURN(home, OpenDevice({}));
+    }
+    const DeviceId home_id = IdOf(*home);
+
+    // What `outputs` hold may be the arguments' only owners, so they change last.
+    const std::span<const OutputType> types = executable->outputs();
+    PooledVector<std::shared_ptr<std::byte>, 4> memory;
+    PooledVector<TensorView, 4> views;
+    for (int i = 0; i < types.size(); ++i) {
+      TensorView& view = views.emplace_back(types[i].dtype, types[i].shape);
+      view.device = home_id;
+      SUBJIT_ASSIGN_OR_RETURN(memory.emplace_back(), AllocateOutput(i, view, *home, context));
+      view.data = memory.back().get();
+    }
+    SUBJIT_RETURN_IF_ERROR(Launch(*executable, arguments, views, context));
+    for (size_t i = 0; i < types.size(); ++i) {
+      outputs[i] = {types[i].dtype, types[i].shape, {}, std::move(memory[i]), home_id};
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status RunInto(std::span<const TensorView> arguments, std::span<const TensorView> outputs,
+                       const CallContext& context) {
+    SUBJIT_RETURN_IF_ERROR(CheckCall(arguments, outputs.size()));
+    SUBJIT_ASSIGN_OR_RETURN(const std::shared_ptr<const Executable> executable,
+                            Ready(arguments, context));
+    const std::span<const OutputType> types = executable->outputs();
+    for (int i = 0; i < types.size(); ++i) {
+      SUBJIT_RETURN_IF_ERROR(CheckOutput(i, outputs[i], types[i], context));
+    }
+    return Launch(*executable, arguments, outputs, context);
+  }
+
+  absl::StatusOr<std::shared_ptr<const Program>> Warm(std::span<const TensorView> arguments,
+                                                      const Target& target,
+                                                      const CallContext& context) {
+    SUBJIT_ASSIGN_OR_RETURN(const Signature signature, SignFor(target, arguments, context));
+    SUBJIT_ASSIGN_OR_RETURN(const std::shared_ptr<const CachedProgram> cached,
+                            GetProgram(signature, {&target, 1}, context, /*warming=*/true));
+    return std::shared_ptr<const Program>(cached, &cached->program);
+  }
+
+  absl::StatusOr<Compilation> Explain(std::span<const TensorView> arguments, const Target& target,
+                                      const CallContext& context) {
+    SUBJIT_ASSIGN_OR_RETURN(const Signature signature, SignFor(target, arguments, context));
+    return Compile(*body_, signature, target, compile_options_);
+  }
+
+ private:
+  DeviceId DeviceOf(const CallContext& context) const {
+    if (!options_.device.is_gpu()) return {};
+    return {options_.device.platform, context.device_index.value_or(options_.device.index)};
+  }
+
+  Queue QueueOf(const CallContext& context) const {
+    return {context.stream, context.threads != nullptr ? context.threads : &threads_};
+  }
+
+  absl::StatusOr<Signature> SignFor(const Target& target, std::span<const TensorView> arguments,
+                                    const CallContext& context) const {
+    const DeviceId device = {target.platform, target.is_gpu() ? DeviceOf(context).index : 0};
+    return signer_.Sign(arguments, bindings_.weights(), device, context.stream);
+  }
+
+  absl::StatusOr<std::shared_ptr<const CachedProgram>> GetProgram(const Signature& signature,
+                                                                  std::span<const Target> targets,
+                                                                  const CallContext& context,
+                                                                  bool warming) {
+    const auto plan = [&] { return Compile(*body_, signature, targets.front(), compile_options_); };
+    return cache_.Get({.keys = ProgramKeys(key_, signature, targets, compile_options_),
+                       .plan = plan,
+                       .log = context.log,
+                       .warming = warming});
+  }
+
+  absl::StatusOr<std::shared_ptr<const Executable>> MakeExecutable(
+      std::span<const TensorView> arguments, const Weights& weights, const CallContext& context) {
+    SUBJIT_ASSIGN_OR_RETURN(Signature signature,
+                            signer_.Sign(arguments, weights, DeviceOf(context), context.stream));
+    if (options_.reference) return MakeReferenceExecutable(*body_, std::move(signature), weights);
+
+    SUBJIT_ASSIGN_OR_RETURN(Device* const device, OpenDevice(DeviceOf(context)));
+    SUBJIT_ASSIGN_OR_RETURN(const std::vector<Target> targets, TargetsFor(*device, options_.arch));
+    SUBJIT_ASSIGN_OR_RETURN(const std::shared_ptr<const CachedProgram> cached,
+                            GetProgram(signature, targets, context, /*warming=*/false));
+    const Queue queue = QueueOf(context);
+    SUBJIT_ASSIGN_OR_RETURN(LoadedProgram loaded, LoadProgram(cached, *device, queue, cache_));
+    return MakeCompiledExecutable(*body_, std::move(loaded), arguments, weights, queue);
+  }
+
+  // What a CallKey does not cover.
+  absl::Status CheckCall(std::span<const TensorView> arguments, size_t output_count) const {
+    if (output_count != body_->outputs.size()) {
+      return InvalidArgument("got ", output_count, " outputs, but the subgraph has ",
+                             body_->outputs.size());
+    }
+    const std::span<const int> inputs = signer_.argument_inputs();
+    for (size_t i = 0; i < std::min(arguments.size(), inputs.size()); ++i) {
+      if (LacksData(arguments[i])) return NoData(DescribeInput(*body_, inputs[i]));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status CheckOutput(int output, const TensorView& view, const OutputType& type,
+                           const CallContext& context) const {
+    if (view.dtype != type.dtype || !std::ranges::equal(view.shape, type.shape)) {
+      return InvalidArgument(DescribeOutput(*body_, output), " is ",
+                             FormatType(view.dtype, view.shape), ", but these arguments give ",
+                             FormatType(type.dtype, type.shape));
+    }
+    if (LacksData(view)) return NoData(DescribeOutput(*body_, output));
+    absl::Status status = CheckReachable(view, DeviceOf(context));
+    if (status.ok() && !view.strides.empty()) status = CheckLayout(view);
+    return status.ok() ? status : Annotate(status, DescribeOutput(*body_, output));
+  }
+
+  absl::StatusOr<std::shared_ptr<std::byte>> AllocateOutput(int output, const TensorView& view,
+                                                            Device& home,
+                                                            const CallContext& context) const {
+    absl::StatusOr<std::shared_ptr<std::byte>> memory =
+        context.allocator != nullptr
+            ? context.allocator->Allocate(output, view.dtype, view.shape, view.device)
+            : absl::StatusOr<std::shared_ptr<std::byte>>(AllocateBuffer(home, ByteSize(view)));
+    if (!memory.ok()) return Annotate(memory.status(), DescribeOutput(*body_, output));
+    if (*memory != nullptr || !LacksData(view)) return memory;
+    return absl::ResourceExhaustedError(absl::StrCat(DescribeOutput(*body_, output),
+                                                     ": the host's allocator gave no memory for ",
+                                                     FormatType(view.dtype, view.shape)));
+  }
+
+  absl::Status Launch(const Executable& executable, std::span<const TensorView> arguments,
+                      std::span<const TensorView> outputs, const CallContext& context) const {
+    if (context.kernels_launched != nullptr) *context.kernels_launched += executable.kernel_count();
+    return executable.Run(arguments, outputs, QueueOf(context));
+  }
+
+  const Digest key_;
+  const std::shared_ptr<const Graph> body_;
+  const Options options_;
+  const CompileOptions compile_options_;
+  const Signer signer_;
+  ProgramCache& cache_;
+  ThreadPool& threads_;
+  Bindings bindings_;
+};
+
+absl::StatusOr<std::unique_ptr<LaunchOp>> LaunchOp::Create(const Digest& key,
+                                                           const Options& options,
+                                                           std::shared_ptr<const Graph> body) {
+  if (body == nullptr) {
+    SUBJIT_ASSIGN_OR_RETURN(body, FindSubgraph(key));
+  }
+  return std::unique_ptr<LaunchOp>(
+      new LaunchOp(std::make_unique<Impl>(key, options, std::move(body))));
+}
+
+LaunchOp::LaunchOp(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
+LaunchOp::~LaunchOp() = default;
+
+const Digest& LaunchOp::key() const { return impl_->key(); }
+const Graph& LaunchOp::body() const { return impl_->body(); }
+std::span<const int> LaunchOp::argument_inputs() const { return impl_->signer().argument_inputs(); }
+
+absl::Status LaunchOp::BindConstant(int input, OwnedTensor tensor) {
+  return impl_->BindConstant(input, std::move(tensor));
+}
+
+absl::Status LaunchOp::Run(std::span<const TensorView> arguments, std::span<OwnedTensor> outputs,
+                           const CallContext& context) const {
+  return impl_->Run(arguments, outputs, context);
+}
+
+absl::Status LaunchOp::RunInto(std::span<const TensorView> arguments,
+                               std::span<const TensorView> outputs,
+                               const CallContext& context) const {
+  return impl_->RunInto(arguments, outputs, context);
+}
+
+absl::StatusOr<std::vector<OutputType>> LaunchOp::OutputTypes(std::span<const TensorView> arguments,
+                                                              const CallContext& context) const {
+  SUBJIT_ASSIGN_OR_RETURN(const std::shared_ptr<const Executable> executable,
+                          impl_->Ready(arguments, context));
+  return std::vector(executable->outputs().begin(), executable->outputs().end());
+}
+
+absl::StatusOr<std::shared_ptr<const Program>> LaunchOp::Warm(std::span<const TensorView> arguments,
+                                                              const Target& target,
+                                                              const CallContext& context) const {
+  return impl_->Warm(arguments, target, context);
+}
+
+absl::StatusOr<Compilation> LaunchOp::Explain(std::span<const TensorView> arguments,
+                                              const Target& target,
+                                              const CallContext& context) const {
+  return impl_->Explain(arguments, target, context);
+}
+
+}  // namespace subjit

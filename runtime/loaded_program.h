@@ -1,0 +1,31 @@
+// A program with its code and literals on a device. It is immutable.
+
+#ifndef SUBJIT_RUNTIME_LOADED_PROGRAM_H_
+#define SUBJIT_RUNTIME_LOADED_PROGRAM_H_
+
+#include <memory>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "cache/program_cache.h"
+#include "compiler/program.h"
+#include "runtime/device.h"
+#include "runtime/device_buffer.h"
+
+namespace subjit {
+
+struct LoadedProgram {
+  Device* device = nullptr;
+  std::shared_ptr<const Program> program;
+  std::vector<std::shared_ptr<const LoadedModule>> modules;  // Per kernel.
+  std::vector<void*> kernels;                                // As Device::Launch takes them.
+  DeviceBuffer literals;
+};
+
+// Loaded modules are kept in `cache`, and shared between programs.
+absl::StatusOr<LoadedProgram> LoadProgram(const std::shared_ptr<const CachedProgram>& cached,
+                                          Device& device, const Queue& queue, ProgramCache& cache);
+
+}  // namespace subjit
+
+#endif  // SUBJIT_RUNTIME_LOADED_PROGRAM_H_
