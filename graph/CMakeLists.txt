@@ -1,6 +1,18 @@
+include(onnx_schema.cmake)
+
 subjit_library(graph
   SOURCES
+    external_data.cc
+    file.cc
     float16.cc
     graph.cc
+    npy.cc
+    onnx_import.cc
+    onnx_tensor.cc
+    onnx_values.cc
+    onnx_wire.cc
     tensor.cc
-  PUBLIC subjit_support)
+    tensor_file.cc
+    validate.cc
+  PUBLIC subjit_support
+  PRIVATE subjit_llvm_support subjit_onnx_schema)

@@ -2,7 +2,7 @@
 //
 // The graph that comes back is valid and sorted. Initializers and Constant nodes are values with
 // data, and are not among the inputs. Model-local functions are inlined. A node's graph attributes
-// refer to nothing outside themselves: see "captures" in graph/graph.h. Ops that subjit has never
+// refer to nothing outside themselves (see graph/captures.h). Ops that subjit has never
 // heard of are kept, since partitioning is what judges them.
 
 #ifndef SUBJIT_GRAPH_ONNX_IMPORT_H_

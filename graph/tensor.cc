@@ -68,9 +68,9 @@ absl::StatusOr<int64_t> CheckedByteSize(DType dtype, std::span<const int64_t> sh
     if (extent == 0) {
       empty = true;
     } else if (__builtin_mul_overflow(bytes, extent, &bytes) || bytes > kMaxTensorBytes) {
-      return absl::ResourceExhaustedError(absl::StrCat(
-          FormatType(dtype, shape), " is too large: a tensor's limit is ", kMaxTensorBytes >> 40,
-          " TiB"));
+      return absl::ResourceExhaustedError(absl::StrCat(FormatType(dtype, shape),
+                                                       " is too large: a tensor's limit is ",
+                                                       kMaxTensorBytes >> 40, " TiB"));
     }
   }
   return empty ? 0 : bytes;

@@ -1,0 +1,4 @@
+subjit_test(graph
+  SOURCES
+    tensor_test.cc
+  LIBRARIES subjit_testing)

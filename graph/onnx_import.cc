@@ -1,0 +1,340 @@
+#include "graph/onnx_import.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "graph/captures.h"
+#include "graph/onnx_tensor.h"
+#include "graph/onnx_values.h"
+#include "graph/onnx_wire.h"
+#include "graph/validate.h"
+#include "subjit_onnx.pb.h"
+#include "support/status.h"
+
+namespace subjit {
+namespace {
+
+// Of function calls and graph attributes together.
+constexpr int kMaxDepth = 64;
+// Functions that each call the next twice expand exponentially.
+constexpr int kMaxInlinedNodes = 1 << 20;
+
+template <typename Message>
+using Repeated = google::protobuf::RepeatedPtrField<Message>;
+
+std::string Domain(const std::string& domain) { return domain == "ai.onnx" ? "" : domain; }
+
+// A graph being built.
+struct Frame {
+  Graph graph;
+  Frame* outer = nullptr;
+  std::map<ValueId, ValueId> borrowed;  // From a value of `outer` to the one that stands for it.
+
+  ValueId Add(GraphValue value) {
+    graph.values.push_back(std::move(value));
+    return static_cast<ValueId>(graph.values.size() - 1);
+  }
+
+  // The value that stands here for one of `owner`, which is this frame or one around it.
+  ValueId Borrow(const Frame& owner, ValueId id) {
+    if (&owner == this || id == kNoValue) return id;
+    const ValueId original = outer->Borrow(owner, id);
+    const auto [entry, is_new] = borrowed.try_emplace(original);
+    if (is_new) entry->second = Add(outer->graph.values[original]);
+    return entry->second;
+  }
+};
+
+struct Scope;
+
+// An attribute, with the scope that it was written in, which gives a graph's names their meaning.
+struct BoundAttribute {
+  const pb::AttributeProto* proto;
+  const Scope* scope;
+};
+using BoundAttributes = std::map<std::string, BoundAttribute>;
+
+// The names of one graph, or of one call of a function.
+struct Scope {
+  Frame* frame;
+  const Scope* outer = nullptr;
+  const Repeated<pb::OperatorSetIdProto>* opsets;
+  const BoundAttributes* arguments = nullptr;  // Within a function.
+  std::string prefix;                          // Tells the names of one call from another's.
+  int depth = 0;
+  absl::flat_hash_map<std::string, ValueId> names;
+
+  ValueId Declare(const std::string& name) {
+    if (name.empty()) return kNoValue;
+    const auto [entry, is_new] = names.try_emplace(name);
+    if (is_new) entry->second = frame->Add({.name = prefix + name});
+    return entry->second;
+  }
+
+  // An unknown name becomes a value with no definition, which validation reports.
+  ValueId Use(const std::string& name) {
+    for (const Scope* scope = this; scope != nullptr; scope = scope->outer) {
+      const auto found = scope->names.find(name);
+      if (found != scope->names.end()) return frame->Borrow(*scope->frame, found->second);
+    }
+    return Declare(name);
+  }
+};
+
+// The node's attributes, with references to a function's attributes followed.
+BoundAttributes BindAttributes(const pb::NodeProto& node, const Scope& scope) {
+  BoundAttributes bound;
+  for (const pb::AttributeProto& attribute : node.attribute()) {
+    if (attribute.ref_attr_name().empty()) {
+      bound[attribute.name()] = {&attribute, &scope};
+    } else if (scope.arguments != nullptr && scope.arguments->contains(attribute.ref_attr_name())) {
+      bound[attribute.name()] = scope.arguments->at(attribute.ref_attr_name());
+    }
+  }
+  return bound;
+}
+
+absl::StatusOr<int> FindOpset(const Scope& scope, const std::string& domain) {
+  int64_t version = 0;
+  for (const pb::OperatorSetIdProto& opset : *scope.opsets) {
+    if (Domain(opset.domain()) == domain) version = std::max(version, opset.version());
+  }
+  if (version == 0 && domain.empty()) {
+    return InvalidArgument("the model does not say which opset it uses: see its opset_import");
+  }
+  return static_cast<int>(std::min<int64_t>(version, INT32_MAX));
+}
+
+// Gives `node` its graph attributes, and passes them whatever any of them borrows.
+absl::Status AttachBodies(std::map<std::string, Frame>& bodies, GraphNode& node) {
+  std::vector<ValueId> captures;
+  for (const auto& [name, body] : bodies) {
+    for (const auto& [original, copy] : body.borrowed) {
+      if (!body.graph.values[copy].data) captures.push_back(original);
+    }
+  }
+  std::ranges::sort(captures);
+  captures.erase(std::ranges::unique(captures).begin(), captures.end());
+
+  for (auto& [name, body] : bodies) {
+    for (const ValueId id : captures) body.graph.inputs.push_back(body.Borrow(*body.outer, id));
+    SUBJIT_RETURN_IF_ERROR(Annotate(ValidateAndSort(body.graph), "its " + name));
+    node.attributes[name] = std::make_shared<const Graph>(std::move(body.graph));
+  }
+  node.inputs.insert(node.inputs.end(), captures.begin(), captures.end());
+  if (!captures.empty()) node.attributes[kCapturesAttribute] = int64_t{std::ssize(captures)};
+  return absl::OkStatus();
+}
+
+absl::Status Define(GraphValue& value, absl::StatusOr<Tensor> data) {
+  const std::string subject = absl::StrCat("the constant \"", value.name, "\"");
+  if (!data.ok()) return Annotate(data.status(), subject);
+  if (value.data) return InvalidArgument(subject, " is defined twice");
+  value = ConstantValue(std::move(value.name), *std::move(data));
+  return absl::OkStatus();
+}
+
+class Importer {
+ public:
+  Importer(const pb::ModelProto& model, TensorReader tensors)
+      : model_(model), tensors_(std::move(tensors)) {
+    for (const pb::FunctionProto& function : model.functions()) {
+      functions_[{Domain(function.domain()), function.name(), function.overload()}] = &function;
+    }
+  }
+
+  absl::StatusOr<Graph> Import() {
+    if (!model_.has_graph()) return InvalidArgument("not an ONNX model: it has no graph");
+    Frame frame;
+    Scope scope{.frame = &frame, .opsets = &model_.opset_import()};
+    SUBJIT_RETURN_IF_ERROR(ImportGraph(model_.graph(), scope));
+    SUBJIT_RETURN_IF_ERROR(ValidateAndSort(frame.graph));
+    return std::move(frame.graph);
+  }
+
+ private:
+  absl::Status ImportGraph(const pb::GraphProto& proto, Scope& scope) {
+    Graph& graph = scope.frame->graph;
+    graph.name = proto.name();
+    for (const pb::TensorProto& tensor : proto.initializer()) {
+      SUBJIT_RETURN_IF_ERROR(AddConstant(tensor.name(), tensors_.Read(tensor), scope));
+    }
+    for (const pb::SparseTensorProto& tensor : proto.sparse_initializer()) {
+      SUBJIT_RETURN_IF_ERROR(AddConstant(tensor.values().name(), tensors_.Read(tensor), scope));
+    }
+    for (const pb::ValueInfoProto& input : proto.input()) {
+      const ValueId id = scope.Declare(input.name());
+      if (id == kNoValue) return InvalidArgument("an input of the graph has no name");
+      if (graph.values[id].data) continue;
+      SUBJIT_RETURN_IF_ERROR(
+          Annotate(ReadType(input.type(), graph.values[id]), "input \"" + input.name() + "\""));
+      graph.inputs.push_back(id);
+    }
+    SUBJIT_RETURN_IF_ERROR(ImportNodes(proto.node(), scope));
+
+    // These are hints: whether a type is supported is for the op that makes the value to say.
+    for (const auto* infos : {&proto.output(), &proto.value_info()}) {
+      for (const pb::ValueInfoProto& info : *infos) {
+        const auto found = scope.names.find(info.name());
+        if (found == scope.names.end() || graph.values[found->second].dtype) continue;
+        ReadType(info.type(), graph.values[found->second]).IgnoreError();
+      }
+    }
+    for (const pb::ValueInfoProto& output : proto.output()) {
+      graph.outputs.push_back(scope.Use(output.name()));
+    }
+    return absl::OkStatus();
+  }
+
+  static absl::Status AddConstant(const std::string& name, absl::StatusOr<Tensor> data,
+                                  Scope& scope) {
+    const ValueId id = scope.Declare(name);
+    if (id == kNoValue) return data.status();
+    return Define(scope.frame->graph.values[id], std::move(data));
+  }
+
+  absl::Status ImportNodes(const Repeated<pb::NodeProto>& nodes, Scope& scope) {
+    if (scope.depth > kMaxDepth) {
+      return InvalidArgument("functions and subgraphs are nested more than ", kMaxDepth,
+                             " deep; a function may not call itself");
+    }
+    // Nodes may come in any order, so a name is declared before any use could look further out.
+    for (const pb::NodeProto& node : nodes) {
+      for (const std::string& output : node.output()) scope.Declare(output);
+    }
+    for (const pb::NodeProto& node : nodes) {
+      if (scope.arguments != nullptr && ++inlined_nodes_ > kMaxInlinedNodes) {
+        return absl::ResourceExhaustedError(
+            absl::StrCat("the model's functions expand to more than ", kMaxInlinedNodes, " nodes"));
+      }
+      SUBJIT_RETURN_IF_ERROR(ImportNode(node, scope));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status ImportNode(const pb::NodeProto& proto, Scope& scope) {
+    GraphNode node{.name = proto.name().empty() ? "" : scope.prefix + proto.name(),
+                   .domain = Domain(proto.domain()),
+                   .op_type = proto.op_type()};
+    for (const std::string& name : proto.input()) node.inputs.push_back(scope.Use(name));
+    for (const std::string& name : proto.output()) node.outputs.push_back(scope.Declare(name));
+    BoundAttributes attributes = BindAttributes(proto, scope);
+
+    const auto function = functions_.find(std::tuple(node.domain, node.op_type, proto.overload()));
+    if (function != functions_.end()) {
+      return Inline(*function->second, node, std::move(attributes), scope);
+    }
+    SUBJIT_ASSIGN_OR_RETURN(node.opset, FindOpset(scope, node.domain));
+    Graph& graph = scope.frame->graph;
+    if (const absl::Status status = ReadAttributes(attributes, scope, node); !status.ok()) {
+      return Annotate(status, DescribeNode(graph, node));
+    }
+    if (node.domain.empty() && node.op_type == "Constant") {
+      if (node.outputs.size() != 1 || node.outputs[0] == kNoValue) {
+        return InvalidArgument(DescribeNode(graph, node), " must have one output");
+      }
+      return Define(graph.values[node.outputs[0]], ConstantNodeValue(node));
+    }
+    graph.nodes.push_back(std::move(node));
+    return absl::OkStatus();
+  }
+
+  absl::Status ReadAttributes(const BoundAttributes& attributes, const Scope& scope,
+                              GraphNode& node) {
+    std::map<std::string, Frame> bodies;
+    for (const auto& [name, attribute] : attributes) {
+      if (name == kCapturesAttribute) return InvalidArgument("the name ", name, " is reserved");
+      if (!attribute.proto->has_g()) {
+        absl::StatusOr<Attribute> value = ReadAttribute(*attribute.proto, tensors_);
+        if (!value.ok()) return Annotate(value.status(), "attribute " + name);
+        node.attributes[name] = *std::move(value);
+        continue;
+      }
+      Frame& body = bodies[name];
+      body.outer = scope.frame;
+      Scope inner{.frame = &body,
+                  .outer = attribute.scope,
+                  .opsets = attribute.scope->opsets,
+                  .arguments = attribute.scope->arguments,
+                  .prefix = attribute.scope->prefix,
+                  .depth = scope.depth + 1};
+      SUBJIT_RETURN_IF_ERROR(Annotate(ImportGraph(attribute.proto->g(), inner), "its " + name));
+    }
+    return AttachBodies(bodies, node);
+  }
+
+  absl::Status Inline(const pb::FunctionProto& function, const GraphNode& call,
+                      BoundAttributes arguments, const Scope& caller) {
+    Graph& graph = caller.frame->graph;
+    if (std::ssize(call.inputs) > function.input_size() ||
+        std::ssize(call.outputs) > function.output_size()) {
+      return InvalidArgument(DescribeNode(graph, call), " has ", call.inputs.size(), " inputs and ",
+                             call.outputs.size(), " outputs, but its function has ",
+                             function.input_size(), " and ", function.output_size());
+    }
+    Scope scope{
+        .frame = caller.frame,
+        .opsets = function.opset_import().empty() ? caller.opsets : &function.opset_import(),
+        .arguments = &arguments,
+        .prefix =
+            (call.name.empty() ? absl::StrCat(call.op_type, "_", ++nameless_calls_) : call.name) +
+            "/",
+        .depth = caller.depth + 1};
+    for (const pb::AttributeProto& fallback : function.attribute_proto()) {
+      arguments.try_emplace(fallback.name(), BoundAttribute{&fallback, &scope});
+    }
+    for (int i = 0; i < function.input_size(); ++i) {
+      scope.names[function.input(i)] = i < std::ssize(call.inputs) ? call.inputs[i] : kNoValue;
+    }
+    for (int i = 0; i < std::ssize(call.outputs); ++i) {
+      if (call.outputs[i] == kNoValue) continue;
+      const auto [entry, is_new] = scope.names.try_emplace(function.output(i), call.outputs[i]);
+      if (is_new) continue;
+      // The function returns an input, or one value twice.
+      SUBJIT_ASSIGN_OR_RETURN(const int opset, FindOpset(scope, ""));
+      graph.nodes.push_back({.op_type = "Identity",
+                             .opset = opset,
+                             .inputs = {entry->second},
+                             .outputs = {call.outputs[i]}});
+    }
+    return ImportNodes(function.node(), scope);
+  }
+
+  const pb::ModelProto& model_;
+  TensorReader tensors_;
+  // By domain, name and overload.
+  std::map<std::tuple<std::string, std::string, std::string>, const pb::FunctionProto*> functions_;
+  int inlined_nodes_ = 0;
+  int nameless_calls_ = 0;
+};
+
+absl::StatusOr<Graph> Import(const FileBytes& file, ExternalData external) {
+  google::protobuf::Arena arena;
+  pb::ModelProto& model = *google::protobuf::Arena::CreateMessage<pb::ModelProto>(&arena);
+  SUBJIT_RETURN_IF_ERROR(ParseMessage(file.bytes, model));
+  absl::StatusOr<Graph> graph = Importer(model, TensorReader(file, std::move(external))).Import();
+  ReleaseMappedPages(file.mapping, std::ssize(file.bytes));
+  return graph;
+}
+
+}  // namespace
+
+absl::StatusOr<Graph> LoadOnnx(const std::string& path) {
+  SUBJIT_ASSIGN_OR_RETURN(const FileBytes file, MapFile(path));
+  const std::string folder = std::filesystem::path(path).parent_path();
+  absl::StatusOr<Graph> graph = Import(file, ExternalData(folder.empty() ? "." : folder, path));
+  if (!graph.ok()) return Annotate(graph.status(), path);
+  return graph;
+}
+
+absl::StatusOr<Graph> ParseOnnx(std::string_view bytes, const std::string& folder) {
+  return Import({bytes}, ExternalData(folder));
+}
+
+}  // namespace subjit

@@ -1,0 +1,167 @@
+#include "graph/onnx_tensor.h"
+
+#include <algorithm>
+#include <cstring>
+#include <optional>
+#include <string>
+
+#include "absl/strings/numbers.h"
+#include "subjit_onnx.pb.h"
+#include "support/status.h"
+
+namespace subjit {
+namespace {
+
+// The tensor whose elements are `length` bytes of `file`.
+absl::StatusOr<Tensor> FromBytes(DType dtype, Shape shape, const FileBytes& file, uint64_t offset,
+                                 uint64_t length) {
+  const uint64_t needed = ElementCount(shape) * SizeOf(dtype);
+  if (length != needed) {
+    return InvalidArgument(FormatType(dtype, shape), " needs ", needed, " bytes, but has ", length);
+  }
+  if (offset > file.bytes.size() || length > file.bytes.size() - offset) {
+    return InvalidArgument(length, " bytes at offset ", offset, " pass the end of the file, at ",
+                           file.bytes.size(), "; it may be truncated");
+  }
+  if (file.mapping != nullptr && offset % SizeOf(dtype) == 0) {
+    return Tensor(dtype, std::move(shape), {file.mapping, file.mapping.get() + offset});
+  }
+
+  // In pieces, so that the file's pages and their copy are never both in memory.
+  constexpr uint64_t kPiece = 4 << 20;
+  SUBJIT_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(dtype, std::move(shape)));
+  for (uint64_t done = 0; done < length; done += kPiece) {
+    const std::string_view piece =
+        file.bytes.substr(offset + done, std::min(kPiece, length - done));
+    std::memcpy(tensor.mutable_data() + done, piece.data(), piece.size());
+    if (file.mapping != nullptr) {
+      ReleaseMappedPages({file.mapping, file.mapping.get() + offset + done}, std::ssize(piece));
+    }
+  }
+  return tensor;
+}
+
+// A field may be wider than the dtype. Its low bytes are the element, also for 16-bit floats.
+template <typename T>
+absl::StatusOr<Tensor> FromField(DType dtype, Shape shape,
+                                 const google::protobuf::RepeatedField<T>& field) {
+  if (field.size() != ElementCount(shape)) {
+    return InvalidArgument(FormatType(dtype, shape), " needs ", ElementCount(shape),
+                           " elements, but has ", field.size());
+  }
+  SUBJIT_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(dtype, std::move(shape)));
+  std::byte* to = tensor.mutable_data();
+  for (const T& element : field) {
+    std::memcpy(to, &element, SizeOf(dtype));
+    to += SizeOf(dtype);
+  }
+  return tensor;
+}
+
+// The flat position of a sparse tensor's element, or nothing if it is out of range.
+std::optional<int64_t> SparsePosition(const Tensor& indices, int64_t element,
+                                      const Shape& extents) {
+  int64_t position = 0;
+  for (int axis = 0; axis < std::ssize(extents); ++axis) {
+    const int64_t index = indices.GetInt(element * std::ssize(extents) + axis);
+    if (index < 0 || index >= extents[axis]) return std::nullopt;
+    position = position * extents[axis] + index;
+  }
+  return position;
+}
+
+}  // namespace
+
+absl::StatusOr<DType> ReadDType(int64_t onnx_code) {
+  if (const std::optional<DType> dtype = DTypeFromOnnx(onnx_code)) return *dtype;
+  constexpr std::pair<int, const char*> kOthers[] = {{0, "undefined"},     {8, "string"},
+                                                     {14, "complex64"},    {15, "complex128"},
+                                                     {17, "float8e4m3fn"}, {18, "float8e4m3fnuz"},
+                                                     {19, "float8e5m2"},   {20, "float8e5m2fnuz"},
+                                                     {21, "uint4"},        {22, "int4"},
+                                                     {23, "float4e2m1"},   {24, "float8e8m0"},
+                                                     {25, "uint2"},        {26, "int2"}};
+  std::string name = absl::StrCat("number ", onnx_code);
+  for (const auto& [code, other] : kOthers) {
+    if (code == onnx_code) name = other;
+  }
+  return Unimplemented("the element type ", name, " is not supported; subjit has bool, integers ",
+                       "of 8 to 64 bits, float16, bfloat16, float32 and float64");
+}
+
+absl::StatusOr<Tensor> TensorReader::Read(const pb::TensorProto& proto) {
+  SUBJIT_ASSIGN_OR_RETURN(const DType dtype, ReadDType(proto.data_type()));
+  Shape shape(proto.dims().begin(), proto.dims().end());
+  SUBJIT_RETURN_IF_ERROR(CheckedByteSize(dtype, shape).status());
+  if (proto.has_segment()) return Unimplemented("tensors stored in segments are not supported");
+
+  if (proto.data_location() == pb::TensorProto::EXTERNAL) {
+    return ReadExternal(proto, dtype, std::move(shape));
+  }
+  if (proto.has_raw_length()) {
+    return FromBytes(dtype, std::move(shape), file_, proto.raw_offset(), proto.raw_length());
+  }
+  if (proto.has_raw_data()) {
+    return FromBytes(dtype, std::move(shape), {proto.raw_data()}, 0, proto.raw_data().size());
+  }
+  switch (dtype) {
+    case DType::kFloat32:
+      return FromField(dtype, std::move(shape), proto.float_data());
+    case DType::kFloat64:
+      return FromField(dtype, std::move(shape), proto.double_data());
+    case DType::kInt64:
+      return FromField(dtype, std::move(shape), proto.int64_data());
+    case DType::kUInt32:
+    case DType::kUInt64:
+      return FromField(dtype, std::move(shape), proto.uint64_data());
+    default:
+      return FromField(dtype, std::move(shape), proto.int32_data());
+  }
+}
+
+absl::StatusOr<Tensor> TensorReader::ReadExternal(const pb::TensorProto& proto, DType dtype,
+                                                  Shape shape) {
+  std::string location;
+  uint64_t offset = 0;
+  uint64_t length = ElementCount(shape) * SizeOf(dtype);
+  for (const pb::StringStringEntryProto& entry : proto.external_data()) {
+    if (entry.key() == "location") location = entry.value();
+    if ((entry.key() == "offset" && !absl::SimpleAtoi(entry.value(), &offset)) ||
+        (entry.key() == "length" && !absl::SimpleAtoi(entry.value(), &length))) {
+      return InvalidArgument("its external data's ", entry.key(), ", \"", entry.value(),
+                             "\", is not a number of bytes");
+    }
+  }
+  SUBJIT_ASSIGN_OR_RETURN(const FileBytes file, external_.Open(location));
+  absl::StatusOr<Tensor> tensor = FromBytes(dtype, std::move(shape), file, offset, length);
+  if (!tensor.ok()) return Annotate(tensor.status(), "external data \"" + location + "\"");
+  return tensor;
+}
+
+absl::StatusOr<Tensor> TensorReader::Read(const pb::SparseTensorProto& proto) {
+  SUBJIT_ASSIGN_OR_RETURN(const Tensor values, Read(proto.values()));
+  SUBJIT_ASSIGN_OR_RETURN(const Tensor indices, Read(proto.indices()));
+  SUBJIT_ASSIGN_OR_RETURN(
+      Tensor dense, Tensor::Allocate(values.dtype(), {proto.dims().begin(), proto.dims().end()}));
+  // An index is either flat, or a row of coordinates.
+  const Shape extents = indices.rank() == 1 ? Shape{dense.size()} : dense.shape();
+  if (indices.size() != values.size() * std::ssize(extents)) {
+    return InvalidArgument("its ", values.size(), " sparse values have the indices ",
+                           FormatType(indices.dtype(), indices.shape()));
+  }
+  const int width = SizeOf(dense.dtype());
+  std::memset(dense.mutable_data(), 0, dense.byte_size());
+  for (int64_t i = 0; i < values.size(); ++i) {
+    const std::optional<int64_t> position = SparsePosition(indices, i, extents);
+    if (!position) return InvalidArgument("the index of its sparse value ", i, " is out of range");
+    std::memcpy(dense.mutable_data() + *position * width, values.data() + i * width, width);
+  }
+  return dense;
+}
+
+void WriteTensorType(const Tensor& tensor, pb::TensorProto& proto) {
+  proto.set_data_type(Info(tensor.dtype()).onnx_code);
+  proto.mutable_dims()->Assign(tensor.shape().begin(), tensor.shape().end());
+}
+
+}  // namespace subjit

@@ -1,0 +1,50 @@
+// Between Tensors and ONNX's TensorProto.
+
+#ifndef SUBJIT_GRAPH_ONNX_TENSOR_H_
+#define SUBJIT_GRAPH_ONNX_TENSOR_H_
+
+#include <cstdint>
+#include <string_view>
+#include <utility>
+
+#include "absl/status/statusor.h"
+#include "graph/external_data.h"
+#include "graph/file.h"
+#include "graph/tensor.h"
+
+namespace subjit {
+namespace pb {
+class SparseTensorProto;
+class TensorProto;
+}  // namespace pb
+
+// The error names an ONNX type that subjit does not have.
+absl::StatusOr<DType> ReadDType(int64_t onnx_code);
+
+// Reads the tensors of a message that ParseMessage found in `file`. A tensor aliases a mapped file
+// where its place there is aligned, and is otherwise the only copy in memory.
+class TensorReader {
+ public:
+  TensorReader(FileBytes file, ExternalData external)
+      : file_(std::move(file)), external_(std::move(external)) {}
+
+  absl::StatusOr<Tensor> Read(const pb::TensorProto& proto);
+  absl::StatusOr<Tensor> Read(const pb::SparseTensorProto& proto);
+
+ private:
+  absl::StatusOr<Tensor> ReadExternal(const pb::TensorProto& proto, DType dtype, Shape shape);
+
+  FileBytes file_;
+  ExternalData external_;
+};
+
+// Sets the dtype and the shape, but not the data.
+void WriteTensorType(const Tensor& tensor, pb::TensorProto& proto);
+
+inline std::string_view BytesOf(const Tensor& tensor) {
+  return {reinterpret_cast<const char*>(tensor.data()), static_cast<size_t>(tensor.byte_size())};
+}
+
+}  // namespace subjit
+
+#endif  // SUBJIT_GRAPH_ONNX_TENSOR_H_
