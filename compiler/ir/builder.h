@@ -6,12 +6,12 @@
 //
 // In the function that results:
 //   - No two instructions are equal, and none is dead.
-//   - No View reads a View, no Reshape reads a Reshape or only adds and drops 1s, and nothing is an
-//     identity. A View has no term for a result axis that is fixed at 1.
+//   - No View reads a View. No Reshape reads a Reshape, or only adds and drops 1s.
+//   - An extent of 0 or 1 is fixed. A View's terms are sorted, and none is for a result axis of 1.
 //   - An Elementwise is done before the broadcasts that all of its operands share.
 //   - An empty tensor is a Literal or Parameter, and no instruction reads it.
-//   - What has only Literal operands, a fixed shape and at most kMaxFoldedSize elements is a
-//   Literal.
+//   - What is computed from Literals alone, with a fixed shape of at most kMaxFoldedSize elements,
+//     is a Literal. A broadcast stays a View, though, and an Iota an Iota.
 //
 // The first error is kept, and what follows it does nothing. A Builder serves one thread.
 
@@ -22,6 +22,7 @@
 #include <deque>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
@@ -86,10 +87,13 @@ class Builder {
   absl::StatusOr<Function> Finish(absl::Span<const ops::Value> outputs);
 
  private:
-  ops::Value Intern(Instruction instruction);
+  ops::Value Intern(Instruction&& instruction);
 
   std::deque<Instruction> instructions_;  // Values point into it.
-  absl::flat_hash_map<std::string, Id> ids_;
+  std::vector<bool> needs_arguments_;  // Per instruction: whether it depends on a Parameter.
+  absl::flat_hash_map<std::string, Id> ids_;  // By the encoding of the instruction.
+  std::string key_;  // Kept for its memory.
+  absl::flat_hash_map<Id, Literal> resolved_;
   absl::Status status_;
   int source_ = -1;
 };

@@ -17,7 +17,9 @@
 #include <concepts>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <variant>
+#include <vector>
 
 #include "absl/types/span.h"
 #include "compiler/ir/function.h"
@@ -95,6 +97,10 @@ class Operand {
  private:
   std::variant<Value, Dim, double> content_;
 };
+
+// For messages: "float32[2,3]" and "[2,3]".
+std::string Describe(Value x);
+std::string Describe(const Dims& dims);
 
 // Elementwise functions, as compiler/ir/elementwise.h defines them.
 
@@ -183,6 +189,9 @@ Value Take(Value x, int axis, Value indices);
 // NumPy's take_along_axis, without broadcasting: the result has the dims of `indices`.
 Value TakeAlong(Value x, int axis, Value indices);
 
+// `indices` for `axis`, and each element's own position for the other axes.
+std::vector<Value> IndicesAlong(int axis, Value indices);
+
 // The indices broadcast to the dims of `updates`.
 Value Scatter(Value x, Value updates, absl::Span<const Value> indices,
               std::optional<Fn> combine = std::nullopt);
@@ -211,6 +220,18 @@ Value Scan(Fn combine, Value x, int axis);
 Value Sort(Value x, Dim count, bool descending);
 
 Value Dot(Value a, Value b, int batch_rank = 0, int contracted_rank = 1);
+
+// A tensor whose axes have distinct labels, as in Einstein's notation.
+struct Labeled {
+  Value value;
+  ir::Axes labels;
+};
+
+// Sums over the axes that `labels` leaves out, and puts the rest in that order.
+Value Arrange(const Labeled& x, const ir::Axes& labels);
+
+// The product of `a` and `b`, summed over the labels that are not `kept`. An extent of 1 broadcasts.
+Labeled Contract(Labeled a, Labeled b, const ir::Axes& kept);
 
 // NumPy's matmul. An operand is never broadcast along the other's batch axes.
 Value MatMul(Value a, Value b);
