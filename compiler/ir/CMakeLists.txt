@@ -1,9 +1,19 @@
 subjit_library(ir
   SOURCES
+    builder.cc
     decompose.cc
     decompose_convolution.cc
     decompose_sort.cc
     dim.cc
     evaluate_convolution.cc
+    evaluate_scalar.cc
+    evaluator.cc
+    fold.cc
+    function.cc
     rewrite.cc
+    simplify.cc
+    type_check.cc
+    value.cc
+    value_indexing.cc
+    value_reduction.cc
   PUBLIC subjit_graph)

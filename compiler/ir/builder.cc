@@ -143,9 +143,10 @@ Value Builder::Intern(Instruction&& instruction) {
   WriteKey(instruction, key_);
   const auto [entry, is_new] = ids_.try_emplace(key_, static_cast<Id>(instructions_.size()));
   if (is_new) {
-    needs_arguments_.push_back(
-        instruction.Is<ir::Parameter>() ||
-        std::ranges::any_of(instruction.operands, [&](Id id) -> bool { return needs_arguments_[id]; }));
+    needs_arguments_.push_back(instruction.Is<ir::Parameter>() ||
+                               std::ranges::any_of(instruction.operands, [&](Id id) -> bool {
+                                 return needs_arguments_[id];
+                               }));
     instructions_.push_back(std::move(instruction));
   }
   return (*this)[entry->second];

@@ -89,10 +89,10 @@ class Builder {
  private:
   ops::Value Intern(Instruction&& instruction);
 
-  std::deque<Instruction> instructions_;  // Values point into it.
-  std::vector<bool> needs_arguments_;  // Per instruction: whether it depends on a Parameter.
+  std::deque<Instruction> instructions_;      // Values point into it.
+  std::vector<bool> needs_arguments_;         // Per instruction: whether it depends on a Parameter.
   absl::flat_hash_map<std::string, Id> ids_;  // By the encoding of the instruction.
-  std::string key_;  // Kept for its memory.
+  std::string key_;                           // Kept for its memory.
   absl::flat_hash_map<Id, Literal> resolved_;
   absl::Status status_;
   int source_ = -1;

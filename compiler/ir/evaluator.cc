@@ -291,8 +291,8 @@ class Interpreter {
         const int64_t index = indices[axis].GetInt(i);
         const int64_t extent = x().shape()[axis];
         if (index < 0 || index >= extent) {
-          return absl::OutOfRangeError(absl::StrCat("an index is out of range for axis ", axis, " of ",
-                                                    FormatType(x().dtype(), x().shape())));
+          return absl::OutOfRangeError(absl::StrCat("an index is out of range for axis ", axis,
+                                                    " of ", FormatType(x().dtype(), x().shape())));
         }
         offset = offset * extent + index;
       }
@@ -322,15 +322,18 @@ absl::StatusOr<Tensor> Evaluate(const Instruction& instruction, std::span<const 
                           Tensor::Allocate(instruction.type.dtype, ToShape(instruction.type.dims)));
   if (result.size() == 0) return result;
   if (!operands.empty() && IsFloat(operands[0].dtype())) {
-    SUBJIT_RETURN_IF_ERROR(std::visit(Interpreter<double>(operands, result), instruction.primitive));
+    SUBJIT_RETURN_IF_ERROR(
+        std::visit(Interpreter<double>(operands, result), instruction.primitive));
   } else {
-    SUBJIT_RETURN_IF_ERROR(std::visit(Interpreter<int64_t>(operands, result), instruction.primitive));
+    SUBJIT_RETURN_IF_ERROR(
+        std::visit(Interpreter<int64_t>(operands, result), instruction.primitive));
   }
   return result;
 }
 
 absl::StatusOr<std::vector<Tensor>> Evaluate(const Function& function,
-                                             std::span<const Tensor> arguments, int* failed_source) {
+                                             std::span<const Tensor> arguments,
+                                             int* failed_source) {
   std::vector<Id> last_use(function.size());
   for (Id id = 0; id < function.size(); ++id) {
     for (Id operand : function[id].operands) last_use[operand] = id;

@@ -23,7 +23,8 @@ std::string Format(const Literal& literal) {
   std::string text = "literal {";
   for (int64_t i = 0; i < std::min(value.size(), kMaxPrintedElements); ++i) {
     if (i > 0) text += ",";
-    text += IsFloat(value.dtype()) ? absl::StrCat(value.GetDouble(i)) : absl::StrCat(value.GetInt(i));
+    text +=
+        IsFloat(value.dtype()) ? absl::StrCat(value.GetDouble(i)) : absl::StrCat(value.GetInt(i));
     if (!literal.varies.empty() && literal.varies[i]) text += "?";
   }
   return text + (value.size() > kMaxPrintedElements ? ",...}" : "}");
@@ -45,7 +46,8 @@ std::string Format(const View& view) {
 std::string Format(const Convolution& convolution) {
   constexpr std::array kDirections = {"forward", "backward-data", "backward-weight"};
   return absl::StrCat("convolution ", kDirections[static_cast<int>(convolution.direction)],
-                      " groups=", convolution.groups, " strides=", Format(ToDims(convolution.strides)),
+                      " groups=", convolution.groups,
+                      " strides=", Format(ToDims(convolution.strides)),
                       " dilations=", Format(ToDims(convolution.dilations)),
                       " padding=", Format(convolution.padding));
 }
@@ -68,9 +70,12 @@ std::string FormatPrimitive(const Primitive& primitive) {
             return p.combine ? absl::StrCat("scatter ", Info(*p.combine).name) : "scatter";
           },
           [](const Reduce& p) {
-            return absl::StrCat("reduce ", Info(p.combine).name, " axes=", absl::StrJoin(p.axes, ","));
+            return absl::StrCat("reduce ", Info(p.combine).name,
+                                " axes=", absl::StrJoin(p.axes, ","));
           },
-          [](const Scan& p) { return absl::StrCat("scan ", Info(p.combine).name, " axis=", p.axis); },
+          [](const Scan& p) {
+            return absl::StrCat("scan ", Info(p.combine).name, " axis=", p.axis);
+          },
           [](const Dot& p) {
             return absl::StrCat("dot batch=", p.batch_rank, " contracted=", p.contracted_rank);
           },
@@ -103,8 +108,9 @@ std::string ToString(const Function& function) {
   std::string text;
   for (Id id = 0; id < function.size(); ++id) {
     const Instruction& instruction = function[id];
-    absl::StrAppend(&text, "%", id, ": ", Name(instruction.type.dtype), Format(instruction.type.dims),
-                    " = ", FormatPrimitive(instruction.primitive), FormatIds(instruction.operands), "\n");
+    absl::StrAppend(&text, "%", id, ": ", Name(instruction.type.dtype),
+                    Format(instruction.type.dims), " = ", FormatPrimitive(instruction.primitive),
+                    FormatIds(instruction.operands), "\n");
   }
   return absl::StrCat(text, "return", FormatIds(function.outputs), "\n");
 }

@@ -136,7 +136,8 @@ class Rewriter {
       if (IsLikeOperand()) return x();
       if (x().instruction().Is<Reshape>()) return builder_.Add(Reshape{}, {x().operand(0)}, type_);
     }
-    if (view.terms.empty() && x().instruction().Is<Literal>() && x().rank() > 0 && type_.size() > 1) {
+    if (view.terms.empty() && x().instruction().Is<Literal>() && x().rank() > 0 &&
+        type_.size() > 1) {
       return Fill(builder_.Add(view, {x()}, {type_.dtype, {}}));
     }
     return std::nullopt;
@@ -281,7 +282,8 @@ class Rewriter {
     if (dims == type_.dims) return std::nullopt;
     Values narrow;
     for (Value operand : operands_) {
-      narrow.push_back(builder_.Add(*AsView(operand), {operand.operand(0)}, {operand.dtype(), dims}));
+      narrow.push_back(
+          builder_.Add(*AsView(operand), {operand.operand(0)}, {operand.dtype(), dims}));
     }
     return ops::Broadcast(builder_.Add(elementwise, narrow, {type_.dtype, dims}), type_.dims);
   }

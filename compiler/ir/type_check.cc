@@ -71,7 +71,8 @@ class Rules {
     if (operands_.size() != 1) return kWrongArity;
     if (view.offsets.size() != x().rank()) return kWrongAxis;
     for (const View::Term& term : view.terms) {
-      if (term.result_axis < 0 || term.result_axis >= result_.rank() || !IsAxis(term.operand_axis)) {
+      if (term.result_axis < 0 || term.result_axis >= result_.rank() ||
+          !IsAxis(term.operand_axis)) {
         return kWrongAxis;
       }
     }

@@ -14,7 +14,9 @@ namespace {
 
 bool HasAxis(Value x, int axis) { return axis >= 0 && axis < x.rank(); }
 
-Value NoSuchAxis(Value x, int axis) { return x.builder().Invalid(Describe(x), " has no axis ", axis); }
+Value NoSuchAxis(Value x, int axis) {
+  return x.builder().Invalid(Describe(x), " has no axis ", axis);
+}
 
 // The view that keeps `x` as it is. Term i is that of axis i.
 ir::View WholeView(Value x) {
@@ -155,7 +157,8 @@ Value Broadcast(Value x, const Dims& dims, const ir::Axes& axes) {
 }
 
 Value Transpose(Value x, const ir::Axes& permutation) {
-  if (permutation.size() != x.rank() || !std::ranges::is_permutation(permutation, AxisRange(0, x.rank()))) {
+  if (permutation.size() != x.rank() ||
+      !std::ranges::is_permutation(permutation, AxisRange(0, x.rank()))) {
     return x.builder().Invalid("[", absl::StrJoin(permutation, ","),
                                "] is not a permutation of the axes of ", Describe(x));
   }

@@ -230,7 +230,8 @@ struct Labeled {
 // Sums over the axes that `labels` leaves out, and puts the rest in that order.
 Value Arrange(const Labeled& x, const ir::Axes& labels);
 
-// The product of `a` and `b`, summed over the labels that are not `kept`. An extent of 1 broadcasts.
+// The product of `a` and `b`, summed over the labels that are not `kept`. An extent of 1
+// broadcasts.
 Labeled Contract(Labeled a, Labeled b, const ir::Axes& kept);
 
 // NumPy's matmul. An operand is never broadcast along the other's batch axes.

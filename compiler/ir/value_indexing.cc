@@ -50,7 +50,8 @@ Value Take(Value x, int axis, Value indices) {
     if (i == axis) {
       all.push_back(Broadcast(AsIndices(indices), dims, AxisRange(axis, axis + indices.rank())));
     } else {
-      all.push_back(Broadcast(builder.Iota(x.dim(i)), dims, {i < axis ? i : i + indices.rank() - 1}));
+      all.push_back(
+          Broadcast(builder.Iota(x.dim(i)), dims, {i < axis ? i : i + indices.rank() - 1}));
     }
   }
   return Gather(x, all);
@@ -60,14 +61,16 @@ std::vector<Value> IndicesAlong(int axis, Value indices) {
   std::vector<Value> all;
   all.reserve(indices.rank());
   for (int i = 0; i < indices.rank(); ++i) {
-    all.push_back(i == axis ? indices : indices.builder().Positions(indices.dim(i), i, indices.rank()));
+    all.push_back(i == axis ? indices
+                            : indices.builder().Positions(indices.dim(i), i, indices.rank()));
   }
   return all;
 }
 
 Value TakeAlong(Value x, int axis, Value indices) {
   if (axis < 0 || axis >= x.rank() || indices.rank() != x.rank()) {
-    return x.builder().Invalid(Describe(indices), " cannot index ", Describe(x), " along axis ", axis);
+    return x.builder().Invalid(Describe(indices), " cannot index ", Describe(x), " along axis ",
+                               axis);
   }
   return Gather(x, IndicesAlong(axis, indices));
 }

@@ -55,12 +55,15 @@ Value Reduce(Fn combine, Value x, ir::Axes axes, bool keep_dims) {
   return keep_dims ? Reshape(result, std::move(kept_dims)) : result;
 }
 
-Value Sum(Value x, const ir::Axes& axes, bool keep_dims) { return Reduce(Fn::kAdd, x, axes, keep_dims); }
+Value Sum(Value x, const ir::Axes& axes, bool keep_dims) {
+  return Reduce(Fn::kAdd, x, axes, keep_dims);
+}
 
 Value Mean(Value x, const ir::Axes& axes, bool keep_dims) {
   Dim count = 1;
   for (int axis : axes) count *= x.dim(axis);
-  const Value wide = IsInteger(x.dtype()) && SizeOf(x.dtype()) < 8 ? Cast(x, DType::kInt64) : Widen(x);
+  const Value wide =
+      IsInteger(x.dtype()) && SizeOf(x.dtype()) < 8 ? Cast(x, DType::kInt64) : Widen(x);
   return Cast(Sum(wide, axes, keep_dims) / count, x.dtype());
 }
 
@@ -86,7 +89,9 @@ Value LogSoftmax(Value x, const ir::Axes& axes) {
   return Cast(shifted - Log(Sum(Exp(shifted), axes, kKeepDims)), x.dtype());
 }
 
-Value Scan(Fn combine, Value x, int axis) { return x.builder().Add(ir::Scan{combine, axis}, {x}, x.type()); }
+Value Scan(Fn combine, Value x, int axis) {
+  return x.builder().Add(ir::Scan{combine, axis}, {x}, x.type());
+}
 
 Value Sort(Value x, Dim count, bool descending) {
   Dims dims = x.dims();
@@ -99,8 +104,10 @@ Value Dot(Value a, Value b, int batch_rank, int contracted_rank) {
   for (int axis = 0; axis < a.rank() - contracted_rank; ++axis) {
     dims.push_back(axis < batch_rank ? Unify(a.dim(axis), b.dim(axis)) : a.dim(axis));
   }
-  for (int axis = batch_rank + contracted_rank; axis < b.rank(); ++axis) dims.push_back(b.dim(axis));
-  return a.builder().Add(ir::Dot{batch_rank, contracted_rank}, {a, b}, {a.dtype(), std::move(dims)});
+  for (int axis = batch_rank + contracted_rank; axis < b.rank(); ++axis)
+    dims.push_back(b.dim(axis));
+  return a.builder().Add(ir::Dot{batch_rank, contracted_rank}, {a, b},
+                         {a.dtype(), std::move(dims)});
 }
 
 Value Arrange(const Labeled& x, const ir::Axes& labels) {

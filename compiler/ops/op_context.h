@@ -65,7 +65,8 @@ class OpContext {
 
   // The flattened contents of inputs that the op's row lists as known.
 
-  Dims KnownDims(int position);
+  ir::Literal Known(int position);
+  Dims KnownDims(int position);  // Of integers.
   Dim KnownDim(int position);
   std::vector<double> KnownDoubles(int position);
 
@@ -103,7 +104,6 @@ class OpContext {
  private:
   template <typename T>
   T Get(std::string_view name, std::optional<T> fallback, const char* expected);
-  ir::Literal Known(int position);
 
   ir::Builder& builder_;
   const GraphNode& node_;

@@ -14,6 +14,7 @@
   X(GeneratorOps)             \
   X(IndexingOps)              \
   X(MatrixOps)                \
+  X(NormalizationOps)         \
   X(ReductionOps)             \
   X(ShapeOps)                 \
   X(SlicingOps)

@@ -1,0 +1,76 @@
+#include "compiler/ops/op_table.h"
+
+#include <algorithm>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "compiler/ops/op_families.h"
+#include "support/status.h"
+
+namespace subjit::ops {
+namespace {
+
+std::string_view NameOf(const OpInfo* op) { return op->name; }
+
+std::vector<const OpInfo*> JoinFamilies() {
+  std::vector<const OpInfo*> ops;
+#define SUBJIT_LIST(family) family(),
+  for (std::span<const OpInfo> rows : {SUBJIT_OP_FAMILIES(SUBJIT_LIST)}) {
+    for (const OpInfo& row : rows) ops.push_back(&row);
+  }
+#undef SUBJIT_LIST
+  std::ranges::sort(ops, {},
+                    [](const OpInfo* op) { return std::pair(NameOf(op), op->opsets.first); });
+  return ops;
+}
+
+std::string Describe(Interval counts) {
+  if (counts.first == counts.last) return absl::StrCat(counts.first);
+  if (counts.last == kAnyNumber) return absl::StrCat(counts.first, " or more");
+  return absl::StrCat(counts.first, " to ", counts.last);
+}
+
+absl::Status CheckArity(const OpInfo& op, const GraphNode& node) {
+  if (!op.inputs.contains(std::ssize(node.inputs))) {
+    return InvalidArgument("the number of inputs is ", node.inputs.size(), ", but ", op.name,
+                           " takes ", Describe(op.inputs), " in opset ", node.opset);
+  }
+  const Interval outputs = {1, op.traits.max_outputs};
+  if (!outputs.contains(std::ssize(node.outputs))) {
+    return InvalidArgument("the number of outputs is ", node.outputs.size(), ", but ", op.name,
+                           " gives ", Describe(outputs));
+  }
+  for (int i = 0; i < op.inputs.first; ++i) {
+    if (node.inputs[i] == kNoValue) return InvalidArgument("input ", i, " cannot be left out");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+std::span<const OpInfo* const> AllOps() {
+  // Never destroyed: other threads may still compile while the process exits.
+  static const auto* const kOps = new std::vector(JoinFamilies());
+  return *kOps;
+}
+
+absl::StatusOr<const OpInfo*> FindOp(const GraphNode& node) {
+  if (!node.domain.empty()) {
+    return Unimplemented("the op ", node.op_type, " of domain \"", node.domain,
+                         "\" is not supported");
+  }
+  const auto rows = std::ranges::equal_range(AllOps(), std::string_view(node.op_type), {}, NameOf);
+  if (rows.empty()) return Unimplemented("the op ", node.op_type, " is not supported");
+  for (const OpInfo* op : rows) {
+    if (!op->opsets.contains(node.opset)) continue;
+    SUBJIT_RETURN_IF_ERROR(CheckArity(*op, node));
+    return op;
+  }
+  return Unimplemented(node.op_type, " is supported in opsets ",
+                       Describe({rows.front()->opsets.first, rows.back()->opsets.last}),
+                       ", but not in opset ", node.opset, "; try onnx.version_converter");
+}
+
+}  // namespace subjit::ops
