@@ -20,6 +20,9 @@ namespace subjit::gpu {
 // `arch` is such as "sm_90" for CUDA, and "gfx90a" or "gfx90a:sramecc+:xnack-" for HIP.
 absl::StatusOr<Target> ParseTarget(Platform platform, std::string_view arch);
 
+// 90 for "sm_90", and 0 for a target that is not CUDA's.
+int ComputeCapability(const Target& target);
+
 // Whether code for `target` runs on `device`.
 bool RunsOn(const Target& target, const Target& device);
 

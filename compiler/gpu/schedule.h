@@ -76,7 +76,7 @@ struct Schedule {
   SUBJIT_FIELDS(layout, threads, wide, blocks)
 };
 
-// One line, such as "rows, 256 threads, teams of 32, 3 x 4 points each, in registers".
+// One line, such as "rows, teams of 32, 3x4 points a thread, in registers, 128 threads".
 std::string ToString(const Schedule& schedule);
 
 }  // namespace subjit::gpu

@@ -1,0 +1,162 @@
+// NVRTC and hiprtc. Their interfaces differ in little but the prefix of each function's name.
+
+#include <dlfcn.h>
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "compiler/gpu/backend.h"
+#include "support/shared_library.h"
+#include "support/status.h"
+
+namespace subjit::gpu {
+namespace {
+
+struct Program;  // nvrtcProgram and hiprtcProgram point to one.
+
+constexpr int kSuccess = 0;
+constexpr int kInvalidOption = 5;
+constexpr size_t kLongestLog = 8192;
+
+struct Rtc {
+  std::string path;
+  int (*create)(Program**, const char* source, const char* name, int header_count,
+                const char** headers, const char** header_names);
+  int (*compile)(Program*, int option_count, const char** options);
+  int (*log_size)(Program*, size_t*);
+  int (*log)(Program*, char*);
+  int (*code_size)(Program*, size_t*);
+  int (*code)(Program*, char*);
+  int (*destroy)(Program**);
+  const char* (*error_name)(int);
+};
+
+absl::StatusOr<Rtc> Load(const std::string& prefix, const std::string& code,
+                         const LibrarySearch& search) {
+  const absl::StatusOr<SharedLibrary> library = SharedLibrary::Open(search);
+  if (!library.ok()) return Annotate(library.status(), "compiling GPU kernels needs " + prefix);
+  Rtc rtc = {.path = library->path()};
+  absl::Status status;
+  const auto find = [&](const std::string& name, auto*& function) {
+    status.Update(library->Find((prefix + name).c_str(), function));
+  };
+  find("CreateProgram", rtc.create);
+  find("CompileProgram", rtc.compile);
+  find("GetProgramLogSize", rtc.log_size);
+  find("GetProgramLog", rtc.log);
+  find("Get" + code + "Size", rtc.code_size);
+  find("Get" + code, rtc.code);
+  find("DestroyProgram", rtc.destroy);
+  find("GetErrorString", rtc.error_name);
+  SUBJIT_RETURN_IF_ERROR(status);
+  return rtc;
+}
+
+const absl::StatusOr<Rtc>& RtcFor(Platform platform) {
+  if (platform == Platform::kCuda) {
+    static const auto& nvrtc =
+        *new absl::StatusOr<Rtc>(Load("nvrtc", "CUBIN",
+                                      {.variable = "SUBJIT_NVRTC_LIBRARY",
+                                       .names = {"libnvrtc.so.13", "libnvrtc.so.12"},
+                                       .root_variable = "CUDA_PATH",
+                                       .default_root = "/usr/local/cuda",
+                                       .folder = "lib64"}));
+    return nvrtc;
+  }
+  // In ROCm 5 hiprtc is part of the runtime library.
+  static const auto& hiprtc = *new absl::StatusOr<Rtc>(
+      Load("hiprtc", "Code",
+           {.variable = "SUBJIT_HIPRTC_LIBRARY",
+            .names = {"libhiprtc.so.7", "libhiprtc.so.6", "libamdhip64.so.5"},
+            .root_variable = "ROCM_PATH",
+            .default_root = "/opt/rocm"}));
+  return hiprtc;
+}
+
+// The emitter asks for each fused multiply-add itself, so that a value which is computed twice
+// comes out the same.
+std::vector<std::string> Options(const Target& target) {
+  if (target.platform == Platform::kCuda) {
+    return {"--gpu-architecture=" + target.arch, "--std=c++17", "--fmad=false"};
+  }
+  return {"--offload-arch=" + target.arch, "-O3", "-std=c++17", "-ffp-contract=off"};
+}
+
+// hiprtc corrupts the heap when given an architecture that it does not know, so this asks comgr,
+// the compiler behind it, first. Creating a program has loaded that.
+bool ComgrRejects(const std::string& arch) {
+  for (const char* name : {"libamd_comgr.so.3", "libamd_comgr.so.2"}) {
+    const std::unique_ptr<void, int (*)(void*)> comgr(dlopen(name, RTLD_NOW | RTLD_NOLOAD),
+                                                      dlclose);
+    if (comgr == nullptr) continue;
+    const auto describe = reinterpret_cast<int (*)(const char*, uint64_t*)>(
+        dlsym(comgr.get(), "amd_comgr_get_isa_metadata"));
+    const auto release =
+        reinterpret_cast<int (*)(uint64_t)>(dlsym(comgr.get(), "amd_comgr_destroy_metadata"));
+    if (describe == nullptr || release == nullptr) continue;
+    uint64_t metadata = 0;
+    if (describe(("amdgcn-amd-amdhsa--" + arch).c_str(), &metadata) != kSuccess) return true;
+    release(metadata);
+  }
+  return false;
+}
+
+absl::Status UnknownArch(const Rtc& rtc, const Target& target, const std::string& log) {
+  return InvalidArgument(rtc.path, " cannot compile for ", target.arch,
+                         "; check the name, or use a release of ",
+                         target.platform == Platform::kCuda ? "CUDA (CUDA_PATH)" : "ROCm (ROCM_PATH)",
+                         " that has this architecture", log);
+}
+
+// The start of the log on a new line, or nothing if it is empty.
+std::string Log(const Rtc& rtc, Program* program) {
+  size_t size = 0;
+  if (rtc.log_size(program, &size) != kSuccess) return "";
+  std::string log(size, '\0');
+  if (rtc.log(program, log.data()) != kSuccess) return "";
+  log.resize(std::min({log.size(), log.find('\0'), kLongestLog}));
+  absl::StripTrailingAsciiWhitespace(&log);
+  return log.empty() ? "" : "\n" + log;
+}
+
+absl::StatusOr<std::string> Compile(const Rtc& rtc, const Target& target, Program* program) {
+  if (target.platform == Platform::kHip && ComgrRejects(target.arch)) {
+    return UnknownArch(rtc, target, "");
+  }
+  const std::vector<std::string> options = Options(target);
+  std::vector<const char*> pointers;
+  for (const std::string& option : options) pointers.push_back(option.c_str());
+
+  int result = rtc.compile(program, static_cast<int>(pointers.size()), pointers.data());
+  if (result == kInvalidOption) return UnknownArch(rtc, target, Log(rtc, program));
+  size_t size = 0;
+  if (result == kSuccess) result = rtc.code_size(program, &size);
+  std::string image(size, '\0');
+  if (result == kSuccess) result = rtc.code(program, image.data());
+  if (result == kSuccess) return image;
+  // The cause may as well be an incomplete installation as the source.
+  return absl::FailedPreconditionError(absl::StrCat(rtc.path, " failed to compile kernels for ",
+                                                    target.arch, ": ", rtc.error_name(result),
+                                                    Log(rtc, program)));
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> CompileSource(const Target& target, const std::string& source) {
+  const absl::StatusOr<Rtc>& rtc = RtcFor(target.platform);
+  if (!rtc.ok()) return rtc.status();
+  Program* program = nullptr;
+  if (const int result = rtc->create(&program, source.c_str(), "subjit.cu", 0, nullptr, nullptr);
+      result != kSuccess) {
+    return absl::UnavailableError(
+        absl::StrCat(rtc->path, " failed to create a program: ", rtc->error_name(result)));
+  }
+  absl::StatusOr<std::string> image = Compile(*rtc, target, program);
+  rtc->destroy(&program);
+  return image;
+}
+
+}  // namespace subjit::gpu

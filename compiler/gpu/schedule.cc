@@ -1,0 +1,81 @@
+#include "compiler/gpu/schedule.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "absl/strings/str_cat.h"
+#include "compiler/gpu/backend.h"
+#include "compiler/gpu/layouts.h"
+
+namespace subjit::gpu {
+
+using kernel::Kernel;
+using kernel::Kind;
+
+namespace {
+
+// Whether every position and offset fits in an int32. Terms are added in 64 bits regardless.
+bool FitsIn32Bits(const Kernel& kernel) {
+  constexpr int64_t kLargest = std::numeric_limits<int32_t>::max();
+  if (PointCount(kernel, OuterAxes(kernel)) > kLargest) return false;
+  if (PointCount(kernel, InnerAxes(kernel)) > kLargest) return false;
+  return std::ranges::all_of(kernel.nodes, [&](const kernel::Node& node) {
+    Dim reach = Max(node.index.offset, -node.index.offset);
+    for (size_t axis = 0; axis < node.index.strides.size(); ++axis) {
+      const Dim stride = node.index.strides[axis];
+      reach += Max(stride, -stride) * (kernel.extents[axis] - 1);
+    }
+    return reach <= kLargest;
+  });
+}
+
+Schedule ChooseLayout(const Target& target, Kernel& kernel) {
+  if (kernel.kind == Kind::kMap) return ScheduleMap(kernel);
+  if (kernel.kind == Kind::kSerial) return ScheduleSerial(kernel);
+  if (kernel.kind == Kind::kContraction) {
+    if (std::optional<Schedule> tiled = ScheduleTiling(kernel)) return *tiled;
+  }
+  return ScheduleReduce(target, kernel);
+}
+
+std::string Describe(const Sweep& sweep) {
+  std::string text = sweep.rows ? "rows, " : sweep.team > 1 ? "columns, " : "";
+  if (sweep.team > 1) absl::StrAppend(&text, "teams of ", sweep.team, ", ");
+  absl::StrAppend(&text, sweep.unroll, "x", sweep.lanes, " points a thread");
+  return sweep.resident ? text + ", in registers" : text;
+}
+
+std::string Describe(const Tiling& tiling) {
+  return absl::StrCat(tiling.side, "x", tiling.side, "x", tiling.depth, " tiles, ",
+                      tiling.thread_side, "x", tiling.thread_side, " sums a thread",
+                      tiling.long_sum ? ", float64 totals" : "");
+}
+
+std::string Describe(const Transpose& /*transpose*/) {
+  return absl::StrCat(Transpose::kSide, "x", Transpose::kSide, " transposes");
+}
+
+}  // namespace
+
+std::string ToString(const Schedule& schedule) {
+  return absl::StrCat(
+      std::visit([](const auto& layout) { return Describe(layout); }, schedule.layout), ", ",
+      schedule.threads, " threads", schedule.wide ? ", 64-bit indices" : "");
+}
+
+std::vector<kernel::ScheduledCall<Schedule>> SchedulePlan(const Target& target,
+                                                          kernel::Plan& plan) {
+  std::vector<kernel::ScheduledCall<Schedule>> calls;
+  for (kernel::Call& call : plan.calls) {
+    Schedule schedule = ChooseLayout(target, call.kernel);
+    const kernel::Geometry geometry = {.units = std::min(schedule.blocks.value(), kMaxGrid),
+                                       .group = schedule.threads};
+    schedule.wide = schedule.blocks > kMaxGrid || !FitsIn32Bits(call.kernel);
+    if (!schedule.wide) schedule.blocks = 0;
+    calls.push_back({std::move(call), schedule, geometry});
+  }
+  plan.calls.clear();
+  return calls;
+}
+
+}  // namespace subjit::gpu

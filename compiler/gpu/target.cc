@@ -1,0 +1,108 @@
+// Architecture names, and which code runs where.
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "compiler/gpu/backend.h"
+
+#include "support/status.h"
+
+namespace subjit::gpu {
+namespace {
+
+constexpr int kOldestCapability = 50;  // Of NVRTC 12.
+constexpr int kOldestGfx = 8;          // Earlier ones cannot shuffle.
+constexpr int kFirstWave32Gfx = 10;
+
+// One to three digits with no leading zero, or else 0.
+int SmallNumber(absl::string_view digits) {
+  int number = 0;
+  const bool plain = digits.size() <= 3 && !absl::StartsWith(digits, "0") &&
+                     std::ranges::all_of(digits, absl::ascii_isdigit);
+  return plain && absl::SimpleAtoi(digits, &number) ? number : 0;
+}
+
+// "gfx" is followed by a decimal major version, then a hex digit each for the minor and stepping.
+int GfxMajor(absl::string_view processor) {
+  if (!absl::ConsumePrefix(&processor, "gfx") || processor.size() < 3) return 0;
+  const absl::string_view rest = processor.substr(processor.size() - 2);
+  if (rest.find_first_not_of("0123456789abcdef") != absl::string_view::npos) return 0;
+  return SmallNumber(processor.substr(0, processor.size() - 2));
+}
+
+// The processor, then its feature flags.
+std::vector<std::string> Parts(const std::string& arch) { return absl::StrSplit(arch, ':'); }
+
+absl::StatusOr<Target> ParseCuda(const std::string& arch) {
+  const Target target = {.platform = Platform::kCuda, .arch = arch, .wave_size = 32};
+  if (ComputeCapability(target) >= kOldestCapability) return target;
+  return InvalidArgument("'", absl::CHexEscape(arch),
+                         "' is not a supported CUDA architecture; expected sm_50 or later, such as "
+                         "sm_80 or sm_90");
+}
+
+absl::StatusOr<Target> ParseHip(const std::string& arch) {
+  if (arch == "emulator32" || arch == "emulator64") {
+    return Target{
+        .platform = Platform::kHip, .arch = arch, .wave_size = arch.ends_with("32") ? 32 : 64};
+  }
+  std::vector<std::string> parts = Parts(arch);
+  const int major = GfxMajor(parts[0]);
+  if (major < kOldestGfx) {
+    return InvalidArgument("'", absl::CHexEscape(arch),
+                           "' is not a supported HIP architecture; expected gfx801 or later, such "
+                           "as gfx90a, gfx942 or gfx1100");
+  }
+  std::sort(parts.begin() + 1, parts.end());
+  absl::string_view previous;
+  for (absl::string_view feature : std::span(parts).subspan(1)) {
+    const bool has_sign = absl::ConsumeSuffix(&feature, "+") || absl::ConsumeSuffix(&feature, "-");
+    if (!has_sign || (feature != "sramecc" && feature != "xnack") || feature == previous) {
+      return InvalidArgument("the HIP architecture '", absl::CHexEscape(arch),
+                             "' has a bad feature flag; expected sramecc or xnack, each at most "
+                             "once and followed by + or -, as in gfx90a:sramecc+:xnack-");
+    }
+    previous = feature;
+  }
+  return Target{.platform = Platform::kHip,
+                .arch = absl::StrJoin(parts, ":"),
+                .wave_size = major >= kFirstWave32Gfx ? 32 : 64};
+}
+
+}  // namespace
+
+int ComputeCapability(const Target& target) {
+  absl::string_view arch = target.arch;
+  return absl::ConsumePrefix(&arch, "sm_") ? SmallNumber(arch) : 0;
+}
+
+absl::StatusOr<Target> ParseTarget(Platform platform, std::string_view arch) {
+  if (platform == Platform::kCpu) return Internal("the CPU is not a GPU target");
+  return platform == Platform::kCuda ? ParseCuda(std::string(arch)) : ParseHip(std::string(arch));
+}
+
+bool RunsOn(const Target& target, const Target& device) {
+  if (target.platform != device.platform) return false;
+  if (target.platform == Platform::kCuda) {
+    // A cubin runs on its own minor version and later ones of the same major version.
+    const int built = ComputeCapability(target);
+    const int present = ComputeCapability(device);
+    return built / 10 == present / 10 && built <= present;
+  }
+  // A code object that leaves a feature out runs with it on or off.
+  const std::vector<std::string> needed = Parts(target.arch);
+  const std::vector<std::string> present = Parts(device.arch);
+  return std::ranges::all_of(needed, [&](const std::string& part) {
+    return std::ranges::find(present, part) != present.end();
+  });
+}
+
+}  // namespace subjit::gpu
