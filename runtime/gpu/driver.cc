@@ -7,6 +7,10 @@
 
 namespace subjit::gpu {
 
+void Driver::Release(int device, Result (*release)(void*), void* resource) const {
+  On(device, [&] { return Check(release(resource), "release"); }).IgnoreError();
+}
+
 absl::Status Driver::Start(const std::string& library, std::string_view advice) {
   Result result = api_.init(0);
   if (result == kSuccess) result = api_.count_devices(&device_count_);

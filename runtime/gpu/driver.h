@@ -94,6 +94,10 @@ class Driver {
     return outcome;
   }
 
+  // Calls `release(resource)` on `device`. It can fail only if the device has failed, which the next
+  // call will report, or if the driver has shut down because the process is ending.
+  void Release(int device, Result (*release)(void*), void* resource) const;
+
   virtual absl::StatusOr<DeviceFacts> Describe(int device) const = 0;
 
   // Lets `kernel` be launched with all the shared memory that `device`, which is current, has.

@@ -32,11 +32,7 @@ class GpuModule final : public LoadedModule {
   GpuModule& operator=(const GpuModule&) = delete;
 
   ~GpuModule() override {
-    if (handle_ == nullptr) return;
-    const auto unload = [&] {
-      return driver_.Check(driver_.api().unload_module(handle_), "unload");
-    };
-    driver_.On(device_, unload).IgnoreError();
+    if (handle_ != nullptr) driver_.Release(device_, driver_.api().unload_module, handle_);
   }
 
   absl::Status Load() {
@@ -74,7 +70,7 @@ class GpuDevice final : public Device {
         name_(std::move(name)),
         target_(std::move(target)),
         pool_(driver, index, idle_limit),
-        readback_(driver) {}
+        readback_(driver, index) {}
 
   const Target& target() const override { return target_; }
   int index() const override { return index_; }

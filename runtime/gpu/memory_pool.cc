@@ -79,10 +79,4 @@ void MemoryPool::Trim(int64_t limit) {
   for (const Block& block : evicted) Release(block.memory);
 }
 
-// It fails only if the driver has shut down or the device has, which the next call will report.
-void MemoryPool::Release(std::byte* memory) const {
-  driver_.On(device_, [&] { return driver_.Check(driver_.api().free(memory), "free GPU memory"); })
-      .IgnoreError();
-}
-
 }  // namespace subjit::gpu

@@ -48,7 +48,7 @@ class MemoryPool {
   int64_t BlockSize(int64_t bytes) const;
   std::byte* TakeIdle(int64_t block_size);
   void Trim(int64_t limit);
-  void Release(std::byte* memory) const;
+  void Release(std::byte* memory) const { driver_.Release(device_, driver_.api().free, memory); }
 
   const Driver& driver_;
   const int device_;

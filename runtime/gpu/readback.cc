@@ -14,7 +14,7 @@ constexpr int kSlotCount = 32;
 }  // namespace
 
 Readback::~Readback() {
-  if (pinned_ != nullptr) driver_.api().free_pinned(pinned_);
+  if (pinned_ != nullptr) driver_.Release(device_, driver_.api().free_pinned, pinned_);
 }
 
 absl::Status Readback::Copy(void* to, const void* from, int64_t bytes, void* stream) {

@@ -21,7 +21,7 @@ namespace subjit::gpu {
 // May be used from many threads at once, each with the device current.
 class Readback {
  public:
-  explicit Readback(const Driver& driver) : driver_(driver) {}
+  Readback(const Driver& driver, int device) : driver_(driver), device_(device) {}
   ~Readback();
 
   Readback(const Readback&) = delete;
@@ -47,6 +47,7 @@ class Readback {
   std::byte* TakeSlot();
 
   const Driver& driver_;
+  const int device_;
 
   std::mutex mutex_;
   void* pinned_ = nullptr;
