@@ -1,5 +1,8 @@
 #include "compiler/cpu/code.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "llvm/IR/Dominators.h"
 #include "llvm/Transforms/Utils/PromoteMemToReg.h"
 
@@ -56,6 +59,8 @@ Code::Code(const Target& target, llvm::Function& function, int buffer_count, int
 }
 
 void Code::Finish() {
+  // Nothing else orders streaming stores before the signal that this thread is done.
+  if (streamed_) CreateFence(llvm::AtomicOrdering::SequentiallyConsistent);
   CreateRetVoid();
   llvm::DominatorTree dominators(function_);
   llvm::PromoteMemToReg(variables_, dominators);
@@ -105,23 +110,39 @@ void Code::Write(llvm::Value* value, llvm::Value* address) {
   CreateAlignedStore(value, address, llvm::Align(1));
 }
 
-void Code::Prefetch(llvm::Value* address, Cache cache) {
-  CreateIntrinsic(
-      llvm::Intrinsic::prefetch, {getPtrTy()},
-      {address, /*write=*/getInt32(0), getInt32(static_cast<int>(cache)), /*data=*/getInt32(1)});
+void Code::Stream(llvm::Value* value, llvm::Value* address) {
+  const uint64_t bytes = value->getType()->getPrimitiveSizeInBits() / 8;
+  if (bytes < kCacheLine / 2) return Write(value, address);
+  const llvm::Align alignment(std::min<uint64_t>(bytes, target_.vector_bytes));
+  llvm::Value* offset = CreateAnd(CreatePtrToInt(address, getInt64Ty()), alignment.value() - 1);
+  auto stream = [&] {
+    llvm::MDNode* yes = llvm::MDNode::get(getContext(), llvm::ConstantAsMetadata::get(getInt32(1)));
+    CreateAlignedStore(value, address, alignment)->setMetadata(llvm::LLVMContext::MD_nontemporal, yes);
+  };
+  If(CreateIsNull(offset), stream, [&] { Write(value, address); });
+  streamed_ = true;
 }
 
-void Code::If(llvm::Value* condition, llvm::function_ref<void()> body) {
+void Code::Prefetch(llvm::Value* address) {
+  CreateIntrinsic(
+      llvm::Intrinsic::prefetch, {getPtrTy()},
+      {address, /*write=*/getInt32(0), /*locality=*/getInt32(2), /*data=*/getInt32(1)});
+}
+
+void Code::If(llvm::Value* condition, llvm::function_ref<void()> body,
+              llvm::function_ref<void()> otherwise) {
   if (const auto* known = llvm::dyn_cast<llvm::ConstantInt>(condition)) {
-    if (known->isOne()) body();
-    return;
+    return known->isOne() ? body() : otherwise();
   }
-  llvm::BasicBlock* then = NewBlock("then");
+  llvm::BasicBlock* yes = NewBlock("then");
+  llvm::BasicBlock* no = NewBlock("else");
   llvm::BasicBlock* after = NewBlock("after");
-  CreateCondBr(condition, then, after);
-  SetInsertPoint(then);
-  body();
-  CreateBr(after);
+  CreateCondBr(condition, yes, no);
+  for (auto [block, emit] : {std::pair(yes, body), std::pair(no, otherwise)}) {
+    SetInsertPoint(block);
+    emit();
+    CreateBr(after);
+  }
   SetInsertPoint(after);
 }
 

@@ -13,6 +13,8 @@
 
 namespace subjit::cpu {
 
+inline constexpr int kCacheLine = 64;
+
 // An int64 in the generated code. Arithmetic on constants folds.
 class Int {
  public:
@@ -60,10 +62,12 @@ class Code : public llvm::IRBuilder<> {
   llvm::Value* Read(llvm::Type* type, llvm::Value* address);
   void Write(llvm::Value* value, llvm::Value* address);
 
-  enum class Cache : uint8_t { kSecondLevel = 2, kFirstLevel = 3 };
-  void Prefetch(llvm::Value* address, Cache cache);
+  // Writes past the caches if `value` is a wide vector and `address` is aligned for it.
+  void Stream(llvm::Value* value, llvm::Value* address);
+  // Into the second-level cache. Any address will do.
+  void Prefetch(llvm::Value* address);
 
-  void If(llvm::Value* condition, llvm::function_ref<void()> body);
+  void If(llvm::Value* condition, llvm::function_ref<void()> body, llvm::function_ref<void()> otherwise = [] {});
   void For(Int begin, Int end, Int step, llvm::function_ref<void(Int)> body);
 
   // Splits a row-major position into coordinates.
@@ -83,6 +87,7 @@ class Code : public llvm::IRBuilder<> {
   std::vector<llvm::Value*> buffers_;
   std::vector<llvm::Value*> parameters_;
   std::vector<llvm::AllocaInst*> variables_;
+  bool streamed_ = false;
 };
 
 }  // namespace subjit::cpu

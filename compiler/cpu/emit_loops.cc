@@ -135,15 +135,16 @@ class LoopEmitter {
 
   void EmitPoint(Scope& scope) {
     std::vector<NodeId> saved;
-    for (const kernel::Stage& stage : analysis_.stages()) {
+    for (int index = 0; index < analysis_.stages().size(); ++index) {
+ const kernel::Stage& stage = analysis_.stages()[index];
       scope.Evaluate(analysis_.Needs(stage.once, schedule_.transposed));
-      for (NodeId id : stage.once) scope.Run(id);
-      if (!stage.loop.empty()) EmitPass(scope, stage.loop, saved);
+      for (NodeId id : stage.once) scope.Run(id, schedule_.streaming);
+      if (!stage.loop.empty()) EmitPass(scope, stage.loop, index == schedule_.prefetch_stage, saved);
     }
   }
 
   // `saved` holds the kept nodes that earlier passes have put into scratch memory.
-  void EmitPass(Scope& scope, std::span<const NodeId> sinks, std::vector<NodeId>& saved) {
+  void EmitPass(Scope& scope, std::span<const NodeId> sinks, bool prefetch, std::vector<NodeId>& saved) {
     const std::vector<NodeId> needs = analysis_.Needs(sinks, saved);
     auto is_in = [](std::span<const NodeId> ids, NodeId id) {
       return std::ranges::count(ids, id) > 0;
@@ -162,6 +163,9 @@ class LoopEmitter {
 
     llvm::AllocaInst* cursor = code_.Variable(code_.scratch());
     auto body = [&](Scope& point) {
+      for (NodeId id : schedule_.prefetched) {
+        if (prefetch) point.Prefetch(id, kernel_.outer_rank - 1);
+      }
       std::map<NodeId, llvm::Value*> slots;
       for (NodeId id : schedule_.kept) {
         slots[id] = code_.Get(cursor);
@@ -178,7 +182,7 @@ class LoopEmitter {
                             lanes_are_inner() ? point.mask() : nullptr);
           if (kernel_[id].op == Op::kScan) point.Define(id, found->second.Result());
         } else if (is_in(sinks, id)) {
-          point.Run(id);
+          point.Run(id, schedule_.streaming);
         }
         if (slots.contains(id)) code_.Write(point[id], slots[id]);
       }

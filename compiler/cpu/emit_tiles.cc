@@ -14,7 +14,6 @@ namespace {
 
 using kernel::NodeId;
 
-constexpr int kCacheLine = 64;
 // A number of rows that varies ends with tiles of this many.
 constexpr int kRaggedRows = 2;
 
@@ -106,14 +105,13 @@ class TileEmitter {
     const Dim rows = Product(row_extents_);
     const int full = schedule_.rows;
     if (rows.IsMultipleOf(full)) return EmitTile(run, row, full, base, depth);
-    llvm::Value* ragged = run.end < row + code_(full);
-    code_.If(code_.CreateNot(ragged), [&] { EmitTile(run, row, full, base, depth); });
-    code_.If(ragged, [&] {
+    auto ragged = [&] {
       if (!rows.varies())
         return EmitTile(run, row, static_cast<int>(rows.value() % full), base, depth);
       code_.For(row, run.end, code_(kRaggedRows),
                 [&](Int at) { EmitTile(run, at, kRaggedRows, base, depth, /*clamp=*/true); });
-    });
+    };
+    code_.If(run.end < row + code_(full), ragged, [&] { EmitTile(run, row, full, base, depth); });
   }
 
   Scope AtRow(const Scope& scope, Int row) {
@@ -203,7 +201,7 @@ class TileEmitter {
   void Advance(const Prefetcher& prefetcher) {
     if (prefetcher.address == nullptr) return;
     llvm::Value* address = code_.Get(prefetcher.address);
-    code_.Prefetch(address, Code::Cache::kSecondLevel);
+    code_.Prefetch(address);
     code_.Set(prefetcher.address, code_.Element(code_.getInt8Ty(), address, prefetcher.step));
   }
 

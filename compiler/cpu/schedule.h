@@ -39,8 +39,16 @@ struct LoopSchedule {
   // Float sums are long enough to lose digits, so they go into a float64 total block by block.
   bool blocked_sums = false;
 
+  // The results would leave the caches before anything reads them, so stores go round them, which
+  // saves reading the old contents first.
+  bool streaming = false;
+
+  // While this stage works on a row that is in cache, it fetches the next row for these Loads.
+  int prefetch_stage = 0;
+  std::vector<kernel::NodeId> prefetched;
+
   SUBJIT_FIELDS(lane_axis, lanes, unit_axes, unit_extents, tile_axis, transposed, kept,
-                blocked_sums)
+                blocked_sums, streaming, prefetch_stage, prefetched)
 };
 
 // A contraction, as register tiles of `rows` x `vectors`. The Dot's first operand is broadcast, one

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
 #include <limits>
 #include <optional>
 #include <utility>
@@ -26,6 +27,9 @@ constexpr int64_t kLongestWholeRow = 4096;
 constexpr int64_t kMaxKeptBytes = 256 << 10;
 // A lane adds at most this many terms in its own precision.
 constexpr int64_t kLongestPlainSum = 256;
+// Beyond these a kernel's data is not in a core's own cache, or in any cache.
+constexpr int64_t kPrivateCacheBytes = 1 << 20;
+constexpr int64_t kSharedCacheBytes = 32 << 20;
 constexpr int kMaxTransposedLoads = 4;
 constexpr double kCrossLaneCycles = 12;
 
@@ -51,6 +55,8 @@ class LoopScheduler {
     best.blocked_sums = InnerSteps(best) > kLongestPlainSum;
     const int64_t scratch_bytes = ChooseKept(best);
     ChooseUnits(best);
+    ChoosePrefetches(best);
+    best.streaming = kernel_.kind != Kind::kSerial && Footprint(&Dim::value) > kSharedCacheBytes;
     const kernel::Geometry geometry = SpreadUnits(best.unit_extents, cycles, scratch_bytes);
     return {std::move(best), geometry};
   }
@@ -182,6 +188,49 @@ class LoopScheduler {
       }
     }
     return bytes;
+  }
+
+  // The bytes that the kernel touches, with extents read by `size`.
+  template <typename Size>
+  double Footprint(Size size) const {
+    double total = 0;
+    for (NodeId id = 0; id < kernel_.size(); ++id) {
+      if (kernel_[id].op != Op::kLoad && kernel_[id].op != Op::kStore) continue;
+      double bytes = SizeOf(kernel_[id].dtype);
+      for (int axis = 0; axis < kernel_.rank(); ++axis) {
+        if (!analysis_.DependsOn(id, axis)) continue;
+        bytes *= static_cast<double>(std::invoke(size, kernel_.extents[axis]));
+      }
+      total += bytes;
+    }
+    return total;
+  }
+
+  // The first pass over a row waits for memory and the others leave it idle, unless they overlap.
+  void ChoosePrefetches(LoopSchedule& schedule) const {
+    const std::vector<kernel::Stage>& stages = analysis_.stages();
+    if (!IsInner(schedule.lane_axis) || kernel_.outer_rank == 0 ||
+        InnerSteps(schedule) * schedule.lanes * sizeof(float) > kMaxKeptBytes ||
+        Footprint(Nominal) <= kPrivateCacheBytes) {
+      return;
+    }
+    double longest = 0;
+    for (int stage = 1; stage < stages.size(); ++stage) {
+      double cycles = 0;
+      for (NodeId id : analysis_.Needs(stages[stage].loop)) cycles += Cycles(id, schedule);
+      for (NodeId id : analysis_.Needs(stages[stage - 1].loop)) cycles -= Cycles(id, schedule);
+      if (stages[stage].loop.empty() || (schedule.prefetch_stage > 0 && cycles <= longest)) continue;
+      longest = cycles;
+      schedule.prefetch_stage = stage;
+    }
+    for (NodeId id = 0; id < kernel_.size() && schedule.prefetch_stage > 0; ++id) {
+      const Node& node = kernel_[id];
+      if (node.op == Op::kLoad && node.index.terms.empty() &&
+          node.index.strides[schedule.lane_axis].Is(1) &&
+          !node.index.strides[kernel_.outer_rank - 1].Is(0)) {
+        schedule.prefetched.push_back(id);
+      }
+    }
   }
 
   void ChooseUnits(LoopSchedule& schedule) const {

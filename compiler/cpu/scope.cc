@@ -203,7 +203,7 @@ llvm::Value* Scope::Load(const Node& node, const Access& access) const {
   return FromMemory(code, node.dtype, value);
 }
 
-void Scope::Store(const Node& node) const {
+void Scope::Store(const Node& node, bool streaming) const {
   using Form = Access::Form;
   Code& code = *code_;
   const Access access = Locate(node);
@@ -220,7 +220,7 @@ void Scope::Store(const Node& node) const {
   if (access.form == Form::kScattered) {
     code.CreateMaskedScatter(value, access.address, alignment, access.active);
   } else if (access.active == nullptr) {
-    code.Write(value, access.address);
+    streaming ? code.Stream(value, access.address) : code.Write(value, access.address);
   } else if (access.form == Form::kScalar) {
     code.If(access.active, [&] { code.Write(value, access.address); });
   } else {
@@ -228,10 +228,20 @@ void Scope::Store(const Node& node) const {
   }
 }
 
-void Scope::Run(NodeId id) {
+void Scope::Prefetch(NodeId load, int axis) const {
+  Code& code = *code_;
+  const Node& node = (*kernel_)[load];
+  const int size = SizeOf(node.dtype);
+  const Int next = (Offset(node.index) + code(node.index.strides[axis])) * code(size);
+  for (int byte = 0; byte < lanes_ * size; byte += kCacheLine) {
+    code.Prefetch(code.Element(code.getInt8Ty(), code.buffer(node.buffer), next + code(byte)));
+  }
+}
+
+void Scope::Run(NodeId id, bool streaming) {
   Code& code = *code_;
   const Node& node = (*kernel_)[id];
-  if (node.op == Op::kStore) return Store(node);
+  if (node.op == Op::kStore) return Store(node, streaming);
   llvm::Value* guard = values_[node.guard];
   code.If(IsVector(guard) ? code.CreateOrReduce(ActiveLanes(node)) : guard, [&] {
     code.Write(code.CreateTrunc(code(node.bits).value(), code.getInt32Ty()),

@@ -35,7 +35,9 @@ class Scope {
   // Emits those of `nodes` that can be computed here and have no effect.
   void Evaluate(std::span<const kernel::NodeId> nodes);
   // Emits a Store or a Fault, whose inputs are evaluated.
-  void Run(kernel::NodeId id);
+  void Run(kernel::NodeId id, bool streaming = false);
+  // Fetches what a contiguous Load will read one step further along `axis`.
+  void Prefetch(kernel::NodeId load, int axis) const;
 
   llvm::Value* operator[](kernel::NodeId id) const { return values_[id]; }
   void Define(kernel::NodeId id, llvm::Value* value) { values_[id] = value; }
@@ -55,7 +57,7 @@ class Scope {
   llvm::Value* LaneNumbers(llvm::Type* type, int lanes) const;
   Access Locate(const kernel::Node& node) const;
   llvm::Value* Load(const kernel::Node& node, const Access& access) const;
-  void Store(const kernel::Node& node) const;
+  void Store(const kernel::Node& node, bool streaming) const;
   llvm::Value* ActiveLanes(const kernel::Node& node) const;
 
   Code* code_;
