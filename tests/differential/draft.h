@@ -1,0 +1,114 @@
+// A random graph in the making: its values so far, and the dice.
+
+#ifndef SUBJIT_TESTS_DIFFERENTIAL_DRAFT_H_
+#define SUBJIT_TESTS_DIFFERENTIAL_DRAFT_H_
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <initializer_list>
+#include <map>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "tests/differential/term.h"
+
+namespace subjit::differential {
+
+// Each graph runs at this many shapes.
+inline constexpr int kRuns = 2;
+
+// An axis's size in each run. It is declared dynamic if they differ.
+struct Extent {
+  Extent(int64_t size) : sizes{size, size} {}  // NOLINT(google-explicit-constructor)
+  Extent(int64_t first, int64_t second) : sizes{first, second} {}
+
+  bool fixed() const { return sizes[0] == sizes[1]; }
+  int64_t min() const { return std::min(sizes[0], sizes[1]); }
+  int64_t max() const { return std::max(sizes[0], sizes[1]); }
+
+  template <typename F>
+  Extent Map(F f) const {
+    return {f(sizes[0]), f(sizes[1])};
+  }
+  Extent operator+(Extent b) const { return {sizes[0] + b.sizes[0], sizes[1] + b.sizes[1]}; }
+  Extent operator*(Extent b) const { return {sizes[0] * b.sizes[0], sizes[1] * b.sizes[1]}; }
+  bool operator==(const Extent&) const = default;
+
+  std::array<int64_t, kRuns> sizes;
+};
+
+using Extents = std::vector<Extent>;
+
+// The most elements in any run.
+int64_t SizeOf(const Extents& dims);
+
+struct Value : Term {
+  Extents dims;
+
+  int rank() const { return static_cast<int>(dims.size()); }
+};
+
+class Draft {
+ public:
+  explicit Draft(uint32_t seed);
+  Draft(const Draft&) = delete;  // Terms point to the sketch.
+  Draft& operator=(const Draft&) = delete;
+
+  // Both ends are included.
+  int64_t Between(int64_t low, int64_t high);
+  bool OneIn(int n) { return Between(1, n) == 1; }
+  int Below(size_t n) { return static_cast<int>(Between(0, static_cast<int64_t>(n) - 1)); }
+  template <typename T>
+  T OneOf(std::initializer_list<T> choices) {
+    return choices.begin()[Below(choices.size())];
+  }
+  std::vector<int64_t> Permutation(int n);
+
+  DType AnyDType();
+  // An extent that, times `others`, keeps to the graph's budget of elements. Sizes near the widths
+  // of vectors, tiles and waves are likely, as are those that the graph already has.
+  Extent AnyExtent(int64_t others, bool may_vary = true);
+
+  // A value that `suits`, most likely the latest, or else a new input.
+  Value Choose(const std::function<bool(const Value&)>& suits);
+
+  // A value of just these dims, or of dims that broadcast to them; old or new.
+  Value Shaped(DType dtype, const Extents& dims, bool exact = false);
+  Value Broadcasting(DType dtype, const Extents& dims, bool exact = false);
+
+  // int64 positions in [-limit, limit).
+  Term Indices(const Extents& dims, int64_t limit);
+
+  // Offers a result to later steps, unless it is too large.
+  void Keep(const Term& term, Extents dims);
+
+  const Sketch& sketch() const { return sketch_; }
+  const std::vector<Value>& results() const { return results_; }
+  const Tensor& input(const std::string& name, int run) const { return inputs_.at(name)[run]; }
+
+ private:
+  using Fill = std::function<void(Tensor&)>;
+
+  const Value* Find(const std::function<bool(const Value&)>& suits);
+  void FillWithAnything(Tensor& tensor);
+  Value InputOrWeight(DType dtype, const Extents& dims, const Fill& fill);
+  Value Fresh(DType dtype, const Extents& dims);
+
+  std::mt19937_64 random_;
+  int64_t budget_;
+  bool dynamic_;
+  DType usual_dtype_;
+
+  Sketch sketch_;
+  Extents extents_;
+  std::vector<Value> values_;  // The results, and the inputs and weights that hold something.
+  std::vector<Value> results_;
+  std::map<std::string, std::array<Tensor, kRuns>> inputs_;
+};
+
+}  // namespace subjit::differential
+
+#endif  // SUBJIT_TESTS_DIFFERENTIAL_DRAFT_H_

@@ -1,0 +1,24 @@
+// The ways in which a random graph grows.
+
+#ifndef SUBJIT_TESTS_DIFFERENTIAL_STEPS_H_
+#define SUBJIT_TESTS_DIFFERENTIAL_STEPS_H_
+
+#include "tests/differential/draft.h"
+
+namespace subjit::differential {
+
+// Each adds one op, or one pattern of ops, on values that it chooses.
+void AddElementwise(Draft& draft);
+void AddView(Draft& draft);
+void AddIndexing(Draft& draft);
+void AddReduction(Draft& draft);
+void AddContraction(Draft& draft);
+
+inline bool IsAnything(const Value& /*x*/) { return true; }
+inline bool HasAxes(const Value& x) { return x.rank() > 0; }
+inline bool HoldsFloats(const Value& x) { return IsFloat(x.dtype); }
+inline bool HoldsNumbers(const Value& x) { return x.dtype != DType::kBool; }
+
+}  // namespace subjit::differential
+
+#endif  // SUBJIT_TESTS_DIFFERENTIAL_STEPS_H_
