@@ -1,0 +1,26 @@
+// What the ops that take Conv's attributes and weights share.
+
+#ifndef SUBJIT_COMPILER_OPS_CONVOLVE_H_
+#define SUBJIT_COMPILER_OPS_CONVOLVE_H_
+
+#include "compiler/ir/value.h"
+#include "compiler/ops/op_context.h"
+#include "compiler/ops/sliding_window.h"
+
+namespace subjit::ops {
+
+// Checks that `weight` is [M, C / group, kernel_shape...] for `x`, and fits its window to `x`.
+SlidingAxes FitFilters(OpContext& op, Value x, Value weight);
+
+// Conv without its bias.
+Value Convolve(OpContext& op, Value x, Value weight);
+
+// ConvTranspose without its bias.
+Value ConvolveTransposed(OpContext& op, Value x, Value weight);
+
+// Adds the input at `position`, if there is one, to each channel of `y`.
+Value AddBias(OpContext& op, int position, Value y);
+
+}  // namespace subjit::ops
+
+#endif  // SUBJIT_COMPILER_OPS_CONVOLVE_H_
