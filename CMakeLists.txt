@@ -18,6 +18,8 @@ add_subdirectory(api)
 add_subdirectory(tools)
 add_subdirectory(examples)
 
+include(cmake/Install.cmake)
+
 if(SUBJIT_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -1,0 +1,18 @@
+# This folder also builds by itself, against an installed subjit.
+if(NOT TARGET subjit::subjit)
+  cmake_minimum_required(VERSION 3.25)
+  project(subjit_examples LANGUAGES C CXX)
+  set(CMAKE_CXX_STANDARD 20)
+  find_package(subjit 0.1 REQUIRED)
+endif()
+
+add_executable(first_launch first_launch.cc)
+add_executable(run_model run_model.c)
+add_executable(tiny_framework
+  tiny_framework/framework.cc
+  tiny_framework/jit.cc
+  tiny_framework/main.cc)
+
+foreach(example first_launch run_model tiny_framework)
+  target_link_libraries(${example} PRIVATE subjit::subjit)
+endforeach()

@@ -1,0 +1,14 @@
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+add_executable(subjit_cli
+  commands.cc
+  console.cc
+  inputs.cc
+  main.cc
+  stats.cc
+  tensors.cc
+  verify.cc)
+set_target_properties(subjit_cli PROPERTIES OUTPUT_NAME subjit)
+target_include_directories(subjit_cli PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(subjit_cli PRIVATE subjit::subjit CLI11::CLI11 nlohmann_json::nlohmann_json)

@@ -1,0 +1,22 @@
+subjit_test(api
+  SOURCES c_api_test.cc
+          from_c.c
+          graph_test.cc
+          launch_test.cc
+          session_test.cc
+  LIBRARIES subjit::subjit Threads::Threads)
+set_target_properties(api_test PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+target_include_directories(api_test PRIVATE ${PROJECT_SOURCE_DIR})
+
+add_test(NAME exports COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/exports_test.sh
+  $<TARGET_FILE:subjit> ${PROJECT_SOURCE_DIR}/include/subjit/subjit.h)
+
+add_test(NAME install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install_test.sh
+  ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR} ${CMAKE_INSTALL_LIBDIR})
+
+add_test(NAME tiny_framework COMMAND tiny_framework)
+set_tests_properties(tiny_framework PROPERTIES
+  PASS_REGULAR_EXPRESSION "after: launch running_median launch\n.*batch 64: the results agree")
+
+set_tests_properties(install tiny_framework PROPERTIES ENVIRONMENT
+  "XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/test-cache;CC=${CMAKE_C_COMPILER};CXX=${CMAKE_CXX_COMPILER}")

@@ -1,0 +1,76 @@
+#include "api/call.h"
+
+#include <string>
+#include <string_view>
+
+#include "api/boundary.h"
+#include "api/dlpack.h"
+
+namespace subjit::api {
+namespace {
+
+absl::StatusOr<OutputPlace> ImportPlace(subjit_output_place place) {
+  switch (place) {
+    case SUBJIT_OUTPUTS_LIKE_ARGUMENTS:
+      return OutputPlace::kLikeArguments;
+    case SUBJIT_OUTPUTS_ON_HOST:
+      return OutputPlace::kHost;
+    case SUBJIT_OUTPUTS_ON_DEVICE:
+      return OutputPlace::kDevice;
+  }
+  return InvalidArgument("the context's output_place is ", static_cast<int>(place),
+                         ", which is not a subjit_output_place");
+}
+
+}  // namespace
+
+absl::Status Call::Import(const DLTensor* tensors, size_t count, const char* noun, const subjit_context* context) {
+  SUBJIT_RETURN_IF_ERROR(ImportViews(tensors, count, noun, tensors_));
+  if (context == nullptr) return absl::OkStatus();
+  SUBJIT_ASSIGN_OR_RETURN(host_, ReadStruct(context, "context"));
+
+  if (host_.device.device_type != 0) {
+    SUBJIT_ASSIGN_OR_RETURN(const DeviceId device, ImportDevice(host_.device));
+    if (device.is_gpu()) context_.device_index = device.index;
+  }
+  context_.stream = host_.stream;
+  SUBJIT_ASSIGN_OR_RETURN(context_.output_place, ImportPlace(host_.output_place));
+  if (host_.parallel_for != nullptr) {
+    if (host_.thread_count < 1) {
+      return InvalidArgument("the context has a parallel_for, so its thread_count must be at ",
+                             "least 1, not ", host_.thread_count);
+    }
+    context_.threads = this;
+  }
+  if (host_.allocate != nullptr) context_.allocator = this;
+  if (host_.log != nullptr) {
+    context_.log = [this](LogLevel level, std::string_view message) {
+      host_.log(host_.logger, level == LogLevel::kInfo ? SUBJIT_LOG_INFO : SUBJIT_LOG_WARNING,
+                std::string(message).c_str());
+    };
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Call::CheckOutputs(DLManagedTensor* const* outputs, size_t count, size_t produced) const {
+  if (count != produced) {
+    return InvalidArgument("`output_count` is ", count, ", but it must be ", produced);
+  }
+  if (context_.allocator == nullptr) SUBJIT_REQUIRE_ARRAY(outputs, count);
+  return absl::OkStatus();
+}
+
+void Call::Run(int64_t count, Task task, void* state) {
+  host_.parallel_for(host_.thread_pool, count, task, state);
+}
+
+absl::StatusOr<std::shared_ptr<std::byte>> Call::Allocate(int output, DType dtype,
+                                                                 std::span<const int64_t> shape,
+                                                                 DeviceId device) {
+  DLTensor tensor = ExportView({.dtype = dtype, .shape = shape, .device = device});
+  SUBJIT_RETURN_IF_ERROR(ImportStatus(host_.allocate(host_.allocator, output, &tensor)));
+  // It aliases no owner.
+  return std::shared_ptr<std::byte>(std::shared_ptr<void>(), static_cast<std::byte*>(tensor.data));
+}
+
+}  // namespace subjit::api

@@ -1,0 +1,51 @@
+// One call's tensors and context, as the runtime takes them.
+
+#ifndef SUBJIT_API_CALL_H_
+#define SUBJIT_API_CALL_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "api/dlpack.h"
+#include "runtime/call_context.h"
+#include "runtime/parallel_for.h"
+#include "subjit/subjit.h"
+
+namespace subjit::api {
+
+// Lives on the stack for one call, and takes nothing from the heap.
+class Call final : private ParallelFor, private OutputAllocator {
+ public:
+  Call() = default;
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+
+  // An error names a tensor as `noun` and its position.
+  absl::Status Import(const DLTensor* tensors, size_t count, const char* noun,
+                      const subjit_context* context);
+
+  // Checks that the host has room for `produced` outputs, or takes them through its allocator.
+  absl::Status CheckOutputs(DLManagedTensor* const* outputs, size_t count, size_t produced) const;
+
+  std::span<const TensorView> tensors() const { return tensors_; }
+  const CallContext& context() const { return context_; }
+
+ private:
+  int thread_count() const override { return host_.thread_count; }
+  void Run(int64_t count, Task task, void* state) override;
+  absl::StatusOr<std::shared_ptr<std::byte>> Allocate(int output, DType dtype,
+                                                      std::span<const int64_t> shape,
+                                                      DeviceId device) override;
+
+  TensorViews tensors_;
+  subjit_context host_;
+  CallContext context_;
+};
+
+}  // namespace subjit::api
+
+#endif  // SUBJIT_API_CALL_H_

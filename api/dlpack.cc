@@ -1,0 +1,144 @@
+#include "api/dlpack.h"
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "support/status.h"
+
+namespace subjit::api {
+namespace {
+
+constexpr uint8_t kDLBoolCode = 6;  // DLPack names it from version 0.8 on.
+
+constexpr DLDataType ToDLPack(DType dtype) {
+  const auto bits = static_cast<uint8_t>(8 * SizeOf(dtype));
+  if (dtype == DType::kBool) return {kDLBoolCode, bits, 1};
+  if (dtype == DType::kBFloat16) return {kDLBfloat, bits, 1};
+  if (IsFloat(dtype)) return {kDLFloat, bits, 1};
+  return {IsSigned(dtype) ? uint8_t{kDLInt} : uint8_t{kDLUInt}, bits, 1};
+}
+
+// By DLPack's code, and then by the size in bytes.
+constexpr auto kFromDLPack = [] {
+  std::array<std::array<std::optional<DType>, sizeof(double) + 1>, kDLBoolCode + 1> table{};
+  for (const DTypeInfo& info : kDTypes) {
+    table[ToDLPack(info.dtype).code][info.bytes] = std::optional(info.dtype);
+  }
+  return table;
+}();
+
+DLDevice ExportDevice(DeviceId device) {
+  if (!device.is_gpu()) return {kDLCPU, 0};
+  return {device.platform == Platform::kCuda ? kDLCUDA : kDLROCM, device.index};
+}
+
+// One allocation holds the struct that the host sees and everything that it points to.
+struct Exported {
+  explicit Exported(OwnedTensor owned) : tensor(std::move(owned)) {
+    // DLPack 1.2 made strides mandatory.
+    if (tensor.strides.empty()) tensor.strides = DenseStrides(tensor.shape);
+    managed = {ExportView(ViewOf(tensor)), this,
+               [](DLManagedTensor* self) { delete static_cast<Exported*>(self->manager_ctx); }};
+  }
+
+  OwnedTensor tensor;
+  DLManagedTensor managed;
+};
+
+}  // namespace
+
+absl::StatusOr<DType> ImportDType(DLDataType dtype) {
+  if (dtype.lanes == 1 && dtype.code <= kDLBoolCode && dtype.bits % 8 == 0 && dtype.bits <= 64) {
+    if (const std::optional<DType> known = kFromDLPack[dtype.code][dtype.bits / 8]) return *known;
+  }
+  return Unimplemented("the DLPack dtype with code ", int{dtype.code}, ", ", int{dtype.bits},
+                       " bits and ", dtype.lanes, " lanes is not supported; use bool, an integer ",
+                       "of 8 to 64 bits, float16, bfloat16, float32 or float64");
+}
+
+absl::StatusOr<DeviceId> ImportDevice(DLDevice device) {
+  switch (static_cast<int>(device.device_type)) {
+    case kDLCPU:
+    case kDLCUDAHost:
+    case kDLROCMHost:
+      return DeviceId{};
+    case kDLCUDA:
+    case kDLCUDAManaged:
+      return DeviceId{Platform::kCuda, device.device_id};
+    case kDLROCM:
+      return DeviceId{Platform::kHip, device.device_id};
+    default:
+      return Unimplemented("the DLPack device type ", static_cast<int>(device.device_type),
+                           " is not supported; use the CPU, CUDA or ROCm");
+  }
+}
+
+DLDataType ExportDType(DType dtype) { return ToDLPack(dtype); }
+
+absl::StatusOr<TensorView> ImportView(const DLTensor& tensor) {
+  if (tensor.ndim < 0) return InvalidArgument("the rank is ", tensor.ndim);
+  if (tensor.ndim > 0 && tensor.shape == nullptr) return InvalidArgument("the shape is null");
+  const auto rank = static_cast<size_t>(tensor.ndim);
+  TensorView view = {.shape = {tensor.shape, rank}};
+  SUBJIT_ASSIGN_OR_RETURN(view.dtype, ImportDType(tensor.dtype));
+  SUBJIT_ASSIGN_OR_RETURN(view.device, ImportDevice(tensor.device));
+  if (tensor.strides != nullptr) view.strides = {tensor.strides, rank};
+  if (tensor.data != nullptr) view.data = static_cast<std::byte*>(tensor.data) + tensor.byte_offset;
+  return view;
+}
+
+DLTensor ExportView(const TensorView& view) {
+  return {.data = view.data,
+          .device = ExportDevice(view.device),
+          .ndim = static_cast<int>(view.shape.size()),
+          .dtype = ToDLPack(view.dtype),
+          .shape = const_cast<int64_t*>(view.shape.data()),
+          .strides = view.strides.empty() ? nullptr : const_cast<int64_t*>(view.strides.data())};
+}
+
+absl::Status ImportViews(const DLTensor* tensors, size_t count, const char* noun,
+                         TensorViews& views) {
+  if (tensors == nullptr && count > 0) return InvalidArgument("`", noun, "s` is null");
+  for (size_t i = 0; i < count; ++i) {
+    const absl::StatusOr<TensorView> view = ImportView(tensors[i]);
+    if (!view.ok()) return Annotate(view.status(), absl::StrCat(noun, " ", i));
+    views.push_back(*view);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Tensor> ImportCopy(const DLTensor& tensor) {
+  SUBJIT_ASSIGN_OR_RETURN(const TensorView view, ImportView(tensor));
+  return CopyToHost(view);
+}
+
+absl::StatusOr<OwnedTensor> ImportOwned(DLManagedTensor* tensor) {
+  const std::shared_ptr<DLManagedTensor> owner(tensor,
+                                               [deleter = tensor->deleter](DLManagedTensor* self) {
+                                                 if (deleter != nullptr) deleter(self);
+                                               });
+  SUBJIT_ASSIGN_OR_RETURN(const TensorView view, ImportView(tensor->dl_tensor));
+  return OwnedTensor{.dtype = view.dtype,
+                     .shape = Shape(view.shape.begin(), view.shape.end()),
+                     .strides = Shape(view.strides.begin(), view.strides.end()),
+                     .data = std::shared_ptr<std::byte>(owner, view.data),
+                     .device = view.device};
+}
+
+DLManagedTensor* ExportOwned(OwnedTensor tensor) {
+  return &(new Exported(std::move(tensor)))->managed;
+}
+
+void ExportOwned(std::span<OwnedTensor> tensors, DLManagedTensor** results) {
+  absl::InlinedVector<std::unique_ptr<Exported>, 8> exported;
+  for (OwnedTensor& tensor : tensors) exported.push_back(std::make_unique<Exported>(std::move(tensor)));
+  for (std::unique_ptr<Exported>& tensor : exported) *results++ = &tensor.release()->managed;
+}
+
+}  // namespace subjit::api

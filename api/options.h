@@ -1,0 +1,17 @@
+// The options handle.
+
+#ifndef SUBJIT_API_OPTIONS_H_
+#define SUBJIT_API_OPTIONS_H_
+
+#include "absl/status/statusor.h"
+#include "runtime/options.h"
+#include "subjit/subjit.h"
+
+namespace subjit::api {
+
+// Null stands for the environment's.
+absl::StatusOr<Options> ImportOptions(const subjit_options* options);
+
+}  // namespace subjit::api
+
+#endif  // SUBJIT_API_OPTIONS_H_

@@ -1,0 +1,55 @@
+// subjit_tensor_*
+
+#include "graph/tensor.h"
+
+#include <utility>
+
+#include "api/boundary.h"
+#include "api/dlpack.h"
+#include "graph/tensor_file.h"
+#include "runtime/tensor_view.h"
+
+namespace subjit::api {
+
+extern "C" subjit_status* subjit_tensor_allocate(const DLTensor* like, DLManagedTensor** tensor) {
+  return Enter([&] {
+    SUBJIT_REQUIRE(like);
+    SUBJIT_REQUIRE(tensor);
+    SUBJIT_ASSIGN_OR_RETURN(const TensorView view, ImportView(*like));
+    SUBJIT_ASSIGN_OR_RETURN(OwnedTensor owned, AllocateTensor(view.dtype, view.shape, view.device));
+    *tensor = ExportOwned(std::move(owned));
+    return absl::OkStatus();
+  });
+}
+
+extern "C" subjit_status* subjit_tensor_copy(const DLTensor* from, const DLTensor* to,
+                                             void* stream) {
+  return Enter([&] {
+    SUBJIT_REQUIRE(from);
+    SUBJIT_REQUIRE(to);
+    SUBJIT_ASSIGN_OR_RETURN(const TensorView source, ImportView(*from));
+    SUBJIT_ASSIGN_OR_RETURN(const TensorView destination, ImportView(*to));
+    return CopyTensor(source, destination, stream);
+  });
+}
+
+extern "C" subjit_status* subjit_tensor_load(const char* path, DLManagedTensor** tensor) {
+  return Enter([&] {
+    SUBJIT_REQUIRE(path);
+    SUBJIT_REQUIRE(tensor);
+    SUBJIT_ASSIGN_OR_RETURN(const Tensor loaded, ReadTensorFile(path));
+    *tensor = ExportOwned(ToOwned(loaded));
+    return absl::OkStatus();
+  });
+}
+
+extern "C" subjit_status* subjit_tensor_save(const DLTensor* tensor, const char* path) {
+  return Enter([&] {
+    SUBJIT_REQUIRE(tensor);
+    SUBJIT_REQUIRE(path);
+    SUBJIT_ASSIGN_OR_RETURN(const Tensor dense, ImportCopy(*tensor));
+    return WriteTensorFile(dense, path);
+  });
+}
+
+}  // namespace subjit::api

@@ -1,0 +1,404 @@
+// subjit's C API. subjit.hpp is a C++ layer over it, and docs/embedding.md is the guide.
+//
+// A host describes its graph, has subjit replace the parts that it can compile with Launch nodes,
+// and runs each of those by its compilation key:
+//
+//   subjit_graph_partition(graph, options, NULL, NULL, &partitioned);
+//   subjit_graph_get_node(partitioned, 0, &node);
+//   subjit_launch_create(node.compilation_key, options, &launch);
+//   subjit_launch_run(launch, arguments, 2, outputs, 1, NULL);
+//
+// A session does all of that for a whole model.
+//
+// Errors. A function that can fail returns NULL on success, and otherwise a status that the caller
+// destroys. It then leaves nothing else to release. The library never prints, aborts or throws.
+//
+// Ownership. A handle from an output parameter is the caller's, and keeps alive whatever it needs:
+// handles may be destroyed in any order, and destroying NULL does nothing. Other arguments are read
+// during the call alone, unless the function says otherwise. Strings end in a null byte.
+//
+// Tensors. A DLTensor is borrowed, and may have any strides and alignment. Its dtype is bool (code
+// 6, 8 bits), an integer of 8 to 64 bits, float16, bfloat16, float32 or float64. A DLManagedTensor
+// from subjit is dense and row-major, and is the caller's until it calls the deleter, on any
+// thread. subjit takes over one that it is given even if the call fails, and may call its deleter
+// on any thread. With no deleter, the struct is borrowed for the call and the elements for as long
+// as subjit uses them.
+//
+// Threads. Calls that take a handle as const may run at once, from any threads. Any other call
+// needs the handle to itself, unless it says otherwise.
+//
+// Compatibility. Structs grow at their end, and a zero field means the default. Set one up with
+// `subjit_node node = {sizeof node};`, whether subjit is to read it or to fill it in. In a struct
+// that subjit hands to a callback, struct_size tells which fields the library has. Enums may gain
+// values.
+
+#ifndef SUBJIT_SUBJIT_H_
+#define SUBJIT_SUBJIT_H_
+
+#include <stddef.h>
+#include <stdint.h>
+
+// Any DLPack from 0.6 on serves. A host that has its own must not be handed another version.
+#if __has_include(<dlpack/dlpack.h>)
+#include <dlpack/dlpack.h>
+#else
+#include "subjit/detail/dlpack.h"
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#pragma GCC visibility push(default)
+
+// The library's version, such as "0.1.0".
+const char* subjit_version(void);
+
+// ---- Statuses
+
+typedef struct subjit_status subjit_status;
+
+// The numbers are those of gRPC and Abseil.
+typedef enum subjit_code {
+  SUBJIT_OK = 0,
+  SUBJIT_UNKNOWN = 2,
+  SUBJIT_INVALID_ARGUMENT = 3,
+  SUBJIT_NOT_FOUND = 5,
+  SUBJIT_PERMISSION_DENIED = 7,
+  SUBJIT_RESOURCE_EXHAUSTED = 8,
+  SUBJIT_FAILED_PRECONDITION = 9,
+  SUBJIT_OUT_OF_RANGE = 11,
+  SUBJIT_UNIMPLEMENTED = 12,
+  SUBJIT_INTERNAL = 13,     // A bug in subjit.
+  SUBJIT_UNAVAILABLE = 14,  // A device or its library is missing.
+} subjit_code;
+
+// For a callback to return. The call that ran the callback then fails with its code and message.
+subjit_status* subjit_status_create(subjit_code code, const char* message);
+void subjit_status_destroy(subjit_status* status);
+
+// NULL has the code SUBJIT_OK and an empty message. A message lives as long as its status.
+subjit_code subjit_status_code(const subjit_status* status);
+const char* subjit_status_message(const subjit_status* status);
+
+// ---- Options
+
+// Wherever options are taken, NULL stands for fresh ones from subjit_options_create.
+typedef struct subjit_options subjit_options;
+
+// The defaults, changed by the SUBJIT_<NAME> environment variables.
+subjit_status* subjit_options_create(subjit_options** options);
+void subjit_options_destroy(subjit_options* options);
+
+// For example ("device", "cuda:1"), ("threads", "4") or ("deny_ops", "Conv,Gemm").
+subjit_status* subjit_options_set(subjit_options* options, const char* name, const char* value);
+
+typedef struct subjit_option_info {
+  size_t struct_size;
+  const char* name;
+  const char* value_name;  // "N", "DIR"; "BOOL" for a switch, which takes true or false.
+  const char* help;
+} subjit_option_info;
+
+// Like every function with a visitor, this calls it once per item on the caller's thread, and stops
+// at its first error. An item is valid during that call alone.
+typedef subjit_status* (*subjit_option_visitor)(void* user, const subjit_option_info* option);
+subjit_status* subjit_list_options(subjit_option_visitor visit, void* user);
+
+// ---- Devices and counters
+
+typedef struct subjit_device_info {
+  size_t struct_size;
+  const char* id;     // As the "device" option takes it.
+  const char* error;  // NULL if it is usable. Otherwise why not, and the fields below are empty.
+  const char* name;   // "NVIDIA H100"
+  const char* arch;   // As the "arch" option takes it.
+} subjit_device_info;
+
+// Every usable device, and one item for each platform that has none. It loads the GPU drivers.
+typedef subjit_status* (*subjit_device_visitor)(void* user, const subjit_device_info* device);
+subjit_status* subjit_list_devices(subjit_device_visitor visit, void* user);
+
+typedef struct subjit_counter {
+  size_t struct_size;
+  const char* name;
+  double value;
+} subjit_counter;
+
+// What the process's cache has compiled, found and kept: "kernels_compiled", "compile_ms" and more.
+typedef subjit_status* (*subjit_counter_visitor)(void* user, const subjit_counter* counter);
+subjit_status* subjit_list_counters(subjit_counter_visitor visit, void* user);
+
+// ---- Tensors
+
+// An uninitialized tensor with the dtype, shape and device of `like`.
+subjit_status* subjit_tensor_allocate(const DLTensor* like, DLManagedTensor** tensor);
+
+// Copies between any devices and layouts, on the GPU stream if one is given, and waits. The tensors
+// have one dtype and shape, and do not overlap.
+subjit_status* subjit_tensor_copy(const DLTensor* from, const DLTensor* to, void* stream);
+
+// The extension chooses the format: NumPy's ".npy", or ONNX's TensorProto, ".pb".
+subjit_status* subjit_tensor_load(const char* path, DLManagedTensor** tensor);
+subjit_status* subjit_tensor_save(const DLTensor* tensor, const char* path);
+
+// ---- Graphs
+
+// Values, and nodes with ONNX's semantics. Values and nodes are each numbered from 0 in the order
+// that they were added. A node's op may be one that subjit does not know. The wiring is checked
+// when the graph is partitioned or saved, so nodes may be added in any order.
+//
+// Whatever a subjit_graph_get function points to is valid until the graph is changed or destroyed.
+typedef struct subjit_graph subjit_graph;
+
+enum {
+  SUBJIT_NO_VALUE = -1,  // An optional input or output that is left out.
+  SUBJIT_DYNAMIC = -1,   // A dimension that may change between calls.
+};
+
+typedef enum subjit_value_kind {
+  SUBJIT_VALUE_COMPUTED = 0,        // A node's output.
+  SUBJIT_VALUE_INPUT = 1,           // An input of the graph.
+  SUBJIT_VALUE_CONSTANT_INPUT = 2,  // An input that the host binds once, such as its own weights.
+  SUBJIT_VALUE_CONSTANT = 3,        // The graph holds its elements.
+} subjit_value_kind;
+
+typedef struct subjit_value {
+  size_t struct_size;
+  const char* name;
+  subjit_value_kind kind;
+  DLDataType dtype;  // All zero if it is unknown.
+
+  int32_t has_shape;  // With a rank of 0, tells a scalar from a value of unknown rank.
+  int32_t rank;
+  const int64_t* shape;        // Sizes, or SUBJIT_DYNAMIC.
+  const char* const* symbols;  // NULL, or per dimension a name or NULL.
+
+  // A constant's elements, which also give its dtype and shape. Adding the value copies them.
+  const DLTensor* data;
+} subjit_value;
+
+typedef struct subjit_node {
+  size_t struct_size;
+  const char* name;
+  const char* domain;  // NULL or empty for ONNX's own.
+  const char* op_type;
+  int32_t opset;  // The version of the domain. ONNX's ops need one.
+  const int32_t* inputs;
+  size_t input_count;
+  const int32_t* outputs;
+  size_t output_count;
+
+  // The rest is filled in by subjit_graph_get_node, and is not read by subjit_graph_add_node.
+  size_t attribute_count;
+  const char* compilation_key;  // NULL unless it is a Launch node.
+  const subjit_graph* body;     // The nodes that a Launch node replaced, under their own names.
+  const char* reason;           // Why partitioning left the node to the host, or NULL.
+} subjit_node;
+
+// Beside each type, what `values` points to. Only the last three may have a count other than 1.
+typedef enum subjit_attribute_type {
+  SUBJIT_ATTRIBUTE_INT = 1,      // int64_t
+  SUBJIT_ATTRIBUTE_FLOAT = 2,    // float
+  SUBJIT_ATTRIBUTE_STRING = 3,   // const char*
+  SUBJIT_ATTRIBUTE_TENSOR = 4,   // DLTensor
+  SUBJIT_ATTRIBUTE_GRAPH = 5,    // subjit_graph
+  SUBJIT_ATTRIBUTE_FLOATS = 6,   // float
+  SUBJIT_ATTRIBUTE_INTS = 7,     // int64_t
+  SUBJIT_ATTRIBUTE_STRINGS = 8,  // const char*
+} subjit_attribute_type;
+
+typedef struct subjit_attribute {
+  size_t struct_size;
+  const char* name;
+  subjit_attribute_type type;
+  const void* values;
+  size_t count;
+} subjit_attribute;
+
+typedef struct subjit_graph_info {
+  size_t struct_size;
+  size_t value_count;
+  size_t node_count;
+  const int32_t* inputs;
+  size_t input_count;
+  const int32_t* outputs;
+  size_t output_count;
+} subjit_graph_info;
+
+subjit_status* subjit_graph_create(subjit_graph** graph);
+void subjit_graph_destroy(subjit_graph* graph);
+
+// Reads an ONNX model. The file and its external data are mapped, and must not be rewritten while
+// anything made from the graph lives.
+subjit_status* subjit_graph_load(const char* path, subjit_graph** graph);
+
+// Reads an ONNX model that has no external data from memory.
+subjit_status* subjit_graph_parse(const void* bytes, size_t size, subjit_graph** graph);
+
+// Writes an ONNX model. A partitioned one carries the bodies of its Launch nodes, so another
+// process can load it and launch by key.
+subjit_status* subjit_graph_save(const subjit_graph* graph, const char* path);
+
+// `index` receives the number of the new value or node, and may be NULL.
+subjit_status* subjit_graph_add_value(subjit_graph* graph, const subjit_value* value,
+                                      int32_t* index);
+subjit_status* subjit_graph_add_node(subjit_graph* graph, const subjit_node* node, int32_t* index);
+subjit_status* subjit_graph_set_attribute(subjit_graph* graph, int32_t node,
+                                          const subjit_attribute* attribute);
+subjit_status* subjit_graph_add_output(subjit_graph* graph, int32_t value);
+
+subjit_status* subjit_graph_get_info(const subjit_graph* graph, subjit_graph_info* info);
+subjit_status* subjit_graph_get_value(const subjit_graph* graph, int32_t index,
+                                      subjit_value* value);
+subjit_status* subjit_graph_get_node(const subjit_graph* graph, int32_t index, subjit_node* node);
+subjit_status* subjit_graph_get_attribute(const subjit_graph* graph, int32_t node, size_t index,
+                                          subjit_attribute* attribute);
+
+// ---- Partitioning
+
+// Sets `*keep` to nonzero to keep a node with the host. `graph` is valid during the call alone.
+typedef subjit_status* (*subjit_node_filter)(void* user, const subjit_graph* graph, int32_t node,
+                                             int* keep);
+
+// Makes a graph in which each cluster of compilable nodes is one Launch node, and whose nodes are
+// in an order that they can run in. Values and nodes keep their names, but not their numbers.
+// The options "deny_ops", "allow_ops" and "min_cluster_size" apply, and `filter` may be NULL.
+subjit_status* subjit_graph_partition(const subjit_graph* graph, const subjit_options* options,
+                                      subjit_node_filter filter, void* user,
+                                      subjit_graph** partitioned);
+
+// ---- What a host brings to a call
+
+typedef enum subjit_output_place {
+  SUBJIT_OUTPUTS_LIKE_ARGUMENTS = 0,  // On the GPU if any argument is, and otherwise on the host.
+  SUBJIT_OUTPUTS_ON_HOST = 1,
+  SUBJIT_OUTPUTS_ON_DEVICE = 2,
+} subjit_output_place;
+
+typedef enum subjit_log_level {
+  SUBJIT_LOG_INFO = 0,     // Slow work is starting, such as generating code.
+  SUBJIT_LOG_WARNING = 1,  // Results are right, but something needs mending.
+} subjit_log_level;
+
+typedef void (*subjit_task)(void* state, int64_t index);
+
+// Wherever a context is taken, NULL gives every default.
+typedef struct subjit_context {
+  size_t struct_size;
+
+  DLDevice device;  // Another GPU of the platform that the options name. All zero for theirs.
+  void* stream;     // A CUDA or HIP stream. The call's work is queued on it, and waited for.
+  subjit_output_place output_place;
+
+  // The host's threads, in place of subjit's. parallel_for calls task(state, i) once for each i in
+  // [0, count), on any threads and in any order, and returns when all have returned.
+  int32_t thread_count;  // How many tasks can run at once, counting the caller's thread.
+  void (*parallel_for)(void* thread_pool, int64_t count, subjit_task task, void* state);
+  void* thread_pool;
+
+  // The host's memory for outputs, in place of subjit's. allocate is called once per output, on the
+  // caller's thread, and sets tensor->data for a dense tensor with that dtype, shape and device.
+  // The memory stays the host's to free, whether or not the call succeeds.
+  subjit_status* (*allocate)(void* allocator, size_t output, DLTensor* tensor);
+  void* allocator;
+
+  // Called on the caller's thread.
+  void (*log)(void* logger, subjit_log_level level, const char* message);
+  void* logger;
+} subjit_context;
+
+// ---- Launching
+
+// Runs one subgraph, and compiles it when the dtypes, shapes or layouts of its arguments are new.
+//
+// Its inputs are those of the Launch node. The constant ones are bound once. The others, in order,
+// are the arguments of each call. A call returns when its outputs are complete.
+typedef struct subjit_launch subjit_launch;
+
+typedef struct subjit_launch_info {
+  size_t struct_size;
+  const int32_t* argument_inputs;  // Per argument, its position among the inputs.
+  size_t argument_count;
+  size_t output_count;
+} subjit_launch_info;
+
+// A key is known for as long as a graph, launch or session in this process has it.
+subjit_status* subjit_launch_create(const char* compilation_key, const subjit_options* options,
+                                    subjit_launch** launch);
+
+// The same for a Launch node. It also binds the inputs that are constants of the graph, and its
+// errors use that node's names, which equal subgraphs need not share.
+subjit_status* subjit_launch_create_for_node(const subjit_graph* graph, int32_t node,
+                                             const subjit_options* options, subjit_launch** launch);
+void subjit_launch_destroy(subjit_launch* launch);
+
+// What `info` points to lives as long as the launch.
+subjit_status* subjit_launch_get_info(const subjit_launch* launch, subjit_launch_info* info);
+
+// Binds the constant at position `input` among the inputs, with no copy. Its elements must not
+// change unless it is bound again at once. Runs may be under way: they finish with the old tensor.
+subjit_status* subjit_launch_bind(subjit_launch* launch, size_t input, DLManagedTensor* tensor);
+
+// Allocates the outputs. With an allocator in the context, `outputs` may be NULL.
+subjit_status* subjit_launch_run(const subjit_launch* launch, const DLTensor* arguments,
+                                 size_t argument_count, DLManagedTensor** outputs,
+                                 size_t output_count, const subjit_context* context);
+
+// Writes into the host's outputs, which may overlap the arguments.
+subjit_status* subjit_launch_run_into(const subjit_launch* launch, const DLTensor* arguments,
+                                      size_t argument_count, const DLTensor* outputs,
+                                      size_t output_count, const subjit_context* context);
+
+// Compiles but does not run. Each output has its dtype and shape, and no data. Only arguments whose
+// values determine shapes need data.
+subjit_status* subjit_launch_infer(const subjit_launch* launch, const DLTensor* arguments,
+                                   size_t argument_count, DLManagedTensor** outputs,
+                                   size_t output_count, const subjit_context* context);
+
+// ---- Sessions
+
+// Partitions a whole model and runs it, host nodes included. Inputs and outputs go in the graph's
+// order.
+typedef struct subjit_session subjit_session;
+
+// Fails if subjit cannot run some of the graph's ops, and lists them all.
+subjit_status* subjit_session_create(const subjit_graph* graph, const subjit_options* options,
+                                     subjit_session** session);
+void subjit_session_destroy(subjit_session* session);
+
+// The partitioned graph, which describes the inputs and outputs. It belongs to the session.
+subjit_status* subjit_session_get_graph(const subjit_session* session, const subjit_graph** graph);
+
+subjit_status* subjit_session_run(const subjit_session* session, const DLTensor* inputs,
+                                  size_t input_count, DLManagedTensor** outputs,
+                                  size_t output_count, const subjit_context* context);
+
+// Fills the cache for such inputs. If the "arch" option is set, the device need not be present.
+subjit_status* subjit_session_warm(const subjit_session* session, const DLTensor* inputs,
+                                   size_t input_count, const subjit_context* context);
+
+typedef enum subjit_explain_detail {
+  SUBJIT_EXPLAIN_IR = 1,
+  SUBJIT_EXPLAIN_CODE = 2,  // LLVM IR, or GPU source.
+} subjit_explain_detail;
+
+// Tells people what would run for such inputs: launches, kernels with the nodes that they compute,
+// and why other nodes stay with the host. `details` is a sum of subjit_explain_detail. The text
+// may come in several pieces, and its form may change between versions.
+typedef subjit_status* (*subjit_text_visitor)(void* user, const char* text);
+subjit_status* subjit_session_explain(const subjit_session* session, const DLTensor* inputs,
+                                      size_t input_count, uint32_t details,
+                                      subjit_text_visitor visit, void* user);
+
+// "launch_ops" and "host_ops" count nodes, and "kernels" the kernels that the last run launched.
+subjit_status* subjit_session_list_stats(const subjit_session* session,
+                                         subjit_counter_visitor visit, void* user);
+
+#pragma GCC visibility pop
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif
+
+#endif  // SUBJIT_SUBJIT_H_

@@ -1,0 +1,535 @@
+// A header-only C++20 layer over subjit.h, which states the contracts that hold here too.
+//
+//   subjit::Session session(subjit::Graph::Load("model.onnx"), {{"threads", "4"}});
+//   std::vector<subjit::Tensor> outputs = session.Run({subjit::View(x.data(), shape)});
+//
+// Failures are thrown as subjit::Error, from the caller's own code: no exception crosses the
+// library. Code that is built without exceptions uses subjit.h.
+
+#ifndef SUBJIT_SUBJIT_HPP_
+#define SUBJIT_SUBJIT_HPP_
+
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <functional>
+#include <initializer_list>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "subjit/subjit.h"
+
+namespace subjit {
+inline namespace v1 {
+
+class Error : public std::runtime_error {
+ public:
+  Error(subjit_code code, const std::string& message) : std::runtime_error(message), code_(code) {}
+  subjit_code code() const { return code_; }
+
+ private:
+  subjit_code code_;
+};
+
+// A borrowed sequence, which an argument may also give as a braced list.
+template <typename T>
+class List : public std::span<const T> {
+ public:
+  using std::span<const T>::span;
+  List(std::span<const T> items) : std::span<const T>(items) {}
+  List(std::initializer_list<T> items) : std::span<const T>(items.begin(), items.size()) {}
+};
+
+namespace detail {
+
+template <auto Destroy>
+struct Deleter {
+  void operator()(auto* handle) const { Destroy(handle); }
+};
+
+template <typename T, auto Destroy>
+using Handle = std::unique_ptr<T, Deleter<Destroy>>;
+
+[[noreturn]] inline void Throw(subjit_status* status) {
+  const Handle<subjit_status, subjit_status_destroy> owner(status);
+  throw Error(subjit_status_code(status), subjit_status_message(status));
+}
+
+inline void Check(subjit_status* status) {
+  if (status != nullptr) Throw(status);
+}
+
+// Calls a function whose last parameter receives a pointer.
+template <typename T>
+T* Make(auto function, auto... arguments) {
+  T* result = nullptr;
+  Check(function(arguments..., &result));
+  return result;
+}
+
+// Calls a function whose last parameter is a struct to fill in.
+template <typename T>
+T Get(auto function, auto... arguments) {
+  T result{};
+  result.struct_size = sizeof result;
+  Check(function(arguments..., &result));
+  return result;
+}
+
+// Runs a callback's body, and turns what it throws into a status.
+subjit_status* Catch(auto body) noexcept {
+  try {
+    body();
+    return nullptr;
+  } catch (const Error& error) {
+    return subjit_status_create(error.code(), error.what());
+  } catch (const std::exception& error) {
+    return subjit_status_create(SUBJIT_UNKNOWN, error.what());
+  } catch (...) {
+    return subjit_status_create(SUBJIT_UNKNOWN, "a callback threw an exception");
+  }
+}
+
+// Calls a function whose last parameters are a visitor and its user pointer.
+template <typename Item, typename Visitor>
+void Visit(Visitor visitor, auto function, auto... arguments) {
+  const auto visit = [](void* user, const Item* item) {
+    return Catch([&] { (*static_cast<Visitor*>(user))(item); });
+  };
+  Check(function(arguments..., visit, &visitor));
+}
+
+std::map<std::string, double> Counters(auto function, auto... arguments) {
+  std::map<std::string, double> counters;
+  Visit<subjit_counter>([&](const subjit_counter* c) { counters[c->name] = c->value; }, function,
+                        arguments...);
+  return counters;
+}
+
+inline std::string Text(const char* text) { return text != nullptr ? text : ""; }
+
+}  // namespace detail
+
+// ---- Tensors
+
+inline constexpr DLDataType kBool = {6, 8, 1};
+inline constexpr DLDataType kFloat16 = {kDLFloat, 16, 1};
+inline constexpr DLDataType kBFloat16 = {kDLBfloat, 16, 1};
+inline constexpr DLDevice kHost = {kDLCPU, 0};
+
+template <typename T>
+  requires std::is_arithmetic_v<T>
+constexpr DLDataType DTypeOf() {
+  if (std::is_same_v<std::remove_cv_t<T>, bool>) return kBool;
+  const uint8_t integer = std::is_signed_v<T> ? kDLInt : kDLUInt;
+  return {std::is_floating_point_v<T> ? uint8_t{kDLFloat} : integer, 8 * sizeof(T), 1};
+}
+
+constexpr bool SameDType(DLDataType a, DLDataType b) {
+  return a.code == b.code && a.bits == b.bits && a.lanes == b.lanes;
+}
+
+// A dense tensor over the caller's elements and shape, which must both outlive it.
+inline DLTensor View(const void* data, DLDataType dtype, List<int64_t> shape,
+                     DLDevice device = kHost) {
+  return {const_cast<void*>(data),
+          device,
+          static_cast<int>(shape.size()),
+          dtype,
+          const_cast<int64_t*>(shape.data()),
+          nullptr,
+          0};
+}
+
+template <typename T>
+DLTensor View(const T* data, List<int64_t> shape, DLDevice device = kHost) {
+  return View(data, DTypeOf<T>(), shape, device);
+}
+
+// Owns a DLManagedTensor, or nothing.
+class Tensor {
+ public:
+  Tensor() = default;
+  explicit Tensor(DLManagedTensor* tensor) : tensor_(tensor) {}
+  Tensor(Tensor&& other) noexcept : tensor_(other.release()) {}
+  Tensor& operator=(Tensor other) noexcept {
+    std::swap(tensor_, other.tensor_);
+    return *this;
+  }
+  ~Tensor() {
+    if (tensor_ != nullptr && tensor_->deleter != nullptr) tensor_->deleter(tensor_);
+  }
+
+  static Tensor Allocate(DLDataType dtype, List<int64_t> shape, DLDevice device = kHost) {
+    const DLTensor like = View(nullptr, dtype, shape, device);
+    return Tensor(detail::Make<DLManagedTensor>(subjit_tensor_allocate, &like));
+  }
+  static Tensor Load(const std::string& path) {
+    return Tensor(detail::Make<DLManagedTensor>(subjit_tensor_load, path.c_str()));
+  }
+
+  DLManagedTensor* release() { return std::exchange(tensor_, nullptr); }
+
+  // The rest requires a tensor.
+  operator const DLTensor&() const { return tensor_->dl_tensor; }
+  DLDataType dtype() const { return tensor_->dl_tensor.dtype; }
+  DLDevice device() const { return tensor_->dl_tensor.device; }
+  std::span<const int64_t> shape() const {
+    return {tensor_->dl_tensor.shape, static_cast<size_t>(tensor_->dl_tensor.ndim)};
+  }
+  size_t size() const {
+    size_t count = 1;
+    for (const int64_t extent : shape()) count *= static_cast<size_t>(extent);
+    return count;
+  }
+  void* data() const {
+    return static_cast<std::byte*>(tensor_->dl_tensor.data) + tensor_->dl_tensor.byte_offset;
+  }
+
+  // The elements of a dense tensor. Throws unless it is on the host and holds T.
+  template <typename T>
+  std::span<T> elements() const {
+    if (!SameDType(dtype(), DTypeOf<T>()) || device().device_type != kDLCPU) {
+      throw Error(SUBJIT_INVALID_ARGUMENT, "the tensor has another dtype, or is not on the host");
+    }
+    return {static_cast<T*>(data()), size()};
+  }
+
+ private:
+  DLManagedTensor* tensor_ = nullptr;
+};
+
+inline void Copy(const DLTensor& from, const DLTensor& to, void* stream = nullptr) {
+  detail::Check(subjit_tensor_copy(&from, &to, stream));
+}
+
+inline void Save(const DLTensor& tensor, const std::string& path) {
+  detail::Check(subjit_tensor_save(&tensor, path.c_str()));
+}
+
+// ---- Options, devices and counters
+
+class Options {
+ public:
+  Options() : options_(detail::Make<subjit_options>(subjit_options_create)) {}
+  Options(std::initializer_list<std::pair<std::string, std::string>> settings) : Options() {
+    for (const auto& [name, value] : settings) Set(name, value);
+  }
+
+  void Set(const std::string& name, const std::string& value) {
+    detail::Check(subjit_options_set(options_.get(), name.c_str(), value.c_str()));
+  }
+
+  const subjit_options* get() const { return options_.get(); }
+
+ private:
+  detail::Handle<subjit_options, subjit_options_destroy> options_;
+};
+
+struct OptionInfo {
+  std::string name, value_name, help;
+};
+
+inline std::vector<OptionInfo> ListOptions() {
+  std::vector<OptionInfo> all;
+  detail::Visit<subjit_option_info>(
+      [&](const subjit_option_info* o) { all.push_back({o->name, o->value_name, o->help}); },
+      subjit_list_options);
+  return all;
+}
+
+struct DeviceInfo {
+  std::string id;
+  std::string error;  // Empty if the device is usable.
+  std::string name, arch;
+};
+
+inline std::vector<DeviceInfo> ListDevices() {
+  std::vector<DeviceInfo> all;
+  detail::Visit<subjit_device_info>(
+      [&](const subjit_device_info* d) {
+        all.push_back({d->id, detail::Text(d->error), d->name, d->arch});
+      },
+      subjit_list_devices);
+  return all;
+}
+
+inline std::map<std::string, double> Counters() { return detail::Counters(subjit_list_counters); }
+
+// ---- Graphs
+
+using ValueId = int32_t;
+using NodeId = int32_t;
+
+class Graph;
+struct Node;
+
+struct Dim {
+  Dim(int64_t extent = SUBJIT_DYNAMIC) : size(extent) {}
+  Dim(int extent) : size(extent) {}
+  Dim(std::string name) : symbol(std::move(name)) {}
+  Dim(const char* name) : symbol(name) {}
+  bool operator==(const Dim&) const = default;
+
+  int64_t size = SUBJIT_DYNAMIC;
+  std::string symbol;
+};
+
+struct Value {
+  std::string name = {};
+  subjit_value_kind kind = SUBJIT_VALUE_COMPUTED;
+  DLDataType dtype = {};  // All zero if it is unknown.
+  std::optional<std::vector<Dim>> shape = {};
+  const DLTensor* data = nullptr;
+};
+
+// Reads a graph that something else owns.
+class GraphView {
+ public:
+  explicit GraphView(const subjit_graph* graph) : graph_(graph) {}
+
+  NodeId node_count() const { return static_cast<NodeId>(info().node_count); }
+  ValueId value_count() const { return static_cast<ValueId>(info().value_count); }
+  std::span<const ValueId> inputs() const { return {info().inputs, info().input_count}; }
+  std::span<const ValueId> outputs() const { return {info().outputs, info().output_count}; }
+  Value value(ValueId id) const;
+  Node node(NodeId id) const;
+
+  // `keep` returns true for a node that is to stay with the host.
+  using Filter = std::function<bool(GraphView graph, NodeId node)>;
+  Graph Partition(const Options& options = {}, Filter keep = {}) const;
+
+  void Save(const std::string& path) const {
+    detail::Check(subjit_graph_save(graph_, path.c_str()));
+  }
+
+  const subjit_graph* get() const { return graph_; }
+
+ private:
+  subjit_graph_info info() const {
+    return detail::Get<subjit_graph_info>(subjit_graph_get_info, graph_);
+  }
+
+  const subjit_graph* graph_;
+};
+
+// In the order of subjit_attribute_type.
+using Attribute = std::variant<int64_t, float, std::string, DLTensor, GraphView, std::vector<float>,
+                               std::vector<int64_t>, std::vector<std::string>>;
+using Attributes = std::map<std::string, Attribute>;
+
+// The opset of a node that states none. It will never change.
+inline constexpr int32_t kDefaultOpset = 21;
+
+struct Node {
+  std::string name = {};
+  std::string domain = {};
+  std::string op_type = {};
+  int32_t opset = kDefaultOpset;
+  std::vector<ValueId> inputs = {};
+  std::vector<ValueId> outputs = {};
+  Attributes attributes = {};
+
+  // What partitioning made of it. A Launch node has a key and a body, and any other a reason.
+  std::string compilation_key = {};
+  std::optional<GraphView> body = {};
+  std::string reason = {};
+};
+
+class Graph : public GraphView {
+ public:
+  Graph() : Graph(detail::Make<subjit_graph>(subjit_graph_create)) {}
+  explicit Graph(subjit_graph* graph) : GraphView(graph), owner_(graph) {}
+
+  static Graph Load(const std::string& path) {
+    return Graph(detail::Make<subjit_graph>(subjit_graph_load, path.c_str()));
+  }
+  static Graph Parse(std::string_view bytes) {
+    return Graph(detail::Make<subjit_graph>(subjit_graph_parse, bytes.data(), bytes.size()));
+  }
+
+  ValueId AddValue(const Value& value);
+  NodeId AddNode(const Node& node);
+  void AddOutput(ValueId value) { detail::Check(subjit_graph_add_output(owner_.get(), value)); }
+
+  ValueId AddInput(std::string name, DLDataType dtype, std::vector<Dim> shape) {
+    return AddValue({std::move(name), SUBJIT_VALUE_INPUT, dtype, std::move(shape)});
+  }
+  ValueId AddConstant(std::string name, const DLTensor& data) {
+    return AddValue({.name = std::move(name), .kind = SUBJIT_VALUE_CONSTANT, .data = &data});
+  }
+
+  // Adds one of ONNX's ops with one output, and returns that output.
+  ValueId Apply(std::string op_type, std::vector<ValueId> operands, Attributes attributes = {}) {
+    const ValueId result = AddValue({op_type + "_" + std::to_string(value_count())});
+    AddNode({.op_type = std::move(op_type),
+             .inputs = std::move(operands),
+             .outputs = {result},
+             .attributes = std::move(attributes)});
+    return result;
+  }
+
+ private:
+  void SetAttribute(NodeId node, const std::string& name, const Attribute& attribute);
+
+  detail::Handle<subjit_graph, subjit_graph_destroy> owner_;
+};
+
+// ---- Running
+
+// A subjit_context with its defaults. It borrows each callable, which must outlive its use.
+struct Context : subjit_context {
+  Context() : subjit_context{} { struct_size = sizeof(subjit_context); }
+
+  // pool(int64_t count, subjit_task task, void* state), which must not throw.
+  template <typename Pool>
+  void SetThreadPool(int32_t threads, Pool& pool) {
+    thread_count = threads;
+    thread_pool = Erase(pool);
+    parallel_for = [](void* self, int64_t count, subjit_task task, void* state) noexcept {
+      (*static_cast<Pool*>(self))(count, task, state);
+    };
+  }
+
+  // void* source(size_t output, const DLTensor& type)
+  template <typename Source>
+  void SetAllocator(Source& source) {
+    allocator = Erase(source);
+    allocate = [](void* self, size_t output, DLTensor* tensor) {
+      return detail::Catch([&] { tensor->data = (*static_cast<Source*>(self))(output, *tensor); });
+    };
+  }
+
+  // sink(subjit_log_level level, const char* message), which must not throw.
+  template <typename Sink>
+  void SetLog(Sink& sink) {
+    logger = Erase(sink);
+    log = [](void* self, subjit_log_level level, const char* message) noexcept {
+      (*static_cast<Sink*>(self))(level, message);
+    };
+  }
+
+ private:
+  static void* Erase(const auto& callable) {
+    return const_cast<void*>(static_cast<const void*>(std::addressof(callable)));
+  }
+};
+
+namespace detail {
+
+// Calls a function that fills in an array of tensors, which it does in place.
+std::vector<Tensor> Produce(auto function, const auto* handle, List<DLTensor> inputs, size_t count,
+                            const Context& context) {
+  static_assert(std::is_standard_layout_v<Tensor> && sizeof(Tensor) == sizeof(DLManagedTensor*));
+  std::vector<Tensor> outputs(count);
+  Check(function(handle, inputs.data(), inputs.size(),
+                 reinterpret_cast<DLManagedTensor**>(outputs.data()), count, &context));
+  return outputs;
+}
+
+}  // namespace detail
+
+class Launch {
+ public:
+  explicit Launch(const std::string& compilation_key, const Options& options = {})
+      : Launch(detail::Make<subjit_launch>(subjit_launch_create, compilation_key.c_str(),
+                                           options.get())) {}
+  Launch(GraphView graph, NodeId node, const Options& options = {})
+      : Launch(detail::Make<subjit_launch>(subjit_launch_create_for_node, graph.get(), node,
+                                           options.get())) {}
+
+  // Per argument of a call, its position among the node's inputs.
+  std::span<const int32_t> argument_inputs() const {
+    return {info_.argument_inputs, info_.argument_count};
+  }
+  size_t output_count() const { return info_.output_count; }
+
+  void Bind(size_t input, Tensor tensor) {
+    detail::Check(subjit_launch_bind(launch_.get(), input, tensor.release()));
+  }
+  // The elements must outlive the binding.
+  void BindBorrowed(size_t input, const DLTensor& tensor) {
+    DLManagedTensor borrowed = {tensor, nullptr, nullptr};
+    detail::Check(subjit_launch_bind(launch_.get(), input, &borrowed));
+  }
+
+  std::vector<Tensor> Run(List<DLTensor> arguments, const Context& context = {}) const {
+    return detail::Produce(subjit_launch_run, get(), arguments, output_count(), context);
+  }
+  // Leaves the outputs in the memory that the context's allocator gave.
+  void RunWithAllocator(List<DLTensor> arguments, const Context& context) const {
+    detail::Check(subjit_launch_run(get(), arguments.data(), arguments.size(), nullptr,
+                                    output_count(), &context));
+  }
+  void RunInto(List<DLTensor> arguments, List<DLTensor> outputs,
+               const Context& context = {}) const {
+    detail::Check(subjit_launch_run_into(get(), arguments.data(), arguments.size(), outputs.data(),
+                                         outputs.size(), &context));
+  }
+
+  // The outputs' dtypes and shapes, as tensors with no data.
+  std::vector<Tensor> Infer(List<DLTensor> arguments, const Context& context = {}) const {
+    return detail::Produce(subjit_launch_infer, get(), arguments, output_count(), context);
+  }
+
+  const subjit_launch* get() const { return launch_.get(); }
+
+ private:
+  explicit Launch(subjit_launch* launch)
+      : launch_(launch), info_(detail::Get<subjit_launch_info>(subjit_launch_get_info, launch)) {}
+
+  detail::Handle<subjit_launch, subjit_launch_destroy> launch_;
+  subjit_launch_info info_;
+};
+
+class Session {
+ public:
+  explicit Session(GraphView model, const Options& options = {})
+      : session_(detail::Make<subjit_session>(subjit_session_create, model.get(), options.get())),
+        graph_(detail::Make<const subjit_graph>(subjit_session_get_graph, get())),
+        output_count_(graph_.outputs().size()) {}
+
+  GraphView graph() const { return graph_; }
+
+  std::vector<Tensor> Run(List<DLTensor> inputs, const Context& context = {}) const {
+    return detail::Produce(subjit_session_run, get(), inputs, output_count_, context);
+  }
+
+  void Warm(List<DLTensor> inputs, const Context& context = {}) const {
+    detail::Check(subjit_session_warm(get(), inputs.data(), inputs.size(), &context));
+  }
+
+  std::string Explain(List<DLTensor> inputs, uint32_t details = 0) const {
+    std::string text;
+    detail::Visit<char>([&](const char* piece) { text += piece; }, subjit_session_explain, get(),
+                        inputs.data(), inputs.size(), details);
+    return text;
+  }
+
+  std::map<std::string, double> Stats() const {
+    return detail::Counters(subjit_session_list_stats, get());
+  }
+
+  const subjit_session* get() const { return session_.get(); }
+
+ private:
+  detail::Handle<subjit_session, subjit_session_destroy> session_;
+  GraphView graph_;
+  size_t output_count_;
+};
+
+}  // namespace v1
+}  // namespace subjit
+
+#include "subjit/detail/graph.hpp"  // IWYU pragma: export
+
+#endif  // SUBJIT_SUBJIT_HPP_

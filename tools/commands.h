@@ -1,0 +1,23 @@
+// The subcommands. Each prints its results, and throws an exception that says why if it fails.
+
+#ifndef SUBJIT_TOOLS_COMMANDS_H_
+#define SUBJIT_TOOLS_COMMANDS_H_
+
+#include "subjit/subjit.hpp"
+#include "tools/request.h"
+
+namespace subjit::tools {
+
+// The environment's options, changed by those of the request. If neither names a device, a GPU's
+// arch does.
+Options MakeOptions(const Request& request);
+
+void RunModel(const Request& request);
+void BenchModel(const Request& request);
+void ExplainModel(const Request& request);
+void WarmModels(const Request& request);
+void ShowDevices(const Request& request);
+
+}  // namespace subjit::tools
+
+#endif  // SUBJIT_TOOLS_COMMANDS_H_

@@ -1,0 +1,229 @@
+#include "tools/inputs.h"
+
+#include <charconv>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <stdexcept>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "tools/console.h"
+#include "tools/tensors.h"
+
+namespace subjit::tools {
+namespace {
+
+using Shape = std::vector<int64_t>;
+
+struct ShapeAssignment {
+  std::string name;
+  Shape shape;
+};
+
+// "ids=1x128". A scalar's shape is empty.
+std::optional<ShapeAssignment> ParseShapeAssignment(const std::string& text) {
+  const size_t equals = text.rfind('=');
+  if (equals == std::string::npos) return std::nullopt;
+  ShapeAssignment assignment = {text.substr(0, equals), {}};
+  const char* const end = text.data() + text.size();
+  for (const char* at = text.data() + equals + 1; at != end;) {
+    if (!assignment.shape.empty() && *at++ != 'x') return std::nullopt;
+    int64_t extent = 0;
+    const auto [next, error] = std::from_chars(at, end, extent);
+    if (error != std::errc() || extent < 0) return std::nullopt;
+    assignment.shape.push_back(extent);
+    at = next;
+  }
+  return assignment;
+}
+
+// The longest of `names` that `text` assigns to.
+std::optional<std::string> AssignedName(const std::string& text,
+                                        const std::set<std::string>& names) {
+  for (size_t length = text.size(); length-- > 0;) {
+    if (text[length] == '=' && names.contains(text.substr(0, length))) return text.substr(0, length);
+  }
+  return std::nullopt;
+}
+
+struct Names {
+  std::set<std::string> inputs;
+  std::set<std::string> dimensions;
+};
+
+Names NamesOf(const std::vector<GraphView>& models) {
+  Names names;
+  for (const GraphView model : models) {
+    for (const ValueId id : model.inputs()) {
+      const Value input = model.value(id);
+      names.inputs.insert(input.name);
+      for (const Dim& dim : input.shape.value_or(std::vector<Dim>())) {
+        if (!dim.symbol.empty()) names.dimensions.insert(dim.symbol);
+      }
+    }
+  }
+  return names;
+}
+
+std::string ListNames(const std::set<std::string>& names) {
+  constexpr size_t kMostNames = 20;
+  std::string text;
+  size_t count = 0;
+  for (const std::string& name : names) {
+    if (++count > kMostNames) return text + " and " + std::to_string(names.size() - kMostNames) + " more";
+    text += (text.empty() ? "" : ", ") + Quote(name);
+  }
+  return names.empty() ? "none" : text;
+}
+
+// What the user said, and where.
+template <typename T>
+struct Given {
+  T value;
+  std::string source;
+};
+
+// Records a value for `name`, which must equal any that it has already.
+template <typename T>
+void Agree(std::map<std::string, Given<T>>& known, const std::string& noun, const std::string& name,
+           const T& value, const std::string& source) {
+  const Given<T>& first = known.try_emplace(name, Given<T>{value, source}).first->second;
+  if (first.value == value) return;
+  throw std::runtime_error(noun + " " + Quote(name) + " differs between " + first.source + " and " + source);
+}
+
+// Gathers what the request says about one model's inputs, and checks that it agrees with itself.
+// Whether it agrees with the model is for the session to say.
+class InputMaker {
+ public:
+  InputMaker(const InputRequest& request, GraphView model) : seed_(request.seed) {
+    const Names names = NamesOf({model});
+    for (const ValueId id : model.inputs()) inputs_.push_back(model.value(id));
+
+    for (const std::string& text : request.shapes) {
+      const auto [name, shape] = *ParseShapeAssignment(text);
+      const bool is_dimension = names.dimensions.contains(name);
+      if (names.inputs.contains(name)) {
+        Agree(shapes_, "the shape of input", name, shape, "--shape " + Quote(text));
+      } else if (is_dimension && shape.size() == 1) {
+        Agree(dimensions_, "dimension", name, shape.front(), "--shape " + Quote(text));
+      } else if (is_dimension) {
+        throw std::runtime_error("--shape " + Quote(text) + ": " + Quote(name) +
+                                 " is a dimension, so it takes one size");
+      }
+    }
+    for (const std::string& text : request.files) {
+      if (const std::optional<std::string> name = AssignedName(text, names.inputs)) {
+        Load(*name, text.substr(name->size() + 1));
+      }
+    }
+    for (const Value& input : inputs_) LearnDimensions(input);
+  }
+
+  std::vector<Tensor> Make(bool data_matters) && {
+    std::vector<Tensor> tensors;
+    for (const Value& input : inputs_) {
+      if (const auto file = files_.find(input.name); file != files_.end()) {
+        tensors.push_back(std::move(file->second));
+        continue;
+      }
+      if (input.dtype.bits == 0) {
+        throw std::runtime_error("the model gives no dtype for input " + Quote(input.name) +
+                                 "; pass its file with --input");
+      }
+      tensors.push_back(RandomTensor(input.dtype, ShapeOf(input), seed_ << 32 | tensors.size()));
+      if (data_matters) {
+        Report("note", "input " + Quote(input.name) + " is not given, so it is a random " +
+                           FormatType(tensors.back()));
+      }
+    }
+    return tensors;
+  }
+
+ private:
+  void Load(const std::string& name, const std::string& path) {
+    if (files_.contains(name)) throw std::runtime_error("input " + Quote(name) + " is given twice");
+    const Tensor& tensor = files_[name] = Tensor::Load(path);
+    Agree(shapes_, "the shape of input", name, Shape(tensor.shape().begin(), tensor.shape().end()),
+             Quote(path) + ", which holds " + FormatType(tensor));
+  }
+
+  // Exporters reuse a name for dimensions that need not be equal, so two inputs may disagree.
+  void LearnDimensions(const Value& input) {
+    if (!shapes_.contains(input.name) || !input.shape) return;
+    const auto& [shape, source] = shapes_.at(input.name);
+    for (size_t axis = 0; axis < shape.size() && axis < input.shape->size(); ++axis) {
+      const std::string& symbol = (*input.shape)[axis].symbol;
+      if (dimensions_.contains(symbol)) Agree(dimensions_, "dimension", symbol, shape[axis], source);
+      implied_sizes_.try_emplace(symbol, shape[axis]);
+    }
+  }
+
+  int64_t SizeOf(const std::string& symbol) {
+    if (dimensions_.contains(symbol)) return dimensions_.at(symbol).value;
+    const auto [size, guessed] = implied_sizes_.try_emplace(symbol, 1);
+    if (guessed) Report("note", "dimension " + Quote(symbol) + " is 1; set it with --shape");
+    return size->second;
+  }
+
+  Shape ShapeOf(const Value& input) {
+    if (const auto given = shapes_.find(input.name); given != shapes_.end()) {
+      return given->second.value;
+    }
+    if (!input.shape) {
+      throw std::runtime_error("the model gives no shape for input " + Quote(input.name) +
+                               "; pass --shape or --input for it");
+    }
+    Shape shape;
+    for (const Dim& dim : *input.shape) {
+      if (dim.size != SUBJIT_DYNAMIC) {
+        shape.push_back(dim.size);
+      } else if (!dim.symbol.empty()) {
+        shape.push_back(SizeOf(dim.symbol));
+      } else {
+        Report("note", "dimension " + std::to_string(shape.size()) + " of input " +
+                           Quote(input.name) + " is 1; set it with --shape");
+        shape.push_back(1);
+      }
+    }
+    return shape;
+  }
+
+  uint64_t seed_;
+  std::vector<Value> inputs_;
+  std::map<std::string, Tensor> files_;
+  std::map<std::string, Given<Shape>> shapes_;
+  std::map<std::string, Given<int64_t>> dimensions_;
+  std::map<std::string, int64_t> implied_sizes_;
+};
+
+}  // namespace
+
+bool IsFileAssignment(const std::string& text) { return text.find('=') != std::string::npos; }
+
+bool IsShapeAssignment(const std::string& text) { return ParseShapeAssignment(text).has_value(); }
+
+void CheckNames(const InputRequest& request, const std::vector<GraphView>& models) {
+  const Names names = NamesOf(models);
+  for (const std::string& text : request.files) {
+    if (AssignedName(text, names.inputs)) continue;
+    throw std::runtime_error("--input " + Quote(text) + " names no input; the inputs are " +
+                             ListNames(names.inputs));
+  }
+  for (const std::string& text : request.shapes) {
+    const std::string name = ParseShapeAssignment(text)->name;
+    if (names.inputs.contains(name) || names.dimensions.contains(name)) continue;
+    throw std::runtime_error("--shape " + Quote(text) + " names no input or dimension; the inputs are " +
+                             ListNames(names.inputs) + ", and the dimensions are " +
+                             ListNames(names.dimensions));
+  }
+}
+
+std::vector<Tensor> MakeInputs(const InputRequest& request, GraphView model, bool data_matters) {
+  return InputMaker(request, model).Make(data_matters);
+}
+
+}  // namespace subjit::tools

@@ -1,0 +1,191 @@
+// The subjit command: its flags and exit statuses. docs/cli.md is the manual.
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <algorithm>
+#include <cctype>
+#include <cstdio>
+#include <cstdlib>
+#include <exception>
+#include <limits>
+#include <string>
+#include <vector>
+
+#include "subjit/subjit.hpp"
+#include "tools/commands.h"
+#include "tools/console.h"
+#include "tools/inputs.h"
+#include "tools/request.h"
+
+namespace subjit::tools {
+namespace {
+
+constexpr int kRefused = 1;
+constexpr int kWrongUsage = 2;
+
+using Command = void (*)(const Request&);
+
+std::string VariableFor(const CLI::Option& flag) {
+  std::string name = "SUBJIT_" + flag.get_lnames().front();
+  for (char& c : name) c = c == '-' ? '_' : static_cast<char>(std::toupper(c));
+  return name;
+}
+
+CLI::Option* WithVariable(CLI::Option* flag) { return flag->envname(VariableFor(*flag)); }
+
+template <typename T>
+CLI::Option* AddValue(CLI::App& app, const std::string& flag, const std::string& value_name,
+                      T& value, const std::string& help) {
+  return WithVariable(app.add_option(flag, value, help))->type_name(value_name);
+}
+
+// A flag that may be repeated. Its variable holds one value per line.
+CLI::Option* AddList(CLI::App& app, const std::string& flag, const std::string& value_name,
+                     std::vector<std::string>& values, const std::string& help) {
+  CLI::Option* option = AddValue(app, flag, value_name, values, help)->allow_extra_args(false);
+  if (std::getenv(option->get_envname().c_str()) != nullptr) option->delimiter('\n');
+  return option;
+}
+
+CLI::Validator Expect(const std::string& what, bool (*accepts)(const std::string&)) {
+  return {[=](const std::string& text) {
+            return accepts(text) ? "" : "expected " + what + ", but got " + Quote(text);
+          },
+          ""};
+}
+
+// The library reads the variables of its own options.
+void AddLibraryOptions(CLI::App& app, Request& request) {
+  for (const OptionInfo& info : ListOptions()) {
+    std::string flag = "--" + info.name;
+    std::replace(flag.begin(), flag.end(), '_', '-');
+    const auto set = [&request, name = info.name](const std::string& value) {
+      request.options[name] = value;
+    };
+    CLI::Option* option =
+        info.value_name == "BOOL"
+            ? app.add_flag_function(
+                  flag + ",!--no" + flag.substr(1),
+                  [set](int64_t count) { set(count > 0 ? "true" : "false"); }, info.help)
+            : app.add_option_function<std::string>(flag, set, info.help)
+                  ->type_name(info.value_name);
+    option->group("Library options");
+  }
+}
+
+CLI::App& AddCommand(CLI::App& app, const std::string& name, const std::string& help,
+                     Command command, Command& chosen) {
+  return *app.add_subcommand(name, help)->callback([command, &chosen] { chosen = command; });
+}
+
+void AddModelFlags(CLI::App& app, Request& request, bool several_models = false) {
+  CLI::Option* models = app.add_option("MODEL", request.models, "An ONNX file");
+  models->required()->type_name("");
+  if (!several_models) models->expected(1)->allow_extra_args(false)->multi_option_policy();
+
+  AddList(app, "--input", "NAME=FILE", request.inputs.files,
+          "An input's .npy or .pb file. An input with none gets random data")
+      ->check(Expect("NAME=FILE", IsFileAssignment));
+  AddList(app, "--shape", "NAME=1x128", request.inputs.shapes,
+          "The shape of an input, or the size of a named dimension (sequence=128)")
+      ->check(Expect("an input's shape (ids=1x128) or a dimension's size (sequence=128)",
+                     IsShapeAssignment));
+  AddValue(app, "--seed", "N", request.inputs.seed, "The seed of random inputs (default 0)");
+  AddValue(app, "--stats", "FILE", request.stats_file, "Write counters to this file as JSON");
+  AddLibraryOptions(app, request);
+}
+
+void AddRunFlags(CLI::App& app, Request& request) {
+  AddValue(app, "--output-dir", "DIR", request.output_dir,
+           "Write DIR/output_<i>.<format>, in the model's order of outputs");
+  AddValue(app, "--output-format", "npy|pb", request.output_format, "(default npy)")
+      ->check(CLI::IsMember({"npy", "pb"}).description(""));
+  WithVariable(app.add_flag("--verify", request.verify,
+                            "Fail unless the outputs match the reference evaluator's"));
+  AddValue(app, "--tolerance", "X", request.tolerance,
+           "The relative L2 error that --verify accepts (default: by dtype, 1e-4 for float32)")
+      ->check(CLI::NonNegativeNumber.description(""));
+}
+
+void AddBenchFlags(CLI::App& app, Request& request) {
+  AddValue(app, "--seconds", "X", request.seconds, "How long to measure for (default 1)")
+      ->check(CLI::Range(0.0, 86400.0).description(""));
+  AddValue(app, "--runs", "N", request.runs, "Measure this many runs instead")
+      ->check(CLI::Range(1, std::numeric_limits<int>::max()).description(""));
+}
+
+void AddExplainFlags(CLI::App& app, Request& request) {
+  WithVariable(app.add_flag("--ir", request.show_ir, "Show each kernel's IR"));
+  WithVariable(app.add_flag("--code", request.show_code, "Show the LLVM IR or GPU source"));
+  AddValue(app, "--save", "FILE", request.save_file, "Save the partitioned model as ONNX");
+}
+
+void DefineCommands(CLI::App& app, Request& request, Command& chosen) {
+  app.set_version_flag("--version", std::string("subjit ") + subjit_version());
+  app.footer(
+      "Each option can also be set by a variable: --cache-dir by SUBJIT_CACHE_DIR, and so on.\n"
+      "Exit status: 0, 1 for a refused model or input, or 2 for wrong usage.");
+  app.option_defaults()->take_last();
+  app.require_subcommand(0, 1);
+  app.get_formatter()->column_width(34);
+
+  CLI::App& run = AddCommand(app, "run", "Run a model once", RunModel, chosen);
+  AddModelFlags(run, request);
+  AddRunFlags(run, request);
+
+  CLI::App& bench = AddCommand(app, "bench", "Time a model", BenchModel, chosen);
+  AddModelFlags(bench, request);
+  AddBenchFlags(bench, request);
+
+  CLI::App& explain = AddCommand(app, "explain", "Show a model's partitions and kernels",
+                                 ExplainModel, chosen);
+  AddModelFlags(explain, request);
+  AddExplainFlags(explain, request);
+
+  CLI::App& warm = AddCommand(app, "warm", "Compile models into the cache", WarmModels, chosen);
+  AddModelFlags(warm, request, /*several_models=*/true);
+
+  AddCommand(app, "devices", "List the usable devices, and why others are not", ShowDevices, chosen);
+}
+
+int WrongUsage(const CLI::App& app, const std::string& message) {
+  const std::vector<CLI::App*> commands = app.get_subcommands();
+  const std::string command = commands.empty() ? "" : commands.front()->get_name() + " ";
+  Report("error", message + "\nTry 'subjit " + command + "--help'.");
+  return kWrongUsage;
+}
+
+int Main(int argc, char** argv) {
+  CLI::App app("Compiles ONNX models just in time, for CPUs and GPUs.", "subjit");
+  Request request;
+  Command command = nullptr;
+  DefineCommands(app, request, command);
+  try {
+    app.parse(argc, argv);
+    MakeOptions(request);
+  } catch (const CLI::Success& answered) {
+    return app.exit(answered);
+  } catch (const std::runtime_error& error) {
+    return WrongUsage(app, error.what());
+  }
+  if (command == nullptr) {
+    std::fputs(app.help().c_str(), stderr);
+    return kWrongUsage;
+  }
+  command(request);
+  FlushOutput();
+  return EXIT_SUCCESS;
+}
+
+}  // namespace
+}  // namespace subjit::tools
+
+int main(int argc, char** argv) {
+  try {
+    return subjit::tools::Main(argc, argv);
+  } catch (const std::exception& error) {
+    subjit::tools::Report("error", error.what());
+    return subjit::tools::kRefused;
+  }
+}

@@ -1,0 +1,44 @@
+// What the command line asks for.
+
+#ifndef SUBJIT_TOOLS_REQUEST_H_
+#define SUBJIT_TOOLS_REQUEST_H_
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace subjit::tools {
+
+struct InputRequest {
+  std::vector<std::string> files;   // "NAME=FILE"
+  std::vector<std::string> shapes;  // "NAME=1x128", where NAME is an input or a dimension.
+  uint64_t seed = 0;
+};
+
+struct Request {
+  std::vector<std::string> models;
+  InputRequest inputs;
+  std::map<std::string, std::string> options;  // The library's, by name.
+  std::string stats_file;
+
+  // run
+  std::string output_dir;
+  std::string output_format = "npy";
+  bool verify = false;
+  std::optional<double> tolerance;
+
+  // bench
+  double seconds = 1;
+  int64_t runs = 0;
+
+  // explain
+  bool show_ir = false;
+  bool show_code = false;
+  std::string save_file;
+};
+
+}  // namespace subjit::tools
+
+#endif  // SUBJIT_TOOLS_REQUEST_H_
