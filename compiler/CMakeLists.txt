@@ -16,7 +16,6 @@ add_custom_command(OUTPUT fingerprint.cc
   COMMENT "Fingerprinting the compiler"
   VERBATIM)
 
-if(TARGET subjit_ops AND TARGET subjit_gpu)
 subjit_library(compiler
   SOURCES arena.cc
           assemble.cc
@@ -25,4 +24,3 @@ subjit_library(compiler
           fingerprint.cc
   PUBLIC subjit_kernel subjit_ops
   PRIVATE subjit_cpu subjit_fusion subjit_gpu)
-endif()

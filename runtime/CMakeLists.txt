@@ -1,7 +1,5 @@
 add_subdirectory(cpu)
-if(TARGET subjit_compiler)
 add_subdirectory(gpu)
-endif()
 
 subjit_library(runtime
   SOURCES
@@ -18,5 +16,5 @@ subjit_library(runtime
     submission.cc
     tensor_view.cc
     weight.cc
-  PUBLIC subjit_cache $<TARGET_NAME_IF_EXISTS:subjit_compiler> subjit_cpu_runtime
-  PRIVATE $<TARGET_NAME_IF_EXISTS:subjit_gpu_runtime>)
+  PUBLIC subjit_cache subjit_compiler subjit_cpu_runtime
+  PRIVATE subjit_gpu_runtime)
