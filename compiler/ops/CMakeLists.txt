@@ -1,16 +1,32 @@
 subjit_library(ops
   SOURCES
     activation_ops.cc
+    attention_ops.cc
+    checks.cc
+    convolution_ops.cc
+    convolve.cc
     einsum.cc
     elementwise_ops.cc
+    fourier.cc
     generator_ops.cc
+    image_normalization_ops.cc
     indexing_ops.cc
+    interpolation.cc
+    loss_ops.cc
     lower.cc
     matrix_ops.cc
     normalization_ops.cc
     op_context.cc
     op_table.cc
+    pooling_ops.cc
+    quantization_ops.cc
+    recurrent_ops.cc
     reduction_ops.cc
+    region_ops.cc
+    resize_ops.cc
+    sampling_ops.cc
     shape_ops.cc
+    signal_ops.cc
     slicing_ops.cc
+    sliding_window.cc
   PUBLIC subjit_ir)

@@ -10,13 +10,24 @@
 // X(function that returns the file's rows)
 #define SUBJIT_OP_FAMILIES(X) \
   X(ActivationOps)            \
+  X(AttentionOps)             \
+  X(ConvolutionOps)           \
   X(ElementwiseOps)           \
   X(GeneratorOps)             \
+  X(ImageNormalizationOps)    \
   X(IndexingOps)              \
+  X(LossOps)                  \
   X(MatrixOps)                \
   X(NormalizationOps)         \
+  X(PoolingOps)               \
+  X(QuantizationOps)          \
+  X(RecurrentOps)             \
   X(ReductionOps)             \
+  X(RegionOps)                \
+  X(ResizeOps)                \
+  X(SamplingOps)              \
   X(ShapeOps)                 \
+  X(SignalOps)                \
   X(SlicingOps)
 
 namespace subjit::ops {
