@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(subjit VERSION 0.1.0 DESCRIPTION "A JIT subgraph launcher for tensor graphs" LANGUAGES C CXX)
 
 option(SUBJIT_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(SUBJIT_BUILD_PYTHON "Build the Python package, which needs nanobind" OFF)
 
 include(cmake/Settings.cmake)
 include(cmake/Dependencies.cmake)
@@ -17,6 +18,9 @@ add_subdirectory(runtime)
 add_subdirectory(api)
 add_subdirectory(tools)
 add_subdirectory(examples)
+if(SUBJIT_BUILD_PYTHON)
+  add_subdirectory(integrations/python)
+endif()
 
 include(cmake/Install.cmake)
 

@@ -31,6 +31,8 @@ class Call final : private ParallelFor, private OutputAllocator {
   // Checks that the host has room for `produced` outputs, or takes them through its allocator.
   absl::Status CheckOutputs(DLManagedTensor* const* outputs, size_t count, size_t produced) const;
 
+  void CountKernelsIn(int64_t& count) { context_.kernels_launched = &count; }
+
   std::span<const TensorView> tensors() const { return tensors_; }
   const CallContext& context() const { return context_; }
 

@@ -13,6 +13,7 @@
 #include "api/dlpack.h"
 #include "api/graph_handle.h"
 #include "graph/graph.h"
+#include "passes/launch_node.h"
 #include "support/overloaded.h"
 
 namespace subjit::api {
@@ -83,6 +84,18 @@ subjit_value ExportValue(const subjit_graph& handle, ValueId id) {
   return value;
 }
 
+// Null if the node has none of that name and type, as a Launch node that a host made up may not.
+template <typename T>
+const T* FindAttribute(const GraphNode& node, const char* name) {
+  const auto found = node.attributes.find(name);
+  return found != node.attributes.end() ? std::get_if<T>(&found->second) : nullptr;
+}
+
+const char* TextAttribute(const GraphNode& node, const char* name) {
+  const auto* text = FindAttribute<std::string>(node, name);
+  return text != nullptr ? text->c_str() : nullptr;
+}
+
 subjit_node ExportNode(const subjit_graph& handle, const GraphNode& from) {
   subjit_node node = {.name = from.name.c_str(),
                       .domain = from.domain.c_str(),
@@ -93,7 +106,12 @@ subjit_node ExportNode(const subjit_graph& handle, const GraphNode& from) {
                       .outputs = from.outputs.data(),
                       .output_count = from.outputs.size(),
                       .attribute_count = from.attributes.size()};
-  //LAUNCH
+  if (IsLaunch(from)) {
+    node.compilation_key = TextAttribute(from, "compilation_key");
+    const auto* body = FindAttribute<std::shared_ptr<const Graph>>(from, kBodyAttribute);
+    if (body != nullptr) node.body = Borrow(handle, body->get());
+  }
+  node.reason = TextAttribute(from, kReasonAttribute);
   return node;
 }
 
@@ -130,7 +148,8 @@ subjit_attribute ExportAttribute(const subjit_graph& handle, const std::string& 
 
 }  // namespace
 
-extern "C" subjit_status* subjit_graph_get_info(const subjit_graph* graph, subjit_graph_info* info) {
+extern "C" subjit_status* subjit_graph_get_info(const subjit_graph* graph,
+                                                subjit_graph_info* info) {
   return Enter([&] {
     SUBJIT_REQUIRE(graph);
     const Graph& from = graph->graph();

@@ -14,6 +14,7 @@
 #include "api/graph_handle.h"
 #include "api/options.h"
 #include "runtime/launch_op.h"
+#include "runtime/session.h"
 #include "support/digest.h"
 
 struct subjit_launch {
@@ -51,7 +52,7 @@ extern "C" subjit_status* subjit_launch_create_for_node(const subjit_graph* grap
     SUBJIT_RETURN_IF_ERROR(CheckIndex("node", node, graph->graph().nodes.size()));
     SUBJIT_ASSIGN_OR_RETURN(const Options settings, ImportOptions(options));
     SUBJIT_ASSIGN_OR_RETURN(std::unique_ptr<LaunchOp> op,
-                            CreateLaunchOp(graph->graph(), graph->graph().nodes[node], settings));
+                            MakeLaunchOp(graph->graph(), graph->graph().nodes[node], settings));
     *launch = new subjit_launch{std::move(op)};
     return absl::OkStatus();
   });

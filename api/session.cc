@@ -1,0 +1,123 @@
+// subjit_session_*
+
+#include "runtime/session.h"
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "api/boundary.h"
+#include "api/call.h"
+#include "api/dlpack.h"
+#include "api/graph_handle.h"
+#include "api/options.h"
+
+struct subjit_session {
+  subjit_session(std::unique_ptr<subjit::Session> made, int nesting)
+      : session(std::move(made)), graph(&session->graph(), nesting) {}
+
+  std::unique_ptr<subjit::Session> session;
+  subjit_graph graph;
+  mutable std::atomic<int64_t> last_kernels = 0;
+};
+
+namespace subjit::api {
+
+extern "C" subjit_status* subjit_session_create(const subjit_graph* graph,
+                                                const subjit_options* options,
+                                                subjit_session** session) {
+  return Enter([&] {
+    SUBJIT_REQUIRE(session);
+    SUBJIT_ASSIGN_OR_RETURN(const Graph sorted, ImportGraph(graph));
+    SUBJIT_ASSIGN_OR_RETURN(const Options settings, ImportOptions(options));
+    SUBJIT_ASSIGN_OR_RETURN(std::unique_ptr<Session> made, Session::Create(sorted, settings));
+    *session = new subjit_session(std::move(made), graph->nesting + 1);
+    return absl::OkStatus();
+  });
+}
+
+extern "C" void subjit_session_destroy(subjit_session* session) { delete session; }
+
+extern "C" subjit_status* subjit_session_get_graph(const subjit_session* session,
+                                                   const subjit_graph** graph) {
+  return Enter([&] {
+    SUBJIT_REQUIRE(session);
+    SUBJIT_REQUIRE(graph);
+    *graph = &session->graph;
+    return absl::OkStatus();
+  });
+}
+
+extern "C" subjit_status* subjit_session_run(const subjit_session* session, const DLTensor* inputs,
+                                             size_t input_count, DLManagedTensor** outputs,
+                                             size_t output_count, const subjit_context* context) {
+  return Enter([&] {
+    SUBJIT_REQUIRE(session);
+    Call call;
+    SUBJIT_RETURN_IF_ERROR(call.Import(inputs, input_count, "input", context));
+    SUBJIT_RETURN_IF_ERROR(
+        call.CheckOutputs(outputs, output_count, session->graph.graph().outputs.size()));
+    int64_t kernels = 0;
+    call.CountKernelsIn(kernels);
+    OwnedTensors results(output_count);
+    SUBJIT_RETURN_IF_ERROR(session->session->Run(call.tensors(), results, call.context()));
+    // Threads that share a session would otherwise pass this cache line around on every run.
+    if (session->last_kernels.load(std::memory_order_relaxed) != kernels) {
+      session->last_kernels = kernels;
+    }
+    if (outputs != nullptr) ExportOwned(results, outputs);
+    return absl::OkStatus();
+  });
+}
+
+extern "C" subjit_status* subjit_session_warm(const subjit_session* session, const DLTensor* inputs,
+                                              size_t input_count, const subjit_context* context) {
+  return Enter([&] {
+    SUBJIT_REQUIRE(session);
+    Call call;
+    SUBJIT_RETURN_IF_ERROR(call.Import(inputs, input_count, "input", context));
+    SUBJIT_ASSIGN_OR_RETURN(const WarmReport report,
+                            session->session->Warm(call.tensors(), call.context()));
+    session->last_kernels = report.kernels;
+    if (const LogCallback& log = call.context().log) {
+      for (const std::string& skipped : report.skipped) log(LogLevel::kWarning, skipped);
+    }
+    return absl::OkStatus();
+  });
+}
+
+extern "C" subjit_status* subjit_session_explain(const subjit_session* session,
+                                                 const DLTensor* inputs, size_t input_count,
+                                                 uint32_t details, subjit_text_visitor visit,
+                                                 void* user) {
+  return Enter([&] {
+    SUBJIT_REQUIRE(session);
+    SUBJIT_REQUIRE(visit);
+    TensorViews views;
+    SUBJIT_RETURN_IF_ERROR(ImportViews(inputs, input_count, "input", views));
+    const ExplainOptions options = {.ir = (details & SUBJIT_EXPLAIN_IR) != 0,
+                                    .source = (details & SUBJIT_EXPLAIN_CODE) != 0};
+    SUBJIT_ASSIGN_OR_RETURN(const std::string text, session->session->Explain(views, options));
+    return ImportStatus(visit(user, text.c_str()));
+  });
+}
+
+extern "C" subjit_status* subjit_session_list_stats(const subjit_session* session,
+                                                    subjit_counter_visitor visit, void* user) {
+  return Enter([&] {
+    SUBJIT_REQUIRE(session);
+    SUBJIT_REQUIRE(visit);
+    const auto report = [&](const char* name, int64_t value) {
+      return Visit(visit, user, {.name = name, .value = static_cast<double>(value)});
+    };
+    const NodeCounts counts = session->session->counts();
+    SUBJIT_RETURN_IF_ERROR(report("launch_ops", counts.launch_ops));
+    SUBJIT_RETURN_IF_ERROR(report("host_ops", counts.host_ops));
+    return report("kernels", session->last_kernels);
+  });
+}
+
+}  // namespace subjit::api

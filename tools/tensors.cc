@@ -12,13 +12,6 @@
 namespace subjit::tools {
 namespace {
 
-std::string DTypeName(DLDataType dtype) {
-  if (SameDType(dtype, kBool)) return "bool";
-  if (SameDType(dtype, kBFloat16)) return "bfloat16";
-  const char* kind = IsFloat(dtype) ? "float" : dtype.code == kDLInt ? "int" : "uint";
-  return kind + std::to_string(dtype.bits);
-}
-
 template <typename T>
 std::string FormatAs(const DLTensor& tensor) {
   const Tensor converted = Cast(tensor, DTypeOf<T>());

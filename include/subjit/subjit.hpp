@@ -138,6 +138,14 @@ constexpr bool SameDType(DLDataType a, DLDataType b) {
   return a.code == b.code && a.bits == b.bits && a.lanes == b.lanes;
 }
 
+// "float32", "uint8", "bool". Requires one of subjit's dtypes.
+inline std::string DTypeName(DLDataType dtype) {
+  if (SameDType(dtype, kBool)) return "bool";
+  if (SameDType(dtype, kBFloat16)) return "bfloat16";
+  const char* kind = dtype.code == kDLFloat ? "float" : dtype.code == kDLInt ? "int" : "uint";
+  return kind + std::to_string(dtype.bits);
+}
+
 // A dense tensor over the caller's elements and shape, which must both outlive it.
 inline DLTensor View(const void* data, DLDataType dtype, List<int64_t> shape,
                      DLDevice device = kHost) {

@@ -1,0 +1,36 @@
+# The package is laid out in python/subjit of the build folder, where it can be imported. This folder
+# also builds by itself, against an installed subjit, and then needs only Python and nanobind.
+if(NOT TARGET subjit::subjit)
+  cmake_minimum_required(VERSION 3.25)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type")
+  project(subjit_python LANGUAGES CXX)
+  set(CMAKE_CXX_STANDARD 20)
+  find_package(subjit 0.1 REQUIRED)
+endif()
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind 3 CONFIG REQUIRED HINTS ${Python_SITELIB})
+
+set(package ${PROJECT_BINARY_DIR}/python/subjit)
+
+nanobind_add_module(subjit_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN subjit
+  src/inputs.cc
+  src/module.cc
+  src/outputs.cc)
+target_link_libraries(subjit_python PRIVATE subjit::subjit)
+set_target_properties(subjit_python PROPERTIES
+  OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH "$ORIGIN/lib")
+
+# As in a wheel, the package has the library's folder as lib and the command's as bin.
+file(GLOB sources CONFIGURE_DEPENDS subjit/*.py subjit/*.pyi subjit/py.typed)
+add_custom_target(subjit_python_layout
+  COMMAND ln -sf ${sources} ${package}
+  COMMAND ln -sfn $<TARGET_FILE_DIR:subjit::subjit> ${package}/lib
+  COMMAND ln -sfn $<TARGET_FILE_DIR:subjit::subjit>/../bin ${package}/bin
+  VERBATIM)
+file(MAKE_DIRECTORY ${package})
+add_dependencies(subjit_python subjit_python_layout)
+
+if(SKBUILD)
+  include(Wheel.cmake)
+endif()

@@ -1,0 +1,14 @@
+# The component `wheel`: the package's native parts, and the shared libraries that they need.
+
+install(TARGETS subjit_python DESTINATION . COMPONENT wheel)
+install(TARGETS subjit_cli DESTINATION bin COMPONENT wheel)
+install(TARGETS subjit RUNTIME_DEPENDENCY_SET bundled
+  LIBRARY DESTINATION lib COMPONENT wheel NAMELINK_SKIP)
+
+# The C and C++ run-time libraries must be the system's, since its GPU drivers use them too.
+install(RUNTIME_DEPENDENCY_SET bundled DESTINATION lib COMPONENT wheel
+  PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|dl|gcc_s|m|pthread|rt|stdc\\+\\+)\\.so")
+
+# Unlike a RUNPATH, an RPATH also serves the libraries that this one loads, which have neither.
+set_target_properties(subjit PROPERTIES INSTALL_RPATH $ORIGIN)
+target_link_options(subjit PRIVATE LINKER:--disable-new-dtags)

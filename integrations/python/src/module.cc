@@ -1,0 +1,185 @@
+// subjit._core: what must be native. The package wraps it, and _core.pyi describes it.
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "inputs.h"
+#include "outputs.h"
+#include "subjit/subjit.hpp"
+#include "text.h"
+
+namespace subjit::python {
+namespace {
+
+namespace nb = nanobind;
+using nb::literals::operator""_a;
+
+auto WithoutGil(auto work) {
+  const nb::gil_scoped_release released;
+  return work();
+}
+
+// The context of one call. The library logs while the GIL is released, so its warnings wait here.
+class Call {
+ public:
+  explicit Call(const Inputs& inputs) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): Python's libraries pass streams as integers.
+    context_.stream = reinterpret_cast<void*>(inputs.stream.value_or(0));
+    context_.SetLog(*this);
+  }
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+
+  const Context& context() const { return context_; }
+
+  void operator()(subjit_log_level level, const char* message) {
+    if (level == SUBJIT_LOG_WARNING) warnings_.emplace_back(message);
+  }
+
+  void IssueWarnings() const {
+    for (const std::string& warning : warnings_) {
+      if (PyErr_WarnEx(PyExc_RuntimeWarning, Decode(warning).c_str(), 1) != 0) {
+        nb::raise_python_error();
+      }
+    }
+  }
+
+ private:
+  Context context_;
+  std::vector<std::string> warnings_;
+};
+
+Session Open(const nb::bytes& model, bool is_path, const nb::dict& settings) {
+  Options options;
+  for (const auto [name, value] : settings) {
+    options.Set(nb::cast<std::string>(name), nb::cast<nb::bytes>(value).c_str());
+  }
+  const char* const bytes = model.c_str();
+  const size_t size = model.size();
+  return WithoutGil(
+      [&] { return Session(is_path ? Graph::Load(bytes) : Graph::Parse({bytes, size}), options); });
+}
+
+// (name, dtype, shape)
+nb::tuple Describe(const Value& value) {
+  const nb::object dtype = value.dtype.bits != 0 ? nb::cast(DTypeName(value.dtype)) : nb::none();
+  if (!value.shape) return nb::make_tuple(Decode(value.name), dtype, nb::none());
+  nb::list shape;
+  for (const Dim& dim : *value.shape) {
+    if (dim.size != SUBJIT_DYNAMIC) {
+      shape.append(dim.size);
+    } else {
+      shape.append(dim.symbol.empty() ? nb::object(nb::none()) : Decode(dim.symbol));
+    }
+  }
+  return nb::make_tuple(Decode(value.name), dtype, nb::tuple(shape));
+}
+
+class PythonSession {
+ public:
+  PythonSession(const nb::bytes& model, bool is_path, const nb::dict& settings)
+      : session_(Open(model, is_path, settings)), reader_(session_.graph()) {
+    const GraphView graph = session_.graph();
+    for (const ValueId id : graph.outputs()) output_names_.push_back(Decode(graph.value(id).name));
+  }
+
+  nb::dict Run(nb::handle arrays, std::optional<uintptr_t> stream) const {
+    const Inputs inputs = reader_.Read(arrays, stream);
+    Call call(inputs);
+    std::vector<Tensor> outputs =
+        WithoutGil([&] { return session_.Run(inputs.tensors, call.context()); });
+    call.IssueWarnings();
+    nb::dict results;
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      results[output_names_[i]] = ToPython(std::move(outputs[i]));
+    }
+    return results;
+  }
+
+  void Warm(nb::handle arrays) const {
+    const Inputs inputs = reader_.Read(arrays, std::nullopt);
+    Call call(inputs);
+    WithoutGil([&] { session_.Warm(inputs.tensors, call.context()); });
+    call.IssueWarnings();
+  }
+
+  nb::str Explain(nb::handle arrays, bool ir, bool code) const {
+    const Inputs inputs = reader_.Read(arrays, 0);
+    const uint32_t details = (ir ? SUBJIT_EXPLAIN_IR : 0) | (code ? SUBJIT_EXPLAIN_CODE : 0);
+    return Decode(WithoutGil([&] { return session_.Explain(inputs.tensors, details); }));
+  }
+
+  nb::list DescribeValues(bool outputs) const {
+    const GraphView graph = session_.graph();
+    nb::list values;
+    for (const ValueId id : outputs ? graph.outputs() : graph.inputs()) {
+      values.append(Describe(graph.value(id)));
+    }
+    return values;
+  }
+
+  const Session& session() const { return session_; }
+
+ private:
+  Session session_;
+  InputReader reader_;
+  std::vector<nb::str> output_names_;
+};
+
+nb::list Devices() {
+  nb::list devices;
+  for (const DeviceInfo& device : WithoutGil(ListDevices)) {
+    devices.append(
+        nb::make_tuple(device.id, Decode(device.name), device.arch, Decode(device.error)));
+  }
+  return devices;
+}
+
+void Translate(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    const nb::object type = nb::module_::import_("subjit._errors").attr("Error");
+    const nb::object raised = type(Decode(error.what()), static_cast<int>(error.code()));
+    PyErr_SetObject(type.ptr(), raised.ptr());
+  }
+}
+
+void Bind(nb::module_& module) {
+  nb::set_leak_warnings(false);  // Sessions that are alive at exit are no fault.
+  nb::register_exception_translator(Translate);
+  BindArray(module);
+
+  module.attr("version") = subjit_version();
+  module.def("devices", Devices);
+  module.def("counters", Counters, "What this process has compiled, found and kept, by name.");
+
+  nb::class_<PythonSession>(module, "Session")
+      .def(nb::init<const nb::bytes&, bool, const nb::dict&>())
+      .def("run", &PythonSession::Run, "inputs"_a, nb::kw_only(), "stream"_a = nb::none(),
+           "Runs the model on arrays by input name, and returns its outputs by name, in order.")
+      .def("warm", &PythonSession::Warm, "inputs"_a,
+           "Fills the cache for inputs of these dtypes and shapes, and runs nothing.")
+      .def("explain", &PythonSession::Explain, "inputs"_a, nb::kw_only(), "ir"_a = false,
+           "code"_a = false, "Tells which launches and kernels would run for such inputs.")
+      .def(
+          "stats", [](const PythonSession& self) { return self.session().Stats(); },
+          "The numbers of launch_ops and host_ops, and of kernels in the last run.")
+      .def("_describe", &PythonSession::DescribeValues, "outputs"_a);
+}
+
+}  // namespace
+}  // namespace subjit::python
+
+NB_MODULE(_core, module) { subjit::python::Bind(module); }

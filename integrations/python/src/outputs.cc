@@ -1,0 +1,115 @@
+#include "outputs.h"
+
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+
+namespace subjit::python {
+namespace {
+
+namespace nb = nanobind;
+using nb::literals::operator""_a;
+
+using DLPackDevice = std::pair<int, int>;
+
+// `owner` keeps the elements alive.
+template <typename Framework>
+nb::object Share(const DLTensor& tensor, nb::handle owner) {
+  return nb::ndarray<Framework>(tensor.data, tensor.ndim, reinterpret_cast<size_t*>(tensor.shape),
+                                owner, tensor.strides,
+                                {tensor.dtype.code, tensor.dtype.bits, tensor.dtype.lanes},
+                                tensor.device.device_type, tensor.device.device_id)
+      .cast();
+}
+
+template <typename Framework>
+nb::object HandOver(Tensor tensor, DLDataType dtype) {
+  DLTensor view = tensor;
+  view.dtype = dtype;
+  const nb::capsule owner(tensor.release(), [](void* released) noexcept {
+    const Tensor dropped(static_cast<DLManagedTensor*>(released));
+  });
+  return Share<Framework>(view, owner);
+}
+
+Tensor CopyTo(const Tensor& tensor, DLDevice device) {
+  const nb::gil_scoped_release released;
+  Tensor copy = Tensor::Allocate(tensor.dtype(), tensor.shape(), device);
+  Copy(tensor, copy);
+  return copy;
+}
+
+DLPackDevice DeviceOf(const Tensor& tensor) {
+  return {tensor.device().device_type, tensor.device().device_id};
+}
+
+std::string DeviceName(const Tensor& tensor) {
+  const auto [type, index] = DeviceOf(tensor);
+  if (type == kDLCPU) return "cpu";
+  return (type == kDLROCM ? "hip:" : "cuda:") + std::to_string(index);
+}
+
+nb::tuple ShapeOf(const Tensor& tensor) {
+  nb::list extents;
+  for (const int64_t extent : tensor.shape()) extents.append(extent);
+  return nb::tuple(extents);
+}
+
+// The elements are complete, so no consumer's stream has anything to wait for.
+nb::object ToDLPack(nb::pointer_and_handle<Tensor> self, nb::handle /*stream*/,
+                    nb::handle max_version, std::optional<DLPackDevice> device,
+                    std::optional<bool> copy) {
+  const Tensor& tensor = *self.p;
+  const auto [type, index] = device.value_or(DeviceOf(tensor));
+  const bool moves = DLPackDevice(type, index) != DeviceOf(tensor);
+  if (moves && copy == false) throw nb::buffer_error("an array on another device is a copy");
+  const DLDevice place = {static_cast<DLDeviceType>(type), index};
+  const nb::object exporter = moves || copy == true
+                                  ? HandOver<nb::array_api>(CopyTo(tensor, place), tensor.dtype())
+                                  : Share<nb::array_api>(tensor, self.h);
+  return exporter.attr("__dlpack__")("max_version"_a = max_version);
+}
+
+// NumPy converts the result to the dtype that it asked for.
+nb::object ToNumPy(const Tensor& tensor, nb::handle /*dtype*/, std::optional<bool> copy) {
+  if (copy == false) throw nb::value_error("a NumPy array of a subjit.Array is a copy");
+  if (!SameDType(tensor.dtype(), kBFloat16)) return ToPython(CopyTo(tensor, kHost));
+  const nb::object bfloat16 = nb::module_::import_("ml_dtypes").attr("bfloat16");
+  return HandOver<nb::numpy>(CopyTo(tensor, kHost), DTypeOf<uint16_t>()).attr("view")(bfloat16);
+}
+
+}  // namespace
+
+nb::object ToPython(Tensor tensor) {
+  const DLDataType dtype = tensor.dtype();
+  if (tensor.device().device_type != kDLCPU || SameDType(dtype, kBFloat16)) {
+    return nb::cast(std::move(tensor));
+  }
+  return HandOver<nb::numpy>(std::move(tensor), dtype);
+}
+
+void BindArray(nb::module_& module) {
+  nb::class_<Tensor>(module, "Array", "An output that NumPy cannot hold: on a GPU, or of bfloat16.")
+      .def_prop_ro("shape", ShapeOf)
+      .def_prop_ro("dtype", [](const Tensor& tensor) { return DTypeName(tensor.dtype()); })
+      .def_prop_ro("device", DeviceName)
+      .def("__dlpack_device__", DeviceOf)
+      .def("__dlpack__", ToDLPack, nb::kw_only(), "stream"_a = nb::none(),
+           "max_version"_a = nb::none(), "dl_device"_a = nb::none(), "copy"_a = nb::none())
+      .def("__array__", ToNumPy, "dtype"_a = nb::none(), "copy"_a = nb::none())
+      .def("__repr__",
+           [](const Tensor& tensor) {
+             return nb::str("subjit.Array(shape={}, dtype={!r}, device={!r})")
+                 .format(ShapeOf(tensor), DTypeName(tensor.dtype()), DeviceName(tensor));
+           })
+      .attr("__module__") = "subjit";
+}
+
+}  // namespace subjit::python

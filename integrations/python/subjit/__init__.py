@@ -1,0 +1,23 @@
+"""Runs ONNX models, compiled just in time for CPUs and GPUs.
+
+session = subjit.Session("model.onnx", device="cpu", threads=2)
+outputs = session.run({"x": array})
+"""
+
+from subjit._core import Array, counters
+from subjit._core import version as __version__
+from subjit._devices import DeviceInfo, devices
+from subjit._errors import Code, Error
+from subjit._session import Session, ValueInfo
+
+__all__ = [
+    "Array",
+    "Code",
+    "DeviceInfo",
+    "Error",
+    "Session",
+    "ValueInfo",
+    "__version__",
+    "counters",
+    "devices",
+]

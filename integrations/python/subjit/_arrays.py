@@ -1,0 +1,49 @@
+"""The uncommon ways for inputs to reach the native module, which handles the common ones itself."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from subjit._errors import Code, Error
+
+# By DLPack device type, the number that __dlpack__ takes for the default stream.
+_DEFAULT_STREAMS = {2: 1, 13: 1, 10: 0}  # CUDA, CUDA managed memory, ROCm
+
+
+def by_name(arrays: object, names: list[str]) -> dict[str, Any]:
+    """Returns `arrays` as a dict, or raises unless its keys are exactly `names`."""
+    if not isinstance(arrays, Mapping):
+        raise TypeError(f"expected a mapping with the keys {names}, not {type(arrays).__name__}")
+    problems = [f"there is no input {key!r}" for key in arrays if key not in names]
+    problems += [f"input {name!r} is missing" for name in names if name not in arrays]
+    if problems:
+        raise Error(f"{', and '.join(problems)}; the inputs are {names}", Code.INVALID_ARGUMENT)
+    return dict(arrays)
+
+
+def export(name: str, array: Any, stream: int) -> tuple[object, bool]:
+    """Returns a NumPy array or a DLPack capsule whose elements are ready for work on `stream`, and
+    whether they are bfloat16 in the guise of uint16."""
+    if isinstance(array, np.ndarray | np.generic):
+        return _export_numpy(name, np.asarray(array))
+    if not hasattr(array, "__dlpack__"):
+        raise TypeError(f"input {name!r} is a {type(array).__name__}; expected a DLPack array")
+    default = _DEFAULT_STREAMS.get(array.__dlpack_device__()[0])
+    consumer = None if default is None else stream or default
+    try:
+        return array.__dlpack__(stream=consumer, max_version=(1, 0)), False
+    except TypeError:  # The producer predates DLPack 1.0.
+        return array.__dlpack__(stream=consumer), False
+
+
+def _export_numpy(name: str, array: np.ndarray[Any, Any]) -> tuple[object, bool]:
+    is_bfloat16 = array.dtype.name == "bfloat16"
+    if is_bfloat16:
+        array = array.view(np.uint16)
+    elif array.dtype.kind not in "biuf" or array.dtype.isbuiltin == 2 or array.itemsize > 8:
+        raise Error(f"input {name!r} has the unsupported dtype {array.dtype}", Code.UNIMPLEMENTED)
+    # DLPack has one byte order, and counts strides in elements.
+    if not array.dtype.isnative or any(stride % array.itemsize for stride in array.strides):
+        array = array.astype(array.dtype.newbyteorder("="), order="C")
+    return array, is_bfloat16

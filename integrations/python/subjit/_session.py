@@ -1,0 +1,70 @@
+"""Sessions, and the descriptions of their inputs and outputs."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from subjit import _core
+
+OptionValue = bool | int | str | os.PathLike[str] | Iterable[str] | None
+
+
+@dataclass(frozen=True)
+class ValueInfo:
+    """An input or output as the model declares it. What it leaves open is None."""
+
+    name: str
+    dtype: str | None
+    shape: tuple[int | str | None, ...] | None
+    """Per dimension its size, or the name of a dynamic one."""
+
+
+class Session(_core.Session):
+    """A model that is ready to run, from any number of threads at once.
+
+    `model` is the path or the bytes of an ONNX file. Each keyword is one of the library's options.
+    One that is left out or None has its default, or the value of its SUBJIT_* variable.
+    """
+
+    __module__ = "subjit"
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str] | bytes,
+        *,
+        device: str | None = None,
+        threads: int | None = None,
+        cache_dir: str | os.PathLike[str] | None = None,
+        **options: OptionValue,
+    ) -> None:
+        options.update(device=device, threads=threads, cache_dir=cache_dir)
+        source = model if isinstance(model, bytes) else _c_string(model)
+        super().__init__(source, not isinstance(model, bytes), encode_options(options))
+
+    @property
+    def inputs(self) -> tuple[ValueInfo, ...]:
+        return tuple(ValueInfo(*value) for value in self._describe(outputs=False))
+
+    @property
+    def outputs(self) -> tuple[ValueInfo, ...]:
+        return tuple(ValueInfo(*value) for value in self._describe(outputs=True))
+
+
+def encode_options(options: Mapping[str, OptionValue]) -> dict[str, bytes]:
+    """Spells the options that are set as the library takes them."""
+    return {name: _c_string(_spell(value)) for name, value in options.items() if value is not None}
+
+
+def _spell(value: object) -> str | os.PathLike[str]:
+    if isinstance(value, str | os.PathLike):
+        return value
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    return ",".join(value) if isinstance(value, Iterable) else str(value)
+
+
+def _c_string(text: str | os.PathLike[str]) -> bytes:
+    encoded = os.fsencode(text)
+    if b"\0" in encoded:
+        raise ValueError(f"{text!r} has a null character")
+    return encoded
