@@ -30,6 +30,16 @@ int64_t SizeOf(const Extents& dims) {
   return std::accumulate(dims.begin(), dims.end(), Extent(1), std::multiplies()).max();
 }
 
+std::vector<DeclaredDim> Declared(const Extents& dims) {
+  std::vector<DeclaredDim> shape;
+  for (const Extent& extent : dims) {
+    const auto [first, second] = extent.sizes;
+    shape.push_back(extent.fixed() ? DeclaredDim{.size = first}
+                                   : DeclaredDim{.symbol = absl::StrCat(first, "_then_", second)});
+  }
+  return shape;
+}
+
 // The largest budget makes work for several threads, and reductions that are split.
 Draft::Draft(uint32_t seed)
     : random_(seed),
@@ -102,13 +112,7 @@ Value Draft::InputOrWeight(DType dtype, const Extents& dims, const Fill& fill) {
   if (!inputs_.empty() && std::ranges::all_of(dims, &Extent::fixed) && OneIn(2)) {
     return {{&sketch_, sketch_.Constant(make(0)), dtype}, dims};
   }
-  std::vector<DeclaredDim> shape;
-  for (const Extent& extent : dims) {
-    const auto [first, second] = extent.sizes;
-    shape.push_back(extent.fixed() ? DeclaredDim{.size = first}
-                                   : DeclaredDim{.symbol = absl::StrCat(first, "_then_", second)});
-  }
-  const ValueId id = sketch_.Input(dtype, shape);
+  const ValueId id = sketch_.Input(dtype, Declared(dims));
   inputs_[sketch_.name(id)] = {make(0), make(1)};
   return {{&sketch_, id, dtype}, dims};
 }

@@ -45,6 +45,8 @@ using Extents = std::vector<Extent>;
 // The most elements in any run.
 int64_t SizeOf(const Extents& dims);
 
+std::vector<DeclaredDim> Declared(const Extents& dims);
+
 struct Value : Term {
   Extents dims;
 

@@ -57,6 +57,15 @@ ValueId Sketch::Node(const Op& op, std::vector<ValueId> inputs) {
   return pool_.nodes.emplace_back(std::move(node)).outputs[0];
 }
 
+void Sketch::MakeInput(ValueId id, DType dtype, std::vector<DeclaredDim> shape) {
+  for (GraphNode& node : pool_.nodes) {
+    if (std::ranges::count(node.outputs, id) > 0) std::ranges::replace(node.outputs, id, AddValue({}));
+  }
+  pool_.values[id].dtype = dtype;
+  pool_.values[id].shape = std::move(shape);
+  pool_.inputs.push_back(id);
+}
+
 Graph Sketch::Cut(const std::vector<ValueId>& outputs) const {
   Graph graph = {.name = "random"};
   std::vector<ValueId> kept(pool_.values.size(), kNoValue);

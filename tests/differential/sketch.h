@@ -23,6 +23,9 @@ class Sketch {
   // Returns the first output. The others follow it.
   ValueId Node(const Op& op, std::vector<ValueId> inputs);
 
+  // Makes a node's output an input instead.
+  void MakeInput(ValueId id, DType dtype, std::vector<DeclaredDim> shape);
+
   const std::string& name(ValueId id) const { return pool_.values[id].name; }
 
   // Just what `outputs` depend on. Values keep their names.

@@ -1,0 +1,237 @@
+#include "tests/differential/trial.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <ranges>
+#include <utility>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "support/digest.h"
+#include "support/status.h"
+#include "tests/differential/host.h"
+#include "tests/differential/steps.h"
+#include "tests/support/tensors.h"
+
+namespace subjit::differential {
+namespace {
+
+// How many times the error of running op by op a device may be off by.
+constexpr double kSlack = 2;
+
+// A value's layout stays the same while the graph around it shrinks.
+uint32_t SeedFor(uint32_t seed, const std::string& name) {
+  const Digest digest = Digest::Of(seed, name);
+  return digest.bytes[0] | digest.bytes[1] << 8 | digest.bytes[2] << 16;
+}
+
+void Grow(Draft& draft) {
+  const size_t results = draft.OneOf({1, 2, 3, 4, 5, 6, 8, 12, 20});
+  while (draft.results().size() < results) {
+    draft.OneOf({AddElementwise, AddElementwise, AddElementwise, AddView, AddView, AddView,
+                 AddIndexing, AddReduction, AddReduction, AddContraction})(draft);
+  }
+}
+
+bool Computes(const Graph& graph, const std::string& name) {
+  return std::ranges::count(graph.values, name, &GraphValue::name) > 0;
+}
+
+std::vector<ValueId> IdsOf(const std::vector<Value>& values) {
+  std::vector<ValueId> ids;
+  for (const Value& value : values) ids.push_back(value.id);
+  return ids;
+}
+
+}  // namespace
+
+Trial::Trial(uint32_t seed, Options options)
+    : seed_(seed), options_(std::move(options)), draft_(seed) {
+  Grow(draft_);
+  // Most results that nothing reads are outputs, and so are a few of the others.
+  for (const Value& result : std::views::reverse(draft_.results())) {
+    const bool is_read = Computes(GraphOf(whole_), draft_.sketch().name(result.id));
+    if (whole_.outputs.empty() || draft_.OneIn(6) == is_read) whole_.outputs.push_back(result);
+  }
+  const std::vector<GraphNode> nodes = GraphOf(whole_).nodes;
+  for (int denied = draft_.OneOf({0, 0, 0, 0, 0, 0, 1, 2}); denied > 0; --denied) {
+    options_.deny_ops.push_back(nodes[draft_.Below(nodes.size())].op_type);
+  }
+  options_.bake_shapes = draft_.OneIn(12);
+}
+
+absl::Status Trial::Check(Coverage& coverage) {
+  if (const absl::Status status = EvaluateReference(); !status.ok()) {
+    return Annotate(status, Listing() + "the reference");
+  }
+  const absl::Status status = Check(whole_, coverage);
+  if (status.ok()) return status;
+  const Part least = Shrink();
+  const absl::Status again = Check(least, coverage);
+  return Annotate(again.ok() ? status : again, Listing(least) + "failed");
+}
+
+absl::StatusOr<int> Trial::Compile() const {
+  SUBJIT_ASSIGN_OR_RETURN(const std::unique_ptr<Session> session,
+                          Session::Create(GraphOf(whole_), options_));
+  const Graph& graph = session->graph();
+  int kernels = 0;
+  for (int run = 0; run < kRuns; ++run) {
+    std::vector<TensorView> inputs;
+    for (const ValueId id : graph.inputs) inputs.push_back(ViewOf(Input(graph.values[id].name, run)));
+    SUBJIT_ASSIGN_OR_RETURN(const WarmReport report, session->Warm(inputs));
+    if (!report.skipped.empty()) return absl::UnknownError(report.skipped.front());
+    kernels += report.kernels;
+  }
+  return kernels;
+}
+
+Graph Trial::GraphOf(const Part& part) const {
+  Sketch sketch = draft_.sketch();
+  for (const Value& input : part.inputs) {
+    sketch.MakeInput(input.id, input.dtype, Declared(input.dims));
+  }
+  Graph graph = sketch.Cut(IdsOf(part.outputs));
+  for (GraphValue& value : graph.values) {
+    if (value.data) value.data = Guarded(*value.data, SeedFor(seed_, value.name) % 4 != 0);
+  }
+  return graph;
+}
+
+std::string Trial::Listing(const Part& part) const {
+  return absl::StrCat("seed ", seed_, options_.bake_shapes ? ", with shapes baked" : "",
+                      options_.deny_ops.empty() ? "" : ", denying ",
+                      absl::StrJoin(options_.deny_ops, ","), "\n",
+                      differential::Listing(GraphOf(part)));
+}
+
+// With no cluster large enough, each node runs by itself, and so no rewrite across nodes is trusted.
+absl::Status Trial::EvaluateReference() {
+  std::vector<ValueId> wanted;
+  for (const Value& result : draft_.results()) {
+    for (const ValueId id : {result.id, result.wide, result.bound}) {
+      if (id != kNoValue && std::ranges::count(wanted, id) == 0) wanted.push_back(id);
+    }
+  }
+  const Options options = {.reference = true,
+                           .threads = 1,
+                           .disk_cache = false,
+                           .min_cluster_size = std::numeric_limits<int>::max()};
+  SUBJIT_ASSIGN_OR_RETURN(const std::unique_ptr<Session> session,
+                          Session::Create(draft_.sketch().Cut(wanted), options));
+  const Graph& graph = session->graph();
+  for (int run = 0; run < kRuns; ++run) {
+    std::vector<TensorView> inputs;
+    for (const ValueId id : graph.inputs) inputs.push_back(ViewOf(Input(graph.values[id].name, run)));
+    std::vector<OwnedTensor> outputs(wanted.size());
+    SUBJIT_RETURN_IF_ERROR(session->Run(inputs, outputs));
+    for (size_t i = 0; i < wanted.size(); ++i) {
+      SUBJIT_ASSIGN_OR_RETURN(reference_[draft_.sketch().name(wanted[i])][run], ToHost(outputs[i]));
+    }
+  }
+  return absl::OkStatus();
+}
+
+const Tensor& Trial::Input(const std::string& name, int run) const {
+  return reference_.contains(name) ? reference_.at(name)[run] : draft_.input(name, run);
+}
+
+absl::StatusOr<std::vector<Tensor>> Trial::Run(const Session& session, int run) const {
+  const Graph& graph = session.graph();
+  std::vector<OwnedTensor> inputs(graph.inputs.size());
+  std::vector<TensorView> views;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const std::string& name = graph.values[graph.inputs[i]].name;
+    SUBJIT_ASSIGN_OR_RETURN(inputs[i],
+                            InAnyLayout(Input(name, run), options_.device, SeedFor(seed_, name)));
+    views.push_back(ViewOf(inputs[i]));
+  }
+  Host host(seed_);
+  std::vector<OwnedTensor> outputs(graph.outputs.size());
+  SUBJIT_RETURN_IF_ERROR(session.Run(views, outputs, host.context()));
+  std::vector<Tensor> results;
+  for (const OwnedTensor& output : outputs) {
+    SUBJIT_ASSIGN_OR_RETURN(results.emplace_back(), ToHost(output));
+  }
+  return results;
+}
+
+absl::Status Trial::Compare(const Value& value, int run, const Tensor& got,
+                            Coverage& coverage) const {
+  const auto reference = [&](ValueId id) { return reference_.at(draft_.sketch().name(id))[run]; };
+  const Tensor want = reference(value.id);
+  if (value.exact() || got.dtype() != want.dtype() || got.shape() != want.shape()) {
+    coverage.compared += want.size();
+    const std::string difference = Difference(got, want, 0, 0);
+    return difference.empty() ? absl::OkStatus() : absl::UnknownError(difference);
+  }
+  const Tensor wide = reference(value.wide);
+  const Tensor bound = reference(value.bound);
+  for (int64_t i = 0, size = got.size(); i < size; ++i) {
+    const double ideal = wide.GetDouble(i);
+    const double allowed = kSlack * bound.GetDouble(i);
+    const double actual = got.GetDouble(i);
+    const bool must_be_nan = std::isnan(ideal) && std::isnan(want.GetDouble(i));
+    if (!must_be_nan && !(std::isfinite(allowed) && std::isfinite(ideal))) {
+      ++coverage.skipped;
+    } else if (must_be_nan ? std::isnan(actual) : std::fabs(actual - ideal) <= allowed) {
+      ++coverage.compared;
+    } else {
+      return absl::UnknownError(absl::StrFormat("element %d of %s is %.17g, want %.17g within %.3g",
+                                                i, FormatType(got.dtype(), got.shape()), actual,
+                                                ideal, allowed));
+    }
+  }
+  return absl::OkStatus();
+}
+
+// The first shape comes again last, when it must give the same bits.
+absl::Status Trial::Check(const Part& part, Coverage& coverage) const {
+  SUBJIT_ASSIGN_OR_RETURN(const std::unique_ptr<Session> session,
+                          Session::Create(GraphOf(part), options_));
+  std::vector<Tensor> first;
+  for (int run = 0; run <= kRuns; ++run) {
+    SUBJIT_ASSIGN_OR_RETURN(const std::vector<Tensor> results, Run(*session, run % kRuns));
+    if (run == 0) first = results;
+    for (size_t i = 0; i < results.size(); ++i) {
+      const Value& output = part.outputs[i];
+      const std::string where = absl::StrCat(draft_.sketch().name(output.id), " in run ", run);
+      if (run < kRuns) {
+        SUBJIT_RETURN_IF_ERROR(Annotate(Compare(output, run, results[i], coverage), where));
+      } else if (const std::string change = Difference(results[i], first[i], 0, 0); !change.empty()) {
+        return absl::UnknownError(absl::StrCat(where, " differs from run 0: ", change));
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+// A result may stand as an input, since the reference's value for it is within its bound.
+Trial::Part Trial::Shrink() const {
+  Part least = whole_;
+  const auto try_part = [&](const Part& part) {
+    Coverage unused;
+    const bool fails = !Check(part, unused).ok();
+    if (fails) least = part;
+    return fails;
+  };
+  for (const Value& result : draft_.results()) {
+    if (try_part({.outputs = {result}})) break;
+  }
+  for (size_t i = least.outputs.size(); i-- > 0 && least.outputs.size() > 1;) {
+    Part part = least;
+    part.outputs.erase(part.outputs.begin() + static_cast<ptrdiff_t>(i));
+    try_part(part);
+  }
+  for (const Value& result : std::views::reverse(draft_.results())) {
+    if (std::ranges::count(least.outputs, result.id, &Value::id) > 0) continue;
+    if (!Computes(GraphOf(least), draft_.sketch().name(result.id))) continue;
+    Part part = least;
+    part.inputs.push_back(result);
+    try_part(part);
+  }
+  return least;
+}
+
+}  // namespace subjit::differential

@@ -1,0 +1,65 @@
+// One seed's graph, run on a device and compared with the reference.
+
+#ifndef SUBJIT_TESTS_DIFFERENTIAL_TRIAL_H_
+#define SUBJIT_TESTS_DIFFERENTIAL_TRIAL_H_
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "runtime/options.h"
+#include "runtime/session.h"
+#include "tests/differential/draft.h"
+
+namespace subjit::differential {
+
+// Elements of outputs that were compared, and those that may have overflowed and so were not.
+struct Coverage {
+  int64_t compared = 0;
+  int64_t skipped = 0;
+};
+
+class Trial {
+ public:
+  Trial(uint32_t seed, Options options);
+
+  // Runs the graph at each of its shapes. An error lists the least part of it that still fails.
+  absl::Status Check(Coverage& coverage);
+
+  // Compiles the graph's kernels at each of its shapes, and returns how many there are.
+  absl::StatusOr<int> Compile() const;
+
+  std::string Listing() const { return Listing(whole_); }
+
+ private:
+  // What lies between some of the draft's results, which stand as inputs, and others.
+  struct Part {
+    std::vector<Value> inputs;
+    std::vector<Value> outputs;
+  };
+
+  Graph GraphOf(const Part& part) const;
+  std::string Listing(const Part& part) const;
+
+  absl::Status EvaluateReference();
+  const Tensor& Input(const std::string& name, int run) const;
+  absl::StatusOr<std::vector<Tensor>> Run(const Session& session, int run) const;
+  absl::Status Compare(const Value& value, int run, const Tensor& got, Coverage& coverage) const;
+  absl::Status Check(const Part& part, Coverage& coverage) const;
+  Part Shrink() const;
+
+  uint32_t seed_;
+  Options options_;
+  Draft draft_;
+  Part whole_;
+  std::map<std::string, std::array<Tensor, kRuns>> reference_;  // Every result and its shadow.
+};
+
+}  // namespace subjit::differential
+
+#endif  // SUBJIT_TESTS_DIFFERENTIAL_TRIAL_H_
