@@ -3,6 +3,7 @@
 #include "runtime/session.h"
 
 #include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -102,6 +103,37 @@ extern "C" subjit_status* subjit_session_explain(const subjit_session* session,
                                     .source = (details & SUBJIT_EXPLAIN_CODE) != 0};
     SUBJIT_ASSIGN_OR_RETURN(const std::string text, session->session->Explain(views, options));
     return ImportStatus(visit(user, text.c_str()));
+  });
+}
+
+extern "C" subjit_status* subjit_session_profile(const subjit_session* session,
+                                                 const DLTensor* inputs, size_t input_count,
+                                                 const subjit_context* context,
+                                                 subjit_kernel_time_visitor visit, void* user) {
+  return Enter([&] {
+    SUBJIT_REQUIRE(session);
+    SUBJIT_REQUIRE(visit);
+    Call call;
+    SUBJIT_RETURN_IF_ERROR(call.Import(inputs, input_count, "input", context));
+    Profile profile;
+    CallContext profiled = call.context();
+    profiled.profile = &profile;
+    OwnedTensors results(session->graph.graph().outputs.size());
+    const auto began = std::chrono::steady_clock::now();
+    SUBJIT_RETURN_IF_ERROR(session->session->Run(call.tensors(), results, profiled));
+    for (const KernelTime& time : profile) {
+      using Seconds = std::chrono::duration<double>;
+      const std::string ops = time.OpTypes();
+      const std::string nodes = time.NodeNames();
+      SUBJIT_RETURN_IF_ERROR(Visit(visit, user,
+                                   {.ops = ops.c_str(),
+                                    .nodes = nodes.c_str(),
+                                    .start = Seconds(time.start - began).count(),
+                                    .seconds = Seconds(time.end - time.start).count(),
+                                    .flops = time.work.flops,
+                                    .bytes = time.work.bytes}));
+    }
+    return absl::OkStatus();
   });
 }
 

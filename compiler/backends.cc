@@ -6,12 +6,37 @@
 #include "absl/container/flat_hash_map.h"
 #include "compiler/cpu/backend.h"
 #include "compiler/gpu/backend.h"
+#include "compiler/kernel/analysis.h"
 #include "compiler/kernel/parameters.h"
 #include "support/parallel.h"
 #include "support/status.h"
 
 namespace subjit {
 namespace {
+
+Work WorkOf(const kernel::Call& call, const kernel::Plan& plan) {
+  const kernel::Kernel& kernel = call.kernel;
+  const kernel::Analysis analysis(kernel);
+  Work work;
+  std::vector<double> bytes(call.buffers.size());
+  for (kernel::NodeId id = 0; id < kernel.size(); ++id) {
+    const kernel::Node& node = kernel[id];
+    const bool accumulates = node.op == kernel::Op::kDot || node.op == kernel::Op::kReduce;
+    double points = 1;
+    for (int axis = 0; axis < kernel.rank(); ++axis) {
+      if (!accumulates && !analysis.DependsOn(id, axis)) continue;
+      points *= static_cast<double>(kernel.extents[axis].value());
+    }
+    if (node.buffer >= 0) bytes[node.buffer] += points * SizeOf(node.dtype);
+    if (node.op == kernel::Op::kDot) work.flops += 2 * points;
+    if (node.fn && IsFloat(node.dtype)) work.flops += points;
+  }
+  for (int i = 0; i < bytes.size(); ++i) {
+    const Dim whole = plan.buffers[call.buffers[i]].bytes;
+    work.bytes += std::min(bytes[i], static_cast<double>(whole.value()));
+  }
+  return work;
+}
 
 // What the two back ends share: the distinct kernels of a program.
 template <typename Schedule>
@@ -118,10 +143,13 @@ class GpuKernels final : public ScheduledKernels<gpu::Schedule> {
 };
 
 template <typename Kernels, typename Calls>
-ScheduledPlan Collect(const Target& target, Calls calls) {
+ScheduledPlan Collect(const Target& target, Calls calls, const kernel::Plan& buffers) {
   auto kernels = std::make_unique<Kernels>(target);
   ScheduledPlan plan;
-  for (auto& call : calls) plan.steps.push_back(kernels->Add(std::move(call)));
+  for (auto& scheduled : calls) {
+    const Work work = WorkOf(scheduled.call, buffers);
+    plan.steps.emplace_back(kernels->Add(std::move(scheduled))).step.work = work;
+  }
   plan.keys = kernels->keys();
   plan.code = std::move(kernels);
   return plan;
@@ -130,8 +158,8 @@ ScheduledPlan Collect(const Target& target, Calls calls) {
 }  // namespace
 
 ScheduledPlan SchedulePlan(const Target& target, kernel::Plan& plan) {
-  return target.is_gpu() ? Collect<GpuKernels>(target, gpu::SchedulePlan(target, plan))
-                         : Collect<CpuKernels>(target, cpu::SchedulePlan(target, plan));
+  return target.is_gpu() ? Collect<GpuKernels>(target, gpu::SchedulePlan(target, plan), plan)
+                         : Collect<CpuKernels>(target, cpu::SchedulePlan(target, plan), plan);
 }
 
 absl::StatusOr<Target> ParseTarget(Platform platform, std::string_view arch) {

@@ -41,13 +41,21 @@ struct Location {
   SUBJIT_FIELDS(space, at)
 };
 
+// What a step has to do, for profiles.
+struct Work {
+  double flops = 0;  // Each function counts as one, and each term of a Dot as two.
+  double bytes = 0;  // Read and written, counting each element once.
+  SUBJIT_FIELDS(flops, bytes)
+};
+
 struct Step {
   int kernel = 0;  // A position in Program::kernels.
   std::vector<Location> buffers;
   std::vector<int64_t> parameters;
   kernel::Geometry geometry;
   std::vector<int> sources;  // Positions in the subgraph of the nodes that it computes.
-  SUBJIT_FIELDS(kernel, buffers, parameters, geometry, sources)
+  Work work;
+  SUBJIT_FIELDS(kernel, buffers, parameters, geometry, sources, work)
 };
 
 // A buffer that depends on constant arguments alone, such as packed weights. It is computed once

@@ -11,6 +11,7 @@ subjit_library(runtime
     layout.cc
     loaded_program.cc
     options.cc
+    profile.cc
     reference_executable.cc
     signer.cc
     submission.cc

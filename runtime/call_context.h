@@ -13,6 +13,7 @@
 #include "cache/log.h"
 #include "graph/dtype.h"
 #include "runtime/parallel_for.h"
+#include "runtime/profile.h"
 #include "runtime/tensor_view.h"
 
 namespace subjit {
@@ -45,6 +46,7 @@ struct CallContext {
 
   LogCallback log;
   int64_t* kernels_launched = nullptr;  // If given, the call adds to it. Not atomically.
+  Profile* profile = nullptr;
 };
 
 }  // namespace subjit

@@ -4,6 +4,7 @@
 // else. Tensors that are so are used in place, and the rest go through temporaries.
 
 #include <algorithm>
+#include <chrono>
 #include <cstdint>
 #include <utility>
 #include <vector>
@@ -12,6 +13,7 @@
 #include "runtime/devices.h"
 #include "runtime/executable.h"
 #include "runtime/layout.h"
+#include "runtime/profile.h"
 #include "runtime/signer.h"
 #include "runtime/submission.h"
 #include "support/status.h"
@@ -202,8 +204,24 @@ class CompiledExecutable final : public Executable {
         address = reinterpret_cast<void*>(base + buffer->offset);
         ++buffer;
       }
-      SUBJIT_RETURN_IF_ERROR(device().Launch(loaded_.kernels[step.kernel], step, own, queue));
+      SUBJIT_RETURN_IF_ERROR(queue.profile == nullptr ? Launch(step, own, queue)
+                                                      : LaunchTimed(step, own, queue));
     }
+    return absl::OkStatus();
+  }
+
+  absl::Status Launch(const Step& step, std::span<void* const> buffers, const Queue& queue) const {
+    return device().Launch(loaded_.kernels[step.kernel], step, buffers, queue);
+  }
+
+  absl::Status LaunchTimed(const Step& step, std::span<void* const> buffers,
+                           const Queue& queue) const {
+    KernelTime& time = queue.profile->emplace_back(KernelTime{&body_, step.sources, step.work});
+    SUBJIT_RETURN_IF_ERROR(device().Wait(queue));
+    time.start = std::chrono::steady_clock::now();
+    SUBJIT_RETURN_IF_ERROR(Launch(step, buffers, queue));
+    SUBJIT_RETURN_IF_ERROR(device().Wait(queue));
+    time.end = std::chrono::steady_clock::now();
     return absl::OkStatus();
   }
 

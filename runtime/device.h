@@ -8,6 +8,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -17,11 +18,13 @@
 namespace subjit {
 
 class ParallelFor;
+struct KernelTime;
 
 // Where one call's work goes.
 struct Queue {
   void* stream = nullptr;          // GPU: the host's stream, or null for the default one.
   ParallelFor* threads = nullptr;  // CPU: null runs on the calling thread.
+  std::vector<KernelTime>* profile = nullptr;
 };
 
 // A module's code on a device. Destroying it frees the code.

@@ -151,7 +151,8 @@ class LaunchOp::Impl {
   }
 
   Queue QueueOf(const CallContext& context) const {
-    return {context.stream, context.threads != nullptr ? context.threads : &threads_};
+    return {context.stream, context.threads != nullptr ? context.threads : &threads_,
+            context.profile};
   }
 
   absl::StatusOr<Signature> SignFor(const Target& target, std::span<const TensorView> arguments,

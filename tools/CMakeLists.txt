@@ -6,6 +6,7 @@ add_executable(subjit_cli
   console.cc
   inputs.cc
   main.cc
+  profile.cc
   stats.cc
   tensors.cc
   verify.cc)

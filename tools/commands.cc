@@ -15,6 +15,7 @@
 
 #include "tools/console.h"
 #include "tools/inputs.h"
+#include "tools/profile.h"
 #include "tools/stats.h"
 #include "tools/tensors.h"
 #include "tools/verify.h"
@@ -198,6 +199,7 @@ void BenchModel(const Request& request) {
   Print("per run    " + Count(stats["launch_ops"], "launch op") + ", " +
         Count(stats["host_ops"], "host op") + ", " + Count(stats["kernels"], "kernel") + "\n");
   WriteStats(std::move(stats), request.stats_file);
+  ProfileRuns(request, session, Views(inputs), times.size());
 }
 
 void ExplainModel(const Request& request) {

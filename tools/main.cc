@@ -113,6 +113,8 @@ void AddBenchFlags(CLI::App& app, Request& request) {
       ->check(CLI::Range(0.0, 86400.0).description(""));
   AddValue(app, "--runs", "N", request.runs, "Measure this many runs instead")
       ->check(CLI::Range(1, std::numeric_limits<int>::max()).description(""));
+  WithVariable(app.add_flag("--profile", request.profile, "Show each kernel's time and rates"));
+  AddValue(app, "--trace", "FILE", request.trace_file, "Write a run's kernels as a Chrome trace");
 }
 
 void AddExplainFlags(CLI::App& app, Request& request) {
@@ -138,15 +140,16 @@ void DefineCommands(CLI::App& app, Request& request, Command& chosen) {
   AddModelFlags(bench, request);
   AddBenchFlags(bench, request);
 
-  CLI::App& explain = AddCommand(app, "explain", "Show a model's partitions and kernels",
-                                 ExplainModel, chosen);
+  CLI::App& explain =
+      AddCommand(app, "explain", "Show a model's partitions and kernels", ExplainModel, chosen);
   AddModelFlags(explain, request);
   AddExplainFlags(explain, request);
 
   CLI::App& warm = AddCommand(app, "warm", "Compile models into the cache", WarmModels, chosen);
   AddModelFlags(warm, request, /*several_models=*/true);
 
-  AddCommand(app, "devices", "List the usable devices, and why others are not", ShowDevices, chosen);
+  AddCommand(app, "devices", "List the usable devices, and why others are not", ShowDevices,
+             chosen);
 }
 
 int WrongUsage(const CLI::App& app, const std::string& message) {

@@ -32,6 +32,8 @@ struct Request {
   // bench
   double seconds = 1;
   int64_t runs = 0;
+  bool profile = false;
+  std::string trace_file;
 
   // explain
   bool show_ir = false;

@@ -2,12 +2,13 @@
 
 namespace subjit::kernel {
 
-Dim ParameterTable::Add(Dim dim) {
+void ParameterTable::Extract(Dim& dim) {
+  if (!dim.varies()) return;
   values_.push_back(dim.value());
-  return dim.AsParameter(static_cast<int>(values_.size()) - 1);
+  dim = dim.AsParameter(static_cast<int>(values_.size()) - 1);
 }
 
-void ParameterTable::Extract(Dim& dim) {
+void ParameterTable::Share(Dim& dim) {
   if (!dim.varies()) return;
   for (Dim parameter : shared_) {
     if (values_[parameter.slot()] == dim && parameter.multiple_of() == dim.multiple_of()) {
@@ -15,15 +16,18 @@ void ParameterTable::Extract(Dim& dim) {
       return;
     }
   }
-  dim = shared_.emplace_back(Add(dim));
+  Extract(dim);
+  shared_.push_back(dim);
 }
 
-// Offsets and constants equal a size only by chance, and a chance must not change the kernel.
-void ParameterTable::Extract(Node& node) {
-  Extract(node.index.strides);
-  Extract(node.index.terms);
-  if (node.index.offset.varies()) node.index.offset = Add(node.index.offset);
-  if (node.bits.varies()) node.bits = Add(node.bits);
+void ParameterTable::Extract(Kernel& kernel) {
+  for (Dim& extent : kernel.extents) Share(extent);
+  for (Node& node : kernel.nodes) {
+    for (Dim& stride : node.index.strides) Share(stride);
+    for (Index::Term& term : node.index.terms) Share(term.scale);
+    Extract(node.index.offset);
+    Extract(node.bits);
+  }
 }
 
 }  // namespace subjit::kernel

@@ -17,9 +17,10 @@ namespace subjit::kernel {
 
 class ParameterTable {
  public:
-  // Replaces each varying Dim within `value` by a parameter. Equal sizes share one.
+  // Replaces each varying Dim within `value` by a parameter. A kernel's equal extents and strides
+  // share one. Anything else equals them only by chance, and a chance must not change the kernel.
   void Extract(Dim& dim);
-  void Extract(Node& node);
+  void Extract(Kernel& kernel);
   template <typename T>
   void Extract(T& value) {
     if constexpr (encoding::Record<T>) {
@@ -38,7 +39,7 @@ class ParameterTable {
   std::vector<int64_t> values() && { return std::move(values_); }
 
  private:
-  Dim Add(Dim dim);
+  void Share(Dim& dim);
 
   std::vector<int64_t> values_;
   std::vector<Dim> shared_;  // Parameters that another equal size may use too.

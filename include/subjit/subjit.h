@@ -391,6 +391,22 @@ subjit_status* subjit_session_explain(const subjit_session* session, const DLTen
                                       size_t input_count, uint32_t details,
                                       subjit_text_visitor visit, void* user);
 
+typedef struct subjit_kernel_time {
+  size_t struct_size;
+  const char* ops;    // The op types that it computes, for people.
+  const char* nodes;  // Their nodes' names, likewise.
+  double start;       // In seconds since the call began.
+  double seconds;
+  double flops;  // Each function counts as one, and a multiply-add as two.
+  double bytes;  // Read and written, counting each element once.
+} subjit_kernel_time;
+
+// Runs once, waiting for each kernel, and then reports the kernels in the order that they ran.
+typedef subjit_status* (*subjit_kernel_time_visitor)(void* user, const subjit_kernel_time* time);
+subjit_status* subjit_session_profile(const subjit_session* session, const DLTensor* inputs,
+                                      size_t input_count, const subjit_context* context,
+                                      subjit_kernel_time_visitor visit, void* user);
+
 // "launch_ops" and "host_ops" count nodes, and "kernels" the kernels that the last run launched.
 subjit_status* subjit_session_list_stats(const subjit_session* session,
                                          subjit_counter_visitor visit, void* user);

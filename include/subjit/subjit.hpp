@@ -523,6 +523,12 @@ class Session {
     return text;
   }
 
+  // Calls visit(const subjit_kernel_time*) for each kernel of one run.
+  void Profile(List<DLTensor> inputs, auto visit, const Context& context = {}) const {
+    detail::Visit<subjit_kernel_time>(visit, subjit_session_profile, get(), inputs.data(),
+                                      inputs.size(), &context);
+  }
+
   std::map<std::string, double> Stats() const {
     return detail::Counters(subjit_session_list_stats, get());
   }

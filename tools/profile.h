@@ -1,0 +1,19 @@
+// Where a run's time goes: `subjit bench --profile` and `--trace`.
+
+#ifndef SUBJIT_TOOLS_PROFILE_H_
+#define SUBJIT_TOOLS_PROFILE_H_
+
+#include <vector>
+
+#include "subjit/subjit.hpp"
+#include "tools/request.h"
+
+namespace subjit::tools {
+
+// Prints the table and writes the trace, as far as the request asks for them.
+void ProfileRuns(const Request& request, const Session& session,
+                 const std::vector<DLTensor>& inputs, size_t runs);
+
+}  // namespace subjit::tools
+
+#endif  // SUBJIT_TOOLS_PROFILE_H_
