@@ -7,6 +7,7 @@ subjit_library(graph
     float16.cc
     graph.cc
     npy.cc
+    onnx_export.cc
     onnx_import.cc
     onnx_tensor.cc
     onnx_values.cc

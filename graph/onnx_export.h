@@ -6,12 +6,16 @@
 #include <string>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "graph/graph.h"
 
 namespace subjit {
 
 // Writes a model that LoadOnnx reads back. Weights too large for one protobuf go to `path`.data.
 absl::Status SaveOnnx(const Graph& graph, const std::string& path);
+
+// The same model in memory. It fails if the weights are too large for one protobuf.
+absl::StatusOr<std::string> SerializeOnnx(const Graph& graph);
 
 }  // namespace subjit
 

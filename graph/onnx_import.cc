@@ -250,6 +250,10 @@ class Importer {
     std::map<std::string, Frame> bodies;
     for (const auto& [name, attribute] : attributes) {
       if (name == kCapturesAttribute) return InvalidArgument("the name ", name, " is reserved");
+      if (name == kOpsetAttribute) {
+        node.opset = static_cast<int>(std::clamp<int64_t>(attribute.proto->i(), 0, INT32_MAX));
+        continue;
+      }
       if (!attribute.proto->has_g()) {
         absl::StatusOr<Attribute> value = ReadAttribute(*attribute.proto, tensors_);
         if (!value.ok()) return Annotate(value.status(), "attribute " + name);

@@ -16,6 +16,9 @@ class AttributeProto;
 class TypeProto;
 }  // namespace pb
 
+// A model has one opset per domain. A node with the semantics of another says so in this attribute.
+inline constexpr char kOpsetAttribute[] = "subjit.opset";
+
 // The dtype and shape of a value, and whether it is a constant argument.
 absl::Status ReadType(const pb::TypeProto& type, GraphValue& value);
 void WriteType(const GraphValue& value, pb::TypeProto& type);

@@ -1,0 +1,9 @@
+subjit_library(passes
+  SOURCES
+    compilation_key.cc
+    launch_node.cc
+    outline.cc
+    partition.cc
+    stages.cc
+  PUBLIC subjit_graph
+  PRIVATE subjit_cache subjit_ops)

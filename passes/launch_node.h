@@ -10,6 +10,7 @@
 #include <memory>
 #include <string>
 
+#include "absl/status/status.h"
 #include "graph/graph.h"
 #include "support/digest.h"
 
@@ -18,12 +19,16 @@ namespace subjit {
 inline constexpr char kLaunchDomain[] = "subjit";
 inline constexpr int kLaunchFormatVersion = 1;
 inline constexpr char kBodyAttribute[] = "body";
-inline constexpr char kReasonAttribute[] = "subjit.reason";
+inline constexpr char kReasonAttribute[] = "__subjit_reason";  // ONNX's checker allows "__".
 
 bool IsLaunch(const GraphNode& node);
 
 // Makes `node` the Launch of `body`, which is registered under its key. The wiring is the caller's.
 void SetLaunchBody(GraphNode& node, std::shared_ptr<const Graph> body);
+
+// Checks a Launch node that a file or a host made, and then keys and registers its body afresh. A
+// stored key is never trusted.
+absl::Status AdoptLaunchNode(const Graph& graph, GraphNode& node);
 
 // These require a Launch node that SetLaunchBody made, as all that Partition returns are.
 Digest LaunchKey(const GraphNode& node);

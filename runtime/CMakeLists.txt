@@ -7,15 +7,20 @@ subjit_library(runtime
     compiled_executable.cc
     constants.cc
     devices.cc
+    executor.cc
+    host/host_ops.cc
+    input_checker.cc
     launch_op.cc
     layout.cc
     loaded_program.cc
     options.cc
     profile.cc
     reference_executable.cc
+    rehearsal.cc
+    session.cc
     signer.cc
     submission.cc
     tensor_view.cc
     weight.cc
-  PUBLIC subjit_cache subjit_compiler subjit_cpu_runtime
+  PUBLIC subjit_cache subjit_compiler subjit_cpu_runtime subjit_passes
   PRIVATE subjit_gpu_runtime)

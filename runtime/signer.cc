@@ -47,6 +47,24 @@ std::string DescribeOutput(const Graph& body, int output) {
   return Describe("output", body.values[body.outputs[output]], output);
 }
 
+absl::Status CheckDeclared(const Graph& body, int input, const TensorView& view) {
+  if (const absl::Status status = CheckLayout(view); !status.ok()) {
+    return Annotate(status, DescribeInput(body, input));
+  }
+  const GraphValue& declared = body.values[body.inputs[input]];
+  if (declared.dtype && *declared.dtype != view.dtype) {
+    return InvalidArgument(DescribeInput(body, input), " has dtype ", Name(view.dtype),
+                           ", but the graph expects ", Name(*declared.dtype),
+                           "; convert it, as with astype(\"", Name(*declared.dtype),
+                           "\") in NumPy");
+  }
+  if (declared.shape && !Fits(view.shape, *declared.shape)) {
+    return InvalidArgument(DescribeInput(body, input), " is ", FormatType(view.dtype, view.shape),
+                           ", but the graph expects the shape ", FormatDeclared(*declared.shape));
+  }
+  return absl::OkStatus();
+}
+
 Signer::Signer(const Graph& body) : body_(body) {
   const std::vector<bool> needed = ValuesNeededAtCompileTime(body);
   for (int input = 0; input < body.inputs.size(); ++input) {
@@ -57,20 +75,7 @@ Signer::Signer(const Graph& body) : body_(body) {
 }
 
 absl::Status Signer::Check(int input, const TensorView& view) const {
-  if (const absl::Status status = CheckLayout(view); !status.ok()) {
-    return Annotate(status, DescribeInput(body_, input));
-  }
-  const GraphValue& declared = body_.values[body_.inputs[input]];
-  if (declared.dtype && *declared.dtype != view.dtype) {
-    return InvalidArgument(DescribeInput(body_, input), " has dtype ", Name(view.dtype),
-                           ", but the graph expects ", Name(*declared.dtype),
-                           "; convert it, as with astype(\"", Name(*declared.dtype),
-                           "\") in NumPy");
-  }
-  if (declared.shape && !Fits(view.shape, *declared.shape)) {
-    return InvalidArgument(DescribeInput(body_, input), " is ", FormatType(view.dtype, view.shape),
-                           ", but the graph expects the shape ", FormatDeclared(*declared.shape));
-  }
+  SUBJIT_RETURN_IF_ERROR(CheckDeclared(body_, input, view));
   if (by_value_[input] && ByteSize(view) > kMaxValueBytes) {
     return absl::ResourceExhaustedError(
         absl::StrCat(DescribeInput(body_, input), " determines shapes, so it may take at most ",

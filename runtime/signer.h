@@ -32,6 +32,9 @@ absl::Status CheckReachable(const TensorView& view, DeviceId device);
 std::string DescribeInput(const Graph& body, int input);
 std::string DescribeOutput(const Graph& body, int output);
 
+// Whether the tensor is well formed, and has the dtype and shape that the input is declared with.
+absl::Status CheckDeclared(const Graph& body, int input, const TensorView& view);
+
 // All that Sign looks at in a call, unchecked and unhashed: calls with equal keys have one
 // signature and need the same copies.
 using CallKey = PooledVector<int64_t, 64>;
@@ -44,7 +47,7 @@ class Signer {
   // The position among the body's inputs of each argument of a call.
   std::span<const int> argument_inputs() const { return argument_inputs_; }
 
-  // Whether the tensor is well formed, and has the dtype and shape that the input is declared with.
+  // CheckDeclared, and the limit on the size of an argument that determines shapes.
   absl::Status Check(int input, const TensorView& view) const;
 
   // `key` must start empty.

@@ -1,0 +1,209 @@
+#include "passes/partition.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <utility>
+#include <variant>
+
+#include "compiler/ops/op_table.h"
+#include "passes/outline.h"
+#include "passes/stages.h"
+#include "support/status.h"
+
+namespace subjit {
+namespace {
+
+constexpr char kControlFlow[] = "it is control flow";
+constexpr char kDataDependent[] = "the shape of its output depends on its data";
+constexpr char kRandom[] = "it draws random numbers";
+
+constexpr std::pair<std::string_view, const char*> kNeverCompiled[] = {
+    {"If", kControlFlow},           {"Loop", kControlFlow},
+    {"Scan", kControlFlow},         {"Compress", kDataDependent},
+    {"NonZero", kDataDependent},    {"NonMaxSuppression", kDataDependent},
+    {"Unique", kDataDependent},     {"Bernoulli", kRandom},
+    {"Multinomial", kRandom},       {"RandomNormal", kRandom},
+    {"RandomNormalLike", kRandom},  {"RandomUniform", kRandom},
+    {"RandomUniformLike", kRandom},
+};
+
+bool MayBeTraining(const Graph& graph, const GraphNode& dropout) {
+  if (dropout.inputs.size() < 3 || dropout.inputs[2] == kNoValue) return false;
+  const std::optional<Tensor>& mode = graph.values[dropout.inputs[2]].data;
+  return !mode || mode->size() != 1 || mode->GetInt(0) != 0;
+}
+
+// Null if it could be, given a row in the op table.
+const char* WhyNeverCompiled(const Graph& graph, const GraphNode& node) {
+  if (!node.domain.empty()) return nullptr;
+  if (node.op_type == "Dropout" && MayBeTraining(graph, node)) return kRandom;
+  for (const auto& [op_type, reason] : kNeverCompiled) {
+    if (op_type == node.op_type) return reason;
+  }
+  return nullptr;
+}
+
+void DropDeadNodes(Graph& graph) {
+  std::vector<bool> is_live(graph.values.size());
+  for (const ValueId id : graph.outputs) is_live[id] = true;
+  const auto is_dead = [&](const GraphNode& node) {
+    return std::ranges::none_of(node.outputs,
+                                [&](ValueId id) { return id != kNoValue && is_live[id]; });
+  };
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    if (is_dead(*node)) continue;
+    for (const ValueId id : node->inputs) {
+      if (id != kNoValue) is_live[id] = true;
+    }
+  }
+  std::erase_if(graph.nodes, is_dead);
+}
+
+// The nodes of one stage, by position.
+struct Stage {
+  std::vector<int> compiled;
+  std::vector<int> host;
+  std::vector<ValueId> exits;  // What the compiled nodes make for others.
+};
+
+// The graph's outputs come first, so a graph that is one launch has that launch's outputs.
+void FindExits(const Graph& graph, std::span<Stage> stages) {
+  std::vector<Stage*> home(graph.values.size());
+  for (Stage& stage : stages) {
+    for (const int position : stage.compiled) {
+      for (const ValueId id : graph.nodes[position].outputs) {
+        if (id != kNoValue) home[id] = &stage;
+      }
+    }
+  }
+  const auto read = [&](std::span<const ValueId> ids, const Stage* reader) {
+    for (const ValueId id : ids) {
+      if (id == kNoValue || home[id] == nullptr || home[id] == reader) continue;
+      std::exchange(home[id], nullptr)->exits.push_back(id);
+    }
+  };
+  read(graph.outputs, nullptr);
+  for (const Stage& stage : stages) {
+    for (const int position : stage.compiled) read(graph.nodes[position].inputs, &stage);
+    for (const int position : stage.host) read(graph.nodes[position].inputs, nullptr);
+  }
+}
+
+class Partitioner {
+ public:
+  explicit Partitioner(const PartitionOptions& options) : options_(options) {}
+
+  absl::StatusOr<Graph> Run(const Graph& original, bool is_outermost) {
+    Graph graph = original;
+    for (int position = 0; is_outermost && position < std::ssize(graph.nodes); ++position) {
+      AskPredicate(original, position, graph.nodes[position]);
+    }
+    DropDeadNodes(graph);
+
+    std::vector<const ops::OpInfo*> rows;
+    for (GraphNode& node : graph.nodes) {
+      if (IsLaunch(node)) SUBJIT_RETURN_IF_ERROR(AdoptLaunchNode(graph, node));
+      const absl::StatusOr<const ops::OpInfo*> row = Place(graph, node);
+      if (!row.ok()) return Annotate(row.status(), DescribeNode(graph, node));
+      rows.push_back(*row);
+    }
+    std::vector<Stage> stages = GroupByStage(graph, rows);
+    FindExits(graph, stages);
+
+    // A body's inputs are checked by no one, and a loop may change their shapes.
+    std::vector<bool> is_checked(graph.values.size());
+    for (const ValueId id : graph.inputs) is_checked[id] = is_outermost;
+
+    std::vector<GraphNode> nodes;
+    for (const Stage& stage : stages) {
+      if (!stage.compiled.empty()) {
+        nodes.push_back(Outline(graph, stage.compiled, stage.exits, is_checked));
+        nodes.back().name = absl::StrCat("launch_", launches_++);
+      }
+      for (const int position : stage.host) nodes.push_back(std::move(graph.nodes[position]));
+    }
+    graph.nodes = std::move(nodes);
+    return graph;
+  }
+
+ private:
+  // Why the node is not to be compiled, whatever the op table says. Empty if nothing is against it.
+  std::string Objection(const Graph& graph, const GraphNode& node) const {
+    const auto is_in = [&](const std::vector<std::string>& list) {
+      return std::ranges::find(list, node.op_type) != list.end();
+    };
+    if (const char* reason = WhyNeverCompiled(graph, node)) return reason;
+    if (is_in(options_.deny_ops)) return "its op is denied by deny_ops";
+    if (!options_.allow_ops.empty() && !is_in(options_.allow_ops)) {
+      return "its op is not among allow_ops";
+    }
+    return HostReason(node);
+  }
+
+  void AskPredicate(const Graph& original, int position, GraphNode& node) const {
+    if (options_.predicate && Objection(original, node).empty() && ops::FindOp(node).ok() &&
+        !options_.predicate(original, position)) {
+      node.attributes[kReasonAttribute] = "the host's predicate declined it";
+    }
+  }
+
+  // The node's row of the op table, or null if it stays in the graph, for which it is made ready.
+  absl::StatusOr<const ops::OpInfo*> Place(const Graph& graph, GraphNode& node) {
+    if (IsLaunch(node)) return nullptr;
+    std::string reason = Objection(graph, node);
+    if (reason.empty()) {
+      absl::StatusOr<const ops::OpInfo*> row = ops::FindOp(node);
+      if (!absl::IsUnimplemented(row.status())) return row;
+      reason = std::string(row.status().message());
+    }
+    if (reason == kControlFlow) SUBJIT_RETURN_IF_ERROR(PartitionBodies(node));
+    node.attributes[kReasonAttribute] = std::move(reason);
+    return nullptr;
+  }
+
+  absl::Status PartitionBodies(GraphNode& node) {
+    for (auto& [name, attribute] : node.attributes) {
+      auto* body = std::get_if<std::shared_ptr<const Graph>>(&attribute);
+      if (body == nullptr) continue;
+      absl::StatusOr<Graph> partitioned = Run(**body, /*is_outermost=*/false);
+      if (!partitioned.ok()) return Annotate(partitioned.status(), "its " + name);
+      *body = std::make_shared<const Graph>(*std::move(partitioned));
+    }
+    return absl::OkStatus();
+  }
+
+  std::vector<Stage> GroupByStage(Graph& graph, std::span<const ops::OpInfo* const> rows) const {
+    std::vector<Stage> stages;
+    for (int position = 0; const size_t stage : AssignStages(graph, rows)) {
+      if (stage >= stages.size()) stages.resize(stage + 1);
+      (rows[position] != nullptr ? stages[stage].compiled : stages[stage].host).push_back(position);
+      ++position;
+    }
+    for (Stage& stage : stages) {
+      if (std::ssize(stage.compiled) >= options_.min_cluster_size) continue;
+      for (const int position : stage.compiled) {
+        graph.nodes[position].attributes[kReasonAttribute] =
+            absl::StrCat("its cluster's size, ", stage.compiled.size(),
+                         ", is below min_cluster_size, ", options_.min_cluster_size);
+      }
+      stage.host.insert(stage.host.begin(), stage.compiled.begin(), stage.compiled.end());
+      stage.compiled.clear();
+    }
+    return stages;
+  }
+
+  const PartitionOptions& options_;
+  int launches_ = 0;
+};
+
+}  // namespace
+
+absl::StatusOr<Graph> Partition(const Graph& graph, const PartitionOptions& options) {
+  return Partitioner(options).Run(graph, /*is_outermost=*/true);
+}
+
+}  // namespace subjit

@@ -1,0 +1,258 @@
+#include "runtime/rehearsal.h"
+
+#include <cstddef>
+#include <deque>
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_split.h"
+#include "compiler/compile.h"
+#include "compiler/ops/lower.h"
+#include "graph/captures.h"
+#include "passes/launch_node.h"
+#include "runtime/devices.h"
+#include "runtime/layout.h"
+#include "support/status.h"
+
+namespace subjit {
+namespace {
+
+// Nothing if only a run can tell the type. The data may be null.
+using MaybeView = std::optional<TensorView>;
+using OutputTypes = std::vector<OutputType>;
+
+class Rehearsal {
+ public:
+  explicit Rehearsal(const CallContext& context) : context_(context) {}
+  virtual ~Rehearsal() = default;
+
+  absl::Status Walk(const Executor& executor, std::span<const TensorView> inputs) {
+    return WalkGraph(executor, {inputs.begin(), inputs.end()});
+  }
+
+ protected:
+  // Each node meets one of these, in order. A body's nodes come after their own node's title.
+  virtual absl::StatusOr<OutputTypes> OnLaunch(const Graph& graph, const Executor::Step& step,
+                                               std::span<const TensorView> arguments) = 0;
+  virtual void OnSkippedLaunch(const Graph& graph, const Executor::Step& step,
+                               const std::string& why) = 0;
+  virtual void OnHostNode(const Graph& /*graph*/, const GraphNode& /*node*/) {}
+  virtual void OnBody(const std::string& /*name*/) {}
+
+  const CallContext& context() const { return context_; }
+  int depth() const { return depth_; }
+
+ private:
+  absl::Status WalkGraph(const Executor& executor, const std::vector<MaybeView>& inputs) {
+    const Graph& graph = executor.graph();
+    std::vector<MaybeView> values;
+    for (const GraphValue& value : graph.values) {
+      values.push_back(value.data ? MaybeView(ViewOf(*value.data)) : std::nullopt);
+    }
+    for (size_t i = 0; i < inputs.size(); ++i) values[graph.inputs[i]] = inputs[i];
+
+    for (const Executor::Step& step : executor.steps()) {
+      if (!IsLaunch(*step.node)) OnHostNode(graph, *step.node);
+      SUBJIT_RETURN_IF_ERROR(step.op != nullptr ? WalkOp(graph, step, values)
+                                                : WalkBodies(step, values));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status WalkOp(const Graph& graph, const Executor::Step& step, std::span<MaybeView> values) {
+    const auto skip = [&](const std::string& why) {
+      if (IsLaunch(*step.node)) OnSkippedLaunch(graph, step, why);
+      return absl::OkStatus();
+    };
+    const Graph& body = step.op->body();
+    const std::vector<bool> needed = ValuesNeededAtCompileTime(body);
+    std::vector<TensorView> arguments;
+    for (size_t i = 0; i < step.inputs.size(); ++i) {
+      const MaybeView& value = values[step.inputs[i]];
+      const std::string& name = graph.values[step.inputs[i]].name;
+      if (!value) return skip("only a run can tell the shape of \"" + name + "\"");
+      if (LacksData(*value) && needed[body.inputs[step.op->argument_inputs()[i]]]) {
+        return skip("its shapes depend on the elements of \"" + name + "\"");
+      }
+      arguments.push_back(*value);
+      if (step.is_interpreted && value->device.is_gpu()) {
+        return skip("\"" + name + "\" is on a GPU");
+      }
+    }
+    absl::StatusOr<OutputTypes> types = IsLaunch(*step.node)
+                                            ? OnLaunch(graph, step, arguments)
+                                            : step.op->OutputTypes(arguments, context_);
+    // These shapes may be the very reason that a run would not enter this body.
+    if (depth_ > 0 && absl::IsInvalidArgument(types.status())) {
+      return skip(std::string(types.status().message()));
+    }
+    if (!types.ok()) return types.status();
+    for (size_t i = 0; i < step.outputs.size(); ++i) {
+      const OutputType& type = types_.emplace_back(std::move((*types)[i]));
+      if (step.outputs[i] != kNoValue) values[step.outputs[i]] = {type.dtype, type.shape};
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status WalkBodies(const Executor::Step& step, std::span<const MaybeView> values) {
+    for (const auto& [name, body] : step.bodies) {
+      std::vector<MaybeView> inputs(body->graph().inputs.size() - CaptureCount(*step.node));
+      for (const ValueId id : std::span(step.inputs).last(CaptureCount(*step.node))) {
+        inputs.push_back(values[id]);
+      }
+      OnBody(name);
+      ++depth_;
+      SUBJIT_RETURN_IF_ERROR(WalkGraph(*body, inputs));
+      --depth_;
+    }
+    return absl::OkStatus();
+  }
+
+  const CallContext& context_;
+  std::deque<OutputType> types_;  // Holds the shapes that views point to.
+  int depth_ = 0;
+};
+
+class Warmer final : public Rehearsal {
+ public:
+  Warmer(Target target, const CallContext& context)
+      : Rehearsal(context), target_(std::move(target)) {}
+
+  const WarmReport& report() const { return report_; }
+
+ private:
+  absl::StatusOr<OutputTypes> OnLaunch(const Graph& /*graph*/, const Executor::Step& step,
+                                       std::span<const TensorView> arguments) override {
+    SUBJIT_ASSIGN_OR_RETURN(const std::shared_ptr<const Program> program,
+                            step.op->Warm(arguments, target_, context()));
+    ++report_.warmed;
+    report_.kernels += static_cast<int>(program->steps.size());
+    return program->outputs;
+  }
+
+  void OnSkippedLaunch(const Graph& graph, const Executor::Step& step,
+                       const std::string& why) override {
+    report_.skipped.push_back(DescribeNode(graph, *step.node) + " was not warmed: " + why);
+  }
+
+  const Target target_;
+  WarmReport report_;
+};
+
+std::string Counted(size_t count, const char* noun) {
+  return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
+}
+
+class Explainer final : public Rehearsal {
+ public:
+  Explainer(Target target, const ExplainOptions& detail, const CallContext& context)
+      : Rehearsal(context), target_(std::move(target)), detail_(detail) {}
+
+  const std::string& text() const { return text_; }
+
+ private:
+  void Print(int indent, const std::string& lines) {
+    for (const absl::string_view line : absl::StrSplit(lines, '\n', absl::SkipEmpty())) {
+      absl::StrAppend(&text_, std::string(4 * depth() + 2 * indent, ' '), line, "\n");
+    }
+  }
+
+  void PrintTitle(const Executor::Step& step) {
+    Print(0, absl::StrCat("Launch \"", step.node->name,
+                          "\": ", Counted(step.op->body().nodes.size(), "node"), ", key ",
+                          LaunchKey(*step.node).ToHex()));
+  }
+
+  void PrintNode(int indent, const Graph& graph, const GraphNode& node) {
+    const bool goes_by_output = node.name.empty() && node.outputs[0] != kNoValue;
+    Print(indent,
+          absl::StrCat(node.op_type, " \"",
+                       goes_by_output ? graph.values[node.outputs[0]].name : node.name, "\""));
+  }
+
+  // A kernel's IR and source are shown where it is first called.
+  absl::Status PrintCall(const Graph& body, const KernelSet& code, const Step& call,
+                         const char* when, std::vector<bool>& is_shown) {
+    Print(1, absl::StrCat("kernel ", call.kernel, when, ": ", code.Summary(call.kernel)));
+    for (const int source : call.sources) PrintNode(2, body, body.nodes[source]);
+    if (is_shown[call.kernel]) return absl::OkStatus();
+    is_shown[call.kernel] = true;
+    if (detail_.ir) Print(3, code.Ir(call.kernel));
+    if (detail_.source) {
+      SUBJIT_ASSIGN_OR_RETURN(const std::string source, code.Source(call.kernel));
+      Print(3, source);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<OutputTypes> OnLaunch(const Graph& graph, const Executor::Step& step,
+                                       std::span<const TensorView> arguments) override {
+    SUBJIT_ASSIGN_OR_RETURN(const Compilation compilation,
+                            step.op->Explain(arguments, target_, context()));
+    const Program& program = compilation.program;
+    const Graph& body = step.op->body();
+    PrintTitle(step);
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      Print(1, absl::StrCat("input \"", graph.values[step.inputs[i]].name,
+                            "\": ", FormatType(arguments[i].dtype, arguments[i].shape)));
+    }
+    for (size_t i = 0; i < program.outputs.size(); ++i) {
+      Print(1, absl::StrCat("output \"", body.values[body.outputs[i]].name, "\": ",
+                            FormatType(program.outputs[i].dtype, program.outputs[i].shape)));
+    }
+    Print(1, absl::StrCat("for ", target_.arch, ": ", Counted(program.kernels.size(), "kernel"),
+                          ", ", Counted(program.steps.size(), "call"), " per run, ",
+                          Counted(program.arena_bytes, "byte"), " of scratch memory"));
+    std::vector<bool> is_shown(program.kernels.size());
+    for (const Derived& derived : program.derived) {
+      for (const Step& call : derived.steps) {
+        SUBJIT_RETURN_IF_ERROR(PrintCall(body, *compilation.code, call, ", once", is_shown));
+      }
+    }
+    for (const Step& call : program.steps) {
+      SUBJIT_RETURN_IF_ERROR(PrintCall(body, *compilation.code, call, "", is_shown));
+    }
+    return program.outputs;
+  }
+
+  void OnSkippedLaunch(const Graph& /*graph*/, const Executor::Step& step,
+                       const std::string& why) override {
+    PrintTitle(step);
+    Print(1, "its kernels are not planned: " + why);
+    for (const GraphNode& node : step.op->body().nodes) PrintNode(2, step.op->body(), node);
+  }
+
+  void OnHostNode(const Graph& graph, const GraphNode& node) override {
+    Print(0, absl::StrCat("On the host: ", DescribeNode(graph, node), ": ", HostReason(node)));
+  }
+
+  void OnBody(const std::string& name) override { Print(1, name + ":"); }
+
+  const Target target_;
+  const ExplainOptions detail_;
+  std::string text_;
+};
+
+}  // namespace
+
+absl::StatusOr<WarmReport> WarmLaunches(const Executor& executor,
+                                        std::span<const TensorView> inputs, const Options& options,
+                                        const CallContext& context) {
+  SUBJIT_ASSIGN_OR_RETURN(Target target, TargetOf(options));
+  Warmer warmer(std::move(target), context);
+  SUBJIT_RETURN_IF_ERROR(warmer.Walk(executor, inputs));
+  return warmer.report();
+}
+
+absl::StatusOr<std::string> ExplainNodes(const Executor& executor,
+                                         std::span<const TensorView> inputs, const Options& options,
+                                         const ExplainOptions& detail, const CallContext& context) {
+  SUBJIT_ASSIGN_OR_RETURN(Target target, TargetOf(options));
+  Explainer explainer(std::move(target), detail, context);
+  SUBJIT_RETURN_IF_ERROR(explainer.Walk(executor, inputs));
+  return explainer.text();
+}
+
+}  // namespace subjit
