@@ -8,7 +8,12 @@ subjit_library(runtime
     constants.cc
     devices.cc
     executor.cc
+    host/control_flow.cc
     host/host_ops.cc
+    host/non_max_suppression.cc
+    host/random.cc
+    host/selection.cc
+    host/stacking.cc
     input_checker.cc
     launch_op.cc
     layout.cc
