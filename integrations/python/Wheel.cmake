@@ -4,6 +4,9 @@ install(TARGETS subjit_python DESTINATION . COMPONENT wheel)
 install(TARGETS subjit_cli DESTINATION bin COMPONENT wheel)
 install(TARGETS subjit RUNTIME_DEPENDENCY_SET bundled
   LIBRARY DESTINATION lib COMPONENT wheel NAMELINK_SKIP)
+if(TARGET subjit_onnxruntime)
+  install(TARGETS subjit_onnxruntime DESTINATION lib COMPONENT wheel)
+endif()
 
 # The C and C++ run-time libraries must be the system's, since its GPU drivers use them too.
 install(RUNTIME_DEPENDENCY_SET bundled DESTINATION lib COMPONENT wheel

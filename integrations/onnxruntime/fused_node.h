@@ -1,0 +1,45 @@
+// Runs a Launch node as one of ONNX Runtime's fused nodes.
+
+#ifndef SUBJIT_INTEGRATIONS_ONNXRUNTIME_FUSED_NODE_H_
+#define SUBJIT_INTEGRATIONS_ONNXRUNTIME_FUSED_NODE_H_
+
+#include <onnxruntime_cxx_api.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "subjit/subjit.hpp"
+
+namespace subjit::ort {
+
+// It keeps nothing of ONNX Runtime's graphs, which are valid only during OrtEp::Compile. Any number
+// of runs may use it at once.
+class FusedNode : public OrtNodeComputeInfo {
+ public:
+  struct Source {
+    GraphView partitioned;
+    NodeId launch_node;
+    Ort::ConstNode fused_node;
+    Ort::ConstGraph replaced;  // The nodes that both stand for.
+  };
+
+  FusedNode(const Source& source, const Options& options, int32_t threads);
+
+ private:
+  void BindWeights(const Source& source, const Node& node);
+  void Run(Ort::KernelContext kernel) const;
+
+  Launch launch_;
+  const int32_t threads_;
+
+  // ONNX Runtime orders a fused node's inputs and outputs as it likes. These give the position
+  // there of each of the launch's arguments and outputs. An output that nothing reads has none.
+  std::vector<size_t> argument_positions_;
+  std::vector<std::optional<size_t>> output_positions_;
+};
+
+}  // namespace subjit::ort
+
+#endif  // SUBJIT_INTEGRATIONS_ONNXRUNTIME_FUSED_NODE_H_

@@ -1,0 +1,39 @@
+// The execution provider of one ONNX Runtime session.
+
+#ifndef SUBJIT_INTEGRATIONS_ONNXRUNTIME_PROVIDER_H_
+#define SUBJIT_INTEGRATIONS_ONNXRUNTIME_PROVIDER_H_
+
+#include <onnxruntime_cxx_api.h>
+
+#include <cstdint>
+#include <string>
+#include <unordered_map>
+
+#include "subjit/subjit.hpp"
+
+namespace subjit::ort {
+
+// For the model's graph and each graph nested in it, ONNX Runtime asks which nodes to fuse, and
+// then at once has those compiled.
+class Provider : public OrtEp {
+ public:
+  // The provider options among `settings` are subjit's. Throws if one is wrong.
+  Provider(const OrtSessionOptions* settings, const OrtLogger* logger);
+
+ private:
+  void Claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* claims);
+  OrtNodeComputeInfo* CompileNode(Ort::ConstNode fused_node, Ort::ConstGraph replaced) const;
+
+  const Ort::Logger logger_;
+  Options options_;
+  int32_t threads_ = 0;
+
+  // What the last Claim decided. The map gives the Launch node that replaces each claimed node, by
+  // the name of that node's result.
+  Graph partitioned_;
+  std::unordered_map<std::string, NodeId> launch_nodes_;
+};
+
+}  // namespace subjit::ort
+
+#endif  // SUBJIT_INTEGRATIONS_ONNXRUNTIME_PROVIDER_H_

@@ -1,0 +1,165 @@
+"""Checks subjit against ONNX Runtime on published models with their published weights.
+
+Each PyTorch model is exported with both of PyTorch's exporters, and must run as one Launch node.
+A Piper voice must run as a mix of Launch and host nodes. Downloads and exports are made once.
+"""
+
+import argparse
+import functools
+import json
+import math
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub
+import numpy as np
+import numpy.typing as npt
+import onnxruntime
+
+ROOT = Path(__file__).resolve().parents[2]
+TOLERANCE = 1e-4  # Relative L2 error of each output.
+EXPORTERS = ("dynamo", "torchscript")
+
+Array = npt.NDArray[Any]
+Feeds = dict[str, Array]
+Cases = Iterator[tuple[str, Feeds]]
+Reference = Callable[[Feeds], list[Array]]
+
+
+def normal(*shape: int) -> Array:
+    return np.random.default_rng(shape).standard_normal(shape, dtype=np.float32)
+
+
+def integers(limit: int, *shape: int) -> Array:
+    return np.random.default_rng(shape).integers(limit, size=shape)
+
+
+def bert(_: Reference) -> Cases:
+    for lengths in ([128], [37, 20, 5]):
+        shape = len(lengths), lengths[0]
+        mask = np.arange(lengths[0]) < np.array(lengths)[:, None]
+        feeds = {
+            "input_ids": integers(30522, *shape),
+            "attention_mask": mask.astype(np.int64),
+            "token_type_ids": integers(2, *shape),
+        }
+        yield f"{shape[0]}x{shape[1]} tokens", feeds
+
+
+def gpt2(reference: Reference) -> Cases:
+    """Each step reads the keys and values that ONNX Runtime gave at the step before."""
+    names = [f"past.{layer}.{part}" for layer in range(12) for part in ("key", "value")]
+    for batch, lengths in ((1, [32, 1, 1]), (2, [1, 6])):
+        past: list[Array] = [np.zeros((batch, 12, 0, 64), np.float32)] * len(names)
+        for length in lengths:
+            start = past[0].shape[2]
+            feeds = {
+                "input_ids": integers(50257, batch, start + length)[:, start:],
+                "attention_mask": np.ones((batch, start + length), np.int64),
+                "position_ids": np.tile(np.arange(start, start + length), (batch, 1)),
+                **dict(zip(names, past, strict=True)),
+            }
+            yield f"{batch}x{length} tokens after {start}", feeds
+            past = reference(feeds)[1:]
+
+
+def dense(name: str, *shapes: tuple[int, ...]) -> Callable[[Reference], Cases]:
+    return lambda _: (("x".join(map(str, shape)), {name: normal(*shape)}) for shape in shapes)
+
+
+def piper(_: Reference) -> Cases:
+    for length in (41, 12):
+        feeds = {
+            "input": integers(130, 1, length),
+            "input_lengths": np.array([length]),
+            "scales": np.array([0, 1, 0], np.float32),  # Noise, duration, and its noise.
+        }
+        yield f"{length} phonemes", feeds
+
+
+CASES: dict[str, Callable[[Reference], Cases]] = {
+    "bert": bert,
+    "gpt2": gpt2,
+    "vit": dense("pixel_values", (1, 3, 224, 224), (3, 3, 224, 224)),
+    "resnet50": dense("pixel_values", (1, 3, 224, 224), (3, 3, 130, 97)),
+    "whisper_encoder": dense("input_features", (1, 80, 3000), (2, 80, 3000)),
+    "piper": piper,
+}
+
+
+def model_files(name: str, folder: Path) -> Iterator[Path]:
+    if name == "piper":
+        voice = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+        yield Path(huggingface_hub.hf_hub_download("rhasspy/piper-voices", voice))
+        return
+    for exporter in EXPORTERS:
+        path = folder / f"{name}.{exporter}.onnx"
+        if not path.exists():
+            from export import export  # PyTorch takes seconds to import.
+
+            export(name, exporter, path)
+        yield path
+
+
+def run_subjit(command: list[str], feeds: Feeds) -> tuple[list[Array], dict[str, float]]:
+    with tempfile.TemporaryDirectory() as folder:
+        stats = Path(folder, "stats.json")
+        arguments = ["--output-dir", folder, "--stats", str(stats)]
+        for name, array in feeds.items():
+            np.save(f"{folder}/{name}.npy", array)
+            arguments += ["--input", f"{name}={folder}/{name}.npy"]
+        subprocess.run(command + arguments, check=True, capture_output=True, text=True)
+        count = len(list(Path(folder).glob("output_*.npy")))
+        outputs = [np.load(f"{folder}/output_{i}.npy") for i in range(count)]
+        return outputs, json.loads(stats.read_text())
+
+
+def worst_error(got: list[Array], want: list[Array]) -> float:
+    """The largest relative L2 error. It is infinite if the shapes or dtypes differ."""
+    if [(x.shape, x.dtype) for x in got] != [(y.shape, y.dtype) for y in want]:
+        return math.inf
+    pairs = ((x, y.astype(np.float64)) for x, y in zip(got, want, strict=True))
+    return float(np.max([np.linalg.norm(x - y) / np.linalg.norm(y) for x, y in pairs]))
+
+
+def check(command: list[str], feeds: Feeds, want: list[Array], mixed: bool) -> tuple[bool, str]:
+    try:
+        got, stats = run_subjit(command, feeds)
+    except subprocess.CalledProcessError as failure:
+        return False, f"exit status {failure.returncode}: {failure.stderr.strip()}"
+    launches, hosts = stats["launch_ops"], stats["host_ops"]
+    partitioned = launches > 0 and hosts > 0 if mixed else (launches, hosts) == (1, 0)
+    error = worst_error(got, want)
+    return partitioned and error <= TOLERANCE, f"error {error:.1e}, {launches} Launch, {hosts} host"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=list(CASES), default=list(CASES))
+    parser.add_argument(
+        "--folder", type=Path, default=ROOT / ".cache/published", help="for exports"
+    )
+    parser.add_argument("--subjit", default=str(ROOT / "build/bin/subjit"), help="the command")
+    parser.add_argument("--device", default="cpu")
+    args = parser.parse_args()
+
+    failures = 0
+    for name in args.only:
+        for path in model_files(name, args.folder):
+            session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+            reference = functools.partial(session.run, None)
+            command = [args.subjit, "run", str(path), "--device", args.device]
+            for case, feeds in CASES[name](reference):
+                passed, detail = check(command, feeds, reference(feeds), mixed=name == "piper")
+                failures += not passed
+                print(f"{'ok' if passed else 'FAIL':5}{path.stem:30}{case:22}{detail}", flush=True)
+    print(f"{failures} failed" if failures else "all passed")
+    return int(failures > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
