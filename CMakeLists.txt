@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(subjit VERSION 0.1.0 DESCRIPTION "A JIT subgraph launcher for tensor graphs" LANGUAGES C CXX)
 
-option(SUBJIT_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(SUBJIT_BUILD_TESTS "Build the tests and the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(SUBJIT_BUILD_PYTHON "Build the Python package, which needs nanobind" OFF)
 
 include(cmake/Settings.cmake)
@@ -28,4 +28,5 @@ include(cmake/Install.cmake)
 if(SUBJIT_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(bench)
 endif()

@@ -1,0 +1,22 @@
+import os
+
+import onnx.parser
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def _isolate(tmp_path, monkeypatch):
+    for name in [name for name in os.environ if name.startswith("SUBJIT_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+
+
+@pytest.fixture
+def model():
+    """Makes the bytes of a model from a graph in ONNX's text form."""
+
+    def parse(graph):
+        text = f'<ir_version: 9, opset_import: ["": 20]> g {graph}'
+        return onnx.parser.parse_model(text).SerializeToString()
+
+    return parse
