@@ -24,7 +24,7 @@ namespace {
 absl::Status ExportModel(absl::StatusOr<Graph> model, subjit_graph** graph) {
   SUBJIT_RETURN_IF_ERROR(model.status());
   for (GraphNode& node : model->nodes) {
-    if (IsLaunch(node)) SetLaunchBody(node, LaunchBody(node));
+    if (IsLaunch(node)) SUBJIT_RETURN_IF_ERROR(AdoptLaunchNode(*model, node));
   }
   *graph = new subjit_graph(*std::move(model));
   return absl::OkStatus();

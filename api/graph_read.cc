@@ -12,6 +12,7 @@
 #include "api/boundary.h"
 #include "api/dlpack.h"
 #include "api/graph_handle.h"
+#include "graph/attributes.h"
 #include "graph/graph.h"
 #include "passes/launch_node.h"
 #include "support/overloaded.h"
@@ -84,11 +85,9 @@ subjit_value ExportValue(const subjit_graph& handle, ValueId id) {
   return value;
 }
 
-// Null if the node has none of that name and type, as a Launch node that a host made up may not.
-template <typename T>
-const T* FindAttribute(const GraphNode& node, const char* name) {
-  const auto found = node.attributes.find(name);
-  return found != node.attributes.end() ? std::get_if<T>(&found->second) : nullptr;
+// The reason is stored as an attribute, but is none of the op's.
+size_t AttributeCount(const GraphNode& node) {
+  return node.attributes.size() - node.attributes.count(kReasonAttribute);
 }
 
 const char* TextAttribute(const GraphNode& node, const char* name) {
@@ -105,9 +104,9 @@ subjit_node ExportNode(const subjit_graph& handle, const GraphNode& from) {
                       .input_count = from.inputs.size(),
                       .outputs = from.outputs.data(),
                       .output_count = from.outputs.size(),
-                      .attribute_count = from.attributes.size()};
+                      .attribute_count = AttributeCount(from)};
   if (IsLaunch(from)) {
-    node.compilation_key = TextAttribute(from, "compilation_key");
+    node.compilation_key = TextAttribute(from, kKeyAttribute);
     const auto* body = FindAttribute<std::shared_ptr<const Graph>>(from, kBodyAttribute);
     if (body != nullptr) node.body = Borrow(handle, body->get());
   }
@@ -186,9 +185,11 @@ extern "C" subjit_status* subjit_graph_get_attribute(const subjit_graph* graph, 
   return Enter([&] {
     SUBJIT_REQUIRE(graph);
     SUBJIT_RETURN_IF_ERROR(CheckIndex("node", node, graph->graph().nodes.size()));
-    const auto& attributes = graph->graph().nodes[node].attributes;
-    SUBJIT_RETURN_IF_ERROR(CheckIndex("attribute", index, attributes.size()));
-    const auto& [name, value] = *std::next(attributes.begin(), static_cast<ptrdiff_t>(index));
+    const GraphNode& from = graph->graph().nodes[node];
+    SUBJIT_RETURN_IF_ERROR(CheckIndex("attribute", index, AttributeCount(from)));
+    auto entry = std::next(from.attributes.begin(), static_cast<ptrdiff_t>(index));
+    if (from.attributes.contains(kReasonAttribute) && entry->first >= kReasonAttribute) ++entry;
+    const auto& [name, value] = *entry;
     return WriteStruct(ExportAttribute(*graph, name, value), attribute, "attribute");
   });
 }

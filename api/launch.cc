@@ -13,6 +13,7 @@
 #include "api/dlpack.h"
 #include "api/graph_handle.h"
 #include "api/options.h"
+#include "passes/launch_node.h"
 #include "runtime/launch_op.h"
 #include "runtime/session.h"
 #include "support/digest.h"
@@ -51,8 +52,10 @@ extern "C" subjit_status* subjit_launch_create_for_node(const subjit_graph* grap
     SUBJIT_REQUIRE(launch);
     SUBJIT_RETURN_IF_ERROR(CheckIndex("node", node, graph->graph().nodes.size()));
     SUBJIT_ASSIGN_OR_RETURN(const Options settings, ImportOptions(options));
+    GraphNode checked = graph->graph().nodes[node];  // The host may have made it up.
+    if (IsLaunch(checked)) SUBJIT_RETURN_IF_ERROR(AdoptLaunchNode(graph->graph(), checked));
     SUBJIT_ASSIGN_OR_RETURN(std::unique_ptr<LaunchOp> op,
-                            MakeLaunchOp(graph->graph(), graph->graph().nodes[node], settings));
+                            MakeLaunchOp(graph->graph(), checked, settings));
     *launch = new subjit_launch{std::move(op)};
     return absl::OkStatus();
   });

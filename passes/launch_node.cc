@@ -14,7 +14,6 @@ namespace subjit {
 namespace {
 
 constexpr char kLaunchOp[] = "Launch";
-constexpr char kKeyAttribute[] = "compilation_key";
 
 absl::Status CheckLaunch(const GraphNode& node) {
   if (node.opset != kLaunchFormatVersion) {

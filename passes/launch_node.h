@@ -18,6 +18,7 @@ namespace subjit {
 
 inline constexpr char kLaunchDomain[] = "subjit";
 inline constexpr int kLaunchFormatVersion = 1;
+inline constexpr char kKeyAttribute[] = "compilation_key";
 inline constexpr char kBodyAttribute[] = "body";
 inline constexpr char kReasonAttribute[] = "__subjit_reason";  // ONNX's checker allows "__".
 

@@ -5,11 +5,15 @@
 #include <CLI/Formatter.hpp>
 #include <algorithm>
 #include <cctype>
+#include <charconv>
+#include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <exception>
 #include <limits>
+#include <stdexcept>
 #include <string>
+#include <system_error>
 #include <vector>
 
 #include "subjit/subjit.hpp"
@@ -55,6 +59,11 @@ CLI::Validator Expect(const std::string& what, bool (*accepts)(const std::string
           ""};
 }
 
+bool IsNonNegative(const std::string& text) {
+  double number = 0;
+  return std::from_chars(text.data(), text.data() + text.size(), number).ec == std::errc() && number >= 0 && std::isfinite(number);
+}
+
 // The library reads the variables of its own options.
 void AddLibraryOptions(CLI::App& app, Request& request) {
   for (const OptionInfo& info : ListOptions()) {
@@ -76,7 +85,8 @@ void AddLibraryOptions(CLI::App& app, Request& request) {
 
 CLI::App& AddCommand(CLI::App& app, const std::string& name, const std::string& help,
                      Command command, Command& chosen) {
-  return *app.add_subcommand(name, help)->callback([command, &chosen] { chosen = command; });
+  // With any other kind of callback, CLI11 would also apply the variables of commands not chosen.
+  return *app.add_subcommand(name, help)->parse_complete_callback([command, &chosen] { chosen = command; });
 }
 
 void AddModelFlags(CLI::App& app, Request& request, bool several_models = false) {
@@ -105,12 +115,12 @@ void AddRunFlags(CLI::App& app, Request& request) {
                             "Fail unless the outputs match the reference evaluator's"));
   AddValue(app, "--tolerance", "X", request.tolerance,
            "The relative L2 error that --verify accepts (default: by dtype, 1e-4 for float32)")
-      ->check(CLI::NonNegativeNumber.description(""));
+      ->check(Expect("a number from 0 up", IsNonNegative));
 }
 
 void AddBenchFlags(CLI::App& app, Request& request) {
   AddValue(app, "--seconds", "X", request.seconds, "How long to measure for (default 1)")
-      ->check(CLI::Range(0.0, 86400.0).description(""));
+      ->check(Expect("a number from 0 up", IsNonNegative));
   AddValue(app, "--runs", "N", request.runs, "Measure this many runs instead")
       ->check(CLI::Range(1, std::numeric_limits<int>::max()).description(""));
   WithVariable(app.add_flag("--profile", request.profile, "Show each kernel's time and rates"));

@@ -124,6 +124,20 @@ TEST(Partition, FollowsTheOptions) {
   EXPECT_THAT(graph.node(1).reason, HasSubstr("den"));
 }
 
+TEST(Partition, AHostNodeHasItsOwnAttributesAlone) {
+  Graph graph;
+  graph.AddOutput(graph.Apply("Mystery", {graph.AddInput("x", kFloat, {2})}, {{"A", 1}, {"z", 2}}));
+  const Graph partitioned = graph.Partition();
+  EXPECT_THAT(partitioned.node(0).attributes, ElementsAre(testing::Key("A"), testing::Key("z")));
+}
+
+TEST(Partition, AMadeUpLaunchNodeIsRefused) {
+  Graph graph;
+  graph.AddNode({.domain = "subjit", .op_type = "Launch", .opset = 1});
+  EXPECT_EQ(graph.node(0).compilation_key, "");
+  EXPECT_THAT([&] { Launch(graph, 0); }, Fails(SUBJIT_INVALID_ARGUMENT, "body"));
+}
+
 TEST(Partition, AsksTheFilterAndPassesOnWhatItThrows) {
   const auto keep_mul = [](GraphView graph, NodeId id) { return graph.node(id).op_type == "Mul"; };
   EXPECT_EQ(Outline(Chain().Partition({}, keep_mul)), "Launch(Abs) Mul Launch(Floor Neg)");

@@ -87,7 +87,8 @@ class Exchanged(Pending):
         return 0
 
     table = (Pointer * 7)(1, 0, 0, ctypes.cast(to_tensor, Pointer), 0, 0, ctypes.cast(current_stream, Pointer))
-    __dlpack_c_exchange_api__ = new_capsule(table, b"dlpack_exchange_api", None)
+    table_name = b"dlpack_exchange_api"  # A capsule only borrows its name.
+    __dlpack_c_exchange_api__ = new_capsule(table, table_name, None)
 
 
 @pytest.fixture

@@ -44,11 +44,13 @@ bool HasStreams(DLDevice device) {
          device.device_type == kDLROCM;
 }
 
-// `source` is a NumPy array or a DLPack capsule.
+// `source` is a NumPy array or a DLPack capsule. Complex ones are turned away here, where the caller
+// can still name the input and the dtype.
 bool TryAppend(nb::handle source, Inputs& inputs) {
   nb::ndarray<nb::ro> array;
   if (!nb::try_cast(source, array, /*convert=*/false)) return false;
   const nb::dlpack::dtype dtype = array.dtype();
+  if (dtype.code == kDLComplex) return false;
   inputs.tensors.push_back(
       {.data = const_cast<void*>(array.data()),
        .device = {static_cast<DLDeviceType>(array.device_type()), array.device_id()},
@@ -89,7 +91,7 @@ void InputReader::Append(nb::handle name, nb::handle array, Inputs& inputs) cons
 
   const nb::object exported = helpers_.attr("export")(name, array, inputs.stream.value_or(0));
   if (!TryAppend(exported[0], inputs)) {
-    nb::raise_type_error("input %s has no DLPack form", nb::repr(name).c_str());
+    nb::raise_type_error("input %s has an unsupported dtype, or is not valid DLPack", nb::repr(name).c_str());
   }
   DLTensor& tensor = inputs.tensors.back();
   if (nb::cast<bool>(exported[1])) tensor.dtype = kBFloat16;
