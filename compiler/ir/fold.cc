@@ -21,6 +21,13 @@ bool HasVaryingGeometry(const Instruction& instruction) {
                              std::ranges::any_of(view->terms, &Dim::varies, &View::Term::step));
 }
 
+// Whether it only gives its operand another shape, as most of a model's shape arithmetic does.
+bool KeepsElements(const Instruction& instruction, std::span<const Literal> operands) {
+  const bool views_one_element =
+      instruction.Is<View>() && operands[0].value.size() == 1 && instruction.type.size() == 1;
+  return (views_one_element || instruction.Is<Reshape>()) && !HasVaryingGeometry(instruction);
+}
+
 // Runs `instruction` on the flags of its operands in [first, last), and on the values of the rest,
 // which steer it and have the result's dims.
 absl::StatusOr<std::vector<bool>> MoveFlags(Instruction instruction,
@@ -79,6 +86,10 @@ absl::StatusOr<std::vector<bool>> ResultFlags(const Instruction& instruction,
 
 absl::StatusOr<Literal> Fold(const Instruction& instruction, std::span<const Literal> operands) {
   if (const auto* literal = instruction.As<Literal>()) return *literal;
+  if (KeepsElements(instruction, operands)) {
+    const Tensor& x = operands[0].value;
+    return Literal{{x.dtype(), ToShape(instruction.type.dims), x.storage()}, operands[0].varies};
+  }
   absl::InlinedVector<Tensor, 3> tensors;
   for (const Literal& operand : operands) tensors.push_back(operand.value);
   Literal result;

@@ -21,13 +21,20 @@ Values WithIndices(Values operands, absl::Span<const Value> indices, const Dims&
   return operands;
 }
 
+// Whether `indices` plainly holds no negative number.
+bool CountsFromStart(Value indices) {
+  if (IsUnsigned(indices.dtype())) return true;
+  const Value origin = indices.instruction().Is<ir::View>() ? indices.operand(0) : indices;
+  const auto* literal = origin.instruction().As<ir::Literal>();
+  if (literal == nullptr) return origin.instruction().Is<ir::Iota>();
+  return literal->value.size() == 1 && literal->value.GetInt(0) >= 0;
+}
+
 }  // namespace
 
 Value WrapIndices(Value indices, Dim extent) {
   const Value wide = AsIndices(indices);
-  const Value origin = wide.instruction().Is<ir::View>() ? wide.operand(0) : wide;
-  if (IsUnsigned(indices.dtype()) || origin.instruction().Is<ir::Iota>()) return wide;
-  return Select(wide < 0, wide + extent, wide);
+  return CountsFromStart(indices) ? wide : Select(wide < 0, wide + extent, wide);
 }
 
 Value Gather(Value x, absl::Span<const Value> indices) {

@@ -29,4 +29,5 @@ subjit_library(ops
     signal_ops.cc
     slicing_ops.cc
     sliding_window.cc
+    text_ops.cc
   PUBLIC subjit_ir)

@@ -2,12 +2,20 @@
 
 #include <algorithm>
 #include <string>
-#include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 
 namespace subjit::ops {
+
+std::string ListNames(DTypeSet dtypes) {
+  std::string names;
+  for (const DTypeInfo& info : kDTypes) {
+    if (dtypes.contains(info.dtype)) absl::StrAppend(&names, names.empty() ? "" : ", ", info.name);
+  }
+  if (const size_t last = names.rfind(", "); last != std::string::npos)
+    names.replace(last, 1, " or");
+  return names;
+}
 
 bool CheckRank(Value x, const char* name, int lowest, int highest) {
   if (x.rank() < lowest || x.rank() > highest) {
@@ -26,12 +34,7 @@ bool CheckDims(Value x, const char* name, const Dims& dims) {
 
 bool CheckDType(Value x, const char* name, DTypeSet dtypes) {
   if (!dtypes.contains(x.dtype())) {
-    std::vector<std::string> expected;
-    for (const DTypeInfo& info : kDTypes) {
-      if (dtypes.contains(info.dtype)) expected.emplace_back(info.name);
-    }
-    x.builder().Invalid(name, " is ", Name(x.dtype()), "; expected ",
-                        absl::StrJoin(expected, " or "));
+    x.builder().Invalid(name, " is ", Name(x.dtype()), "; expected ", ListNames(dtypes));
   }
   return x.builder().ok();
 }

@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 
 #include "compiler/ir/value.h"
 #include "compiler/ops/op_context.h"
@@ -14,6 +15,11 @@ namespace subjit::ops {
 
 // The largest stride, padding, number of heads and so on.
 inline constexpr int64_t kMaxAttribute = (int64_t{1} << 31) - 1;
+
+inline constexpr DTypeSet kIndexTypes(DType::kInt32, DType::kInt64);
+
+// "int8, int16 or int32"
+std::string ListNames(DTypeSet dtypes);
 
 // Each says whether this check and all that came before it passed.
 bool CheckRank(Value x, const char* name, int lowest, int highest);

@@ -101,6 +101,11 @@ Value BuildShape(OpContext& op) {
   return op.builder().Integers(absl::MakeSpan(x.dims()).subspan(start, count), {count});
 }
 
+// A value here is always a tensor, so only a missing input has no element.
+Value BuildOptionalHasElement(OpContext& op) {
+  return op.builder().Scalar(DType::kBool, op.HasInput(0) ? 1 : 0);
+}
+
 Value BuildSize(OpContext& op) { return op.builder().Integer(op.Input(0).size()); }
 
 constexpr OpInfo kOps[] = {
@@ -108,6 +113,12 @@ constexpr OpInfo kOps[] = {
     {"ConstantOfShape", Since(9), {1, 1}, kIntegers, BuildConstantOfShape, {.known = Inputs(0)}},
     {"EyeLike", Since(9), {1, 1}, kAll, BuildEyeLike, {.shape_only = Inputs(0)}},
     {"OneHot", Since(9), {3, 3}, kNumbers, BuildOneHot, {.known = Inputs(1)}},
+    {"OptionalHasElement",
+     Since(18),
+     {0, 1},
+     kAll,
+     BuildOptionalHasElement,
+     {.shape_only = Inputs(0)}},
     {"Range", Since(11), {3, 3}, kNumbers, BuildRange, {.known = Inputs(0, 1, 2)}},
     {"Shape", Since(1), {1, 1}, kAll, BuildShape, {.shape_only = Inputs(0)}},
     {"Size", Since(1), {1, 1}, kAll, BuildSize, {.shape_only = Inputs(0)}},

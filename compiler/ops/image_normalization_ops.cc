@@ -125,7 +125,10 @@ Value BuildLrn(OpContext& op) {
   const Value neighbours = Window(PadAxis(x, 1, before, after, 0), 1, x.dim(1), before + 1 + after);
   const Value energy = Sum(neighbours * neighbours, {x.rank()});
   const double alpha = op.Float("alpha", 1e-4F) / static_cast<double>(size);
-  return op.Narrow(x * Pow(op.Float("bias", 1) + alpha * energy, -op.Float("beta", 0.75F)));
+  const Value base = op.Float("bias", 1) + alpha * energy;
+  constexpr float kUsualBeta = 0.75;  // Two square roots cost far less than a power.
+  const float beta = op.Float("beta", kUsualBeta);
+  return op.Narrow(beta == kUsualBeta ? x / (Sqrt(base) * Sqrt(Sqrt(base))) : x * Pow(base, -beta));
 }
 
 constexpr OpInfo kOps[] = {

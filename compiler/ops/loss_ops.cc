@@ -16,7 +16,7 @@ Value Loss(OpContext& op, Value log_probabilities) {
   Dims dims = log_probabilities.dims();
   dims.erase(dims.begin() + 1);
   CheckDims(op.Input(1), "the target", dims);
-  CheckDType(op.Input(1), "the target", DTypeSet(DType::kInt32, DType::kInt64));
+  CheckDType(op.Input(1), "the target", kIndexTypes);
 
   const Value target = Cast(op.Input(1), DType::kInt64);
   std::optional<Value> ignored;

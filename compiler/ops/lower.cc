@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "compiler/ir/builder.h"
+#include "compiler/ops/checks.h"
 #include "compiler/ops/op_context.h"
 #include "compiler/ops/op_table.h"
 #include "support/status.h"
@@ -90,14 +91,6 @@ Value LowerArgument(ir::Builder& builder, const GraphValue& input,
   return StridedArgument(builder, type, argument.strides, index, input.is_constant_argument);
 }
 
-std::string ListNames(DTypeSet dtypes) {
-  std::string names;
-  for (const DTypeInfo& info : kDTypes) {
-    if (dtypes.contains(info.dtype)) absl::StrAppend(&names, names.empty() ? "" : ", ", info.name);
-  }
-  return names;
-}
-
 absl::Status LowerNode(ir::Builder& builder, const GraphNode& node,
                        std::span<std::optional<Value>> values) {
   SUBJIT_ASSIGN_OR_RETURN(const ops::OpInfo* info, ops::FindOp(node));
@@ -107,8 +100,8 @@ absl::Status LowerNode(ir::Builder& builder, const GraphNode& node,
   }
   SUBJIT_RETURN_IF_ERROR(builder.status());
   if (op.HasInput(0) && !info->dtypes.contains(op.Input(0).dtype())) {
-    return InvalidArgument("the first input is ", Describe(op.Input(0)), ", but must be one of ",
-                           ListNames(info->dtypes), "; insert a Cast");
+    return InvalidArgument("the first input is ", Describe(op.Input(0)), ", but must be ",
+                           ops::ListNames(info->dtypes), "; insert a Cast");
   }
   op.SetOutput(0, info->build(op));
   for (int i = 0; i < op.output_count() && op.ok(); ++i) {

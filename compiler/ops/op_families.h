@@ -28,7 +28,8 @@
   X(SamplingOps)              \
   X(ShapeOps)                 \
   X(SignalOps)                \
-  X(SlicingOps)
+  X(SlicingOps)               \
+  X(TextOps)
 
 namespace subjit::ops {
 

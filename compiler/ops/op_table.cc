@@ -6,13 +6,12 @@
 #include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "compiler/ops/op_families.h"
 #include "support/status.h"
 
 namespace subjit::ops {
 namespace {
-
-std::string_view NameOf(const OpInfo* op) { return op->name; }
 
 std::vector<const OpInfo*> JoinFamilies() {
   std::vector<const OpInfo*> ops;
@@ -21,9 +20,20 @@ std::vector<const OpInfo*> JoinFamilies() {
     for (const OpInfo& row : rows) ops.push_back(&row);
   }
 #undef SUBJIT_LIST
-  std::ranges::sort(ops, {},
-                    [](const OpInfo* op) { return std::pair(NameOf(op), op->opsets.first); });
+  std::ranges::sort(ops, {}, [](const OpInfo* op) {
+    return std::pair(std::string_view(op->name), op->opsets.first);
+  });
   return ops;
+}
+
+std::span<const OpInfo* const> RowsNamed(const std::string& name) {
+  static const auto* const kIndex = [] {
+    auto* index = new absl::flat_hash_map<std::string, std::vector<const OpInfo*>>;
+    for (const OpInfo* op : AllOps()) (*index)[op->name].push_back(op);
+    return index;
+  }();
+  const auto entry = kIndex->find(name);
+  return entry == kIndex->end() ? std::span<const OpInfo* const>() : entry->second;
 }
 
 std::string Describe(Interval counts) {
@@ -61,7 +71,7 @@ absl::StatusOr<const OpInfo*> FindOp(const GraphNode& node) {
     return Unimplemented("the op ", node.op_type, " of domain \"", node.domain,
                          "\" is not supported");
   }
-  const auto rows = std::ranges::equal_range(AllOps(), std::string_view(node.op_type), {}, NameOf);
+  const std::span<const OpInfo* const> rows = RowsNamed(node.op_type);
   if (rows.empty()) return Unimplemented("the op ", node.op_type, " is not supported");
   for (const OpInfo* op : rows) {
     if (!op->opsets.contains(node.opset)) continue;

@@ -131,6 +131,7 @@ constexpr OpInfo kOps[] = {
     {"Expand", Since(8), {2, 2}, kAll, BuildExpand, {.known = Inputs(1)}},
     {"Flatten", Since(1), {1, 1}, kAll, BuildFlatten},
     {"Identity", Since(1), {1, 1}, kAll, BuildIdentity},
+    {"OptionalGetElement", Since(18), {1, 1}, kAll, BuildIdentity},
     {"Reshape", Since(5), {2, 2}, kAll, BuildReshape, {.known = Inputs(1)}},
     {"SpaceToDepth", Since(1), {1, 1}, kAll, BuildSpaceToDepth},
     {"Squeeze", Since(1), {1, 2}, kAll, BuildSqueeze, {.known = Inputs(1)}},

@@ -1,5 +1,5 @@
-// Fourier transforms and window functions. A signal's last axis holds a real number, or the two
-// parts of a complex one.
+// Fourier transforms, window functions and mel filters. A signal's last axis holds a real number,
+// or the two parts of a complex one.
 
 #include <numbers>
 
@@ -129,14 +129,47 @@ Value BuildBlackmanWindow(OpContext& op) { return CosineWindow(op, 0.42, 0.5, 0.
 Value BuildHammingWindow(OpContext& op) { return CosineWindow(op, 25.0 / 46, 21.0 / 46, 0); }
 Value BuildHannWindow(OpContext& op) { return CosineWindow(op, 0.5, 0.5, 0); }
 
-constexpr DTypeSet kSizes(DType::kInt32, DType::kInt64);
+// [frequencies, bands] of triangles, whose corners are evenly spaced in mels and then rounded down
+// to whole frequencies.
+Value BuildMelWeightMatrix(OpContext& op) {
+  ir::Builder& builder = op.builder();
+  const Dim bands = op.KnownDim(0);
+  const Dim length = op.KnownDim(1);
+  if (!CheckLength(op, "num_mel_bins", bands) || !CheckLength(op, "dft_length", length)) {
+    return op.Input(0);
+  }
+  // Mels are proportional to log(1 + hertz / 700), and the factor cancels.
+  constexpr double kKneeHertz = 700;
+  const auto input = [&](int position) { return Cast(op.ScalarInput(position), DType::kFloat64); };
+  const Value lowest = Log1p(input(3) / kKneeHertz);
+  const Value spacing = (Log1p(input(4) / kKneeHertz) - lowest) / (bands + 2);
+  const Value steps = Cast(builder.Iota(bands + 2), DType::kFloat64);
+  const Value hertz = input(3) + (input(3) + kKneeHertz) * Expm1(steps * spacing);
+  const Value corners = Floor(hertz * (length + 1) / input(2));
+
+  const Value left = Slice(corners, 0, 0, bands);
+  const Value peak = Slice(corners, 0, 1, bands);
+  const Value right = Slice(corners, 0, 2, bands);
+  const Value frequency = Cast(builder.Positions(OneSidedLength(length), 0, 2), DType::kFloat64);
+  const Value foot = Select(frequency < peak, left, right);
+  const Value ramp =
+      Select((left < frequency) & (frequency < right), (frequency - foot) / (peak - foot), 0);
+  return Cast(Select(Equal(frequency, peak), 1, ramp),
+              op.DTypeAttribute("output_datatype", DType::kFloat32));
+}
 
 constexpr OpInfo kOps[] = {
-    {"BlackmanWindow", Since(17), {1, 1}, kSizes, BuildBlackmanWindow, {.known = Inputs(0)}},
+    {"BlackmanWindow", Since(17), {1, 1}, kIndexTypes, BuildBlackmanWindow, {.known = Inputs(0)}},
     {"DFT", {17, 19}, {1, 2}, kFloats, BuildDft, {.known = Inputs(1)}},
     {"DFT", Since(20), {1, 3}, kFloats, BuildDft, {.known = Inputs(1, 2)}},
-    {"HammingWindow", Since(17), {1, 1}, kSizes, BuildHammingWindow, {.known = Inputs(0)}},
-    {"HannWindow", Since(17), {1, 1}, kSizes, BuildHannWindow, {.known = Inputs(0)}},
+    {"HammingWindow", Since(17), {1, 1}, kIndexTypes, BuildHammingWindow, {.known = Inputs(0)}},
+    {"HannWindow", Since(17), {1, 1}, kIndexTypes, BuildHannWindow, {.known = Inputs(0)}},
+    {"MelWeightMatrix",
+     Since(17),
+     {5, 5},
+     kIndexTypes,
+     BuildMelWeightMatrix,
+     {.known = Inputs(0, 1)}},
     {"STFT", Since(17), {2, 4}, kFloats, BuildStft, {.known = Inputs(1, 3)}},
 };
 

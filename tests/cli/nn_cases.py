@@ -4,71 +4,9 @@ The attributes stay where ONNX Runtime follows the specification, since it gives
 """
 
 import math
-from dataclasses import dataclass, field
 
 import numpy as np
-from onnx import helper
-
-GENERATORS = {}
-
-
-@dataclass
-class Node:
-    op: str
-    opset: int
-    inputs: list  # Arrays, or None for an input that is left out.
-    attributes: dict = field(default_factory=dict)
-    outputs: int = 1
-
-    def feeds(self):
-        return {f"in{i}": np.asarray(x) for i, x in enumerate(self.inputs) if x is not None}
-
-    def model(self, dynamic=False):
-        names = ["" if x is None else f"in{i}" for i, x in enumerate(self.inputs)]
-        results = [f"out{i}" for i in range(self.outputs)]
-        inputs = [
-            helper.make_tensor_value_info(
-                name,
-                helper.np_dtype_to_tensor_dtype(x.dtype),
-                [None] * x.ndim if dynamic else x.shape,
-            )
-            for name, x in self.feeds().items()
-        ]
-        node = helper.make_node(self.op, names, results, **self.attributes)
-        outputs = [helper.make_empty_tensor_value_info(name) for name in results]
-        return helper.make_model(
-            helper.make_graph([node], "g", inputs, outputs),
-            opset_imports=[helper.make_opsetid("", self.opset)],
-            ir_version=10,
-        )
-
-
-class Random:
-    def __init__(self, seed):
-        self.rng = np.random.default_rng(seed)
-
-    def int(self, low, high):
-        return int(self.rng.integers(low, high + 1))
-
-    def ints(self, low, high, count):
-        return [self.int(low, high) for _ in range(count)]
-
-    def pick(self, *choices):
-        return choices[self.int(0, len(choices) - 1)]
-
-    def maybe(self, value):
-        return self.pick(value, None)
-
-    def floats(self, *shape, low=-1.0, high=1.0):
-        return self.rng.uniform(low, high, shape).astype(np.float32)
-
-    def bytes(self, dtype, *shape):
-        return self.rng.integers(0, 256, shape).astype(np.uint8).view(dtype)
-
-
-def generator(function):
-    GENERATORS[function.__name__] = function
-    return function
+from random_nodes import Node, generator
 
 
 def window(r, kernel, dilates=True):
@@ -155,7 +93,7 @@ def explicit_window(r, rank):
 
 @generator
 def col2im(r):
-    attributes, block, image = explicit_window(r, r.int(2, 3))
+    attributes, block, image = explicit_window(r, 2)  # ONNX Runtime is off in 3-D.
     x = r.floats(2, 3 * math.prod(block), math.prod(windows(image, block, attributes)))
     return Node("Col2Im", 18, [x, np.array(image), np.array(block)], attributes)
 
@@ -366,15 +304,30 @@ def integer_product(r):
 
 @generator
 def signal(r):
-    length, parts = r.pick(8, 12, 31, 100), r.int(1, 2)
+    length, parts = r.pick(8, 12, 31, 100, 521), r.int(1, 2)
     one_sided = r.int(0, 1) if parts == 1 else 0
-    x = r.floats(2, r.int(length // 2, 2 * length), 3, parts)
+    # ONNX Runtime's float32 transform loses three digits unless the length is a power of two.
+    x = np.float64(r.floats(2, r.int(length // 2, 2 * length), 3, parts))
     window_op = r.pick("HannWindow", "HammingWindow", "BlackmanWindow")
-    samples = r.floats(2, 3 * length, 1)
-    frames = [samples, np.int64(r.int(1, 9)), r.maybe(r.floats(length)), np.int64(length)]
+    samples, taper = np.float64(r.floats(2, 3 * length, 1)), np.float64(r.floats(length))
+    frames = [samples, np.int64(r.int(1, 9)), r.maybe(taper), np.int64(length)]
     return r.pick(
         Node("DFT", 17, [x, r.maybe(np.int64(length))], {"onesided": one_sided}),
         Node("DFT", 20, [x, None, np.int64(r.pick(1, 2, -2))], {"inverse": r.int(0, 1)}),
         Node("STFT", 17, frames, {"onesided": one_sided}),
         Node(window_op, 17, [np.int64(length)], {"periodic": r.int(0, 1)}),
     )
+
+
+@generator
+def mel_filters(r):
+    sizes = [np.int64(size) for size in (r.pick(8, 40, 80), r.pick(64, 400, 512), 16000)]
+    edges = [np.float32(r.pick(0, 20, 300)), np.float32(r.pick(4000, 7600))]
+    return Node("MelWeightMatrix", 17, [*sizes, *edges])
+
+
+@generator
+def empty_batch(r):
+    node = r.pick(conv, conv_transpose, pool)(r)
+    node.inputs[0] = node.inputs[0][:0]
+    return node

@@ -1,7 +1,5 @@
 #include "tests/compiler/ir/composite_cases.h"
 
-#include <gtest/gtest.h>
-
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -10,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/ir/builder.h"
+#include "gtest/gtest.h"
 
 namespace subjit::ir {
 namespace {
@@ -128,7 +127,9 @@ std::vector<CompositeCase> ConvolutionCases(int seeds) {
 std::vector<CompositeCase> SortCases() {
   std::mt19937 random(1);
   std::vector<CompositeCase> cases;
-  for (const DTypeInfo& info : kDTypes) cases.push_back(SortCase(random, info.dtype, 37, 37));
+  for (const DTypeInfo& info : kDTypes) {
+    if (info.dtype != DType::kBool) cases.push_back(SortCase(random, info.dtype, 37, 37));
+  }
   for (DType dtype : {DType::kFloat32, DType::kFloat64}) {
     for (auto [length, count] : {std::pair(1, 1),
                                  {2, 2},

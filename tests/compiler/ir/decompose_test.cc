@@ -1,13 +1,12 @@
 #include "compiler/ir/decompose.h"
 
-#include <gtest/gtest.h>
-
 #include <algorithm>
 #include <cmath>
 #include <vector>
 
 #include "compiler/ir/builder.h"
 #include "compiler/ir/evaluator.h"
+#include "gtest/gtest.h"
 #include "tests/compiler/ir/composite_cases.h"
 
 namespace subjit::ir {
