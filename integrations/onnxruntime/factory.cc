@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <span>
 
 #include "integrations/onnxruntime/boundary.h"
@@ -12,6 +13,8 @@
 
 namespace subjit::ort {
 namespace {
+
+const char* host_version = "";  // Such as "1.23.2".
 
 // The provider takes and gives host tensors, even if its "device" option names a GPU. To ONNX
 // Runtime it is therefore one CPU device, with no allocators, copies or streams of its own.
@@ -33,7 +36,9 @@ OrtStatus* OfferCpu(OrtEpFactory* factory, const OrtHardwareDevice* const* devic
 OrtStatus* CreateProvider(OrtEpFactory*, const OrtHardwareDevice* const*,
                           const OrtKeyValuePairs* const*, size_t, const OrtSessionOptions* settings,
                           const OrtLogger* logger, OrtEp** provider) noexcept {
-  return Guard([&] { *provider = new Provider(settings, logger); });
+  // Before 1.25, fused nodes in two of a model's graphs can get one name, which fails the session.
+  const bool claims_nested = strverscmp(host_version, "1.25") >= 0;
+  return Guard([&] { *provider = new Provider(settings, logger, claims_nested); });
 }
 
 template <typename T>
@@ -73,6 +78,7 @@ extern "C" [[gnu::visibility("default")]] OrtStatus* CreateEpFactories(
     return base->GetApi(1)->CreateStatus(ORT_FAIL, "subjit needs ONNX Runtime 1.23 or later");
   }
   Ort::InitApi(api);
+  host_version = base->GetVersionString();
   *count = 0;
   if (capacity > 0) factories[(*count)++] = &factory;
   return nullptr;

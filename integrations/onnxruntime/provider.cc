@@ -34,8 +34,8 @@ std::string ResultName(GraphView graph, NodeId node) {
 
 }  // namespace
 
-Provider::Provider(const OrtSessionOptions* settings, const OrtLogger* logger)
-    : OrtEp{.ort_version_supported = kApiVersion}, logger_(logger) {
+Provider::Provider(const OrtSessionOptions* settings, const OrtLogger* logger, bool claims_nested)
+    : OrtEp{.ort_version_supported = kApiVersion}, logger_(logger), claims_nested_(claims_nested) {
   GetName = [](const OrtEp*) noexcept -> const char* { return kProviderName; };
   GetCapability = [](OrtEp* self, const OrtGraph* graph, OrtEpGraphSupportInfo* claims) noexcept {
     return Guard([&] { static_cast<Provider*>(self)->Claim(Ort::ConstGraph(graph), claims); });
@@ -68,6 +68,7 @@ Provider::Provider(const OrtSessionOptions* settings, const OrtLogger* logger)
 }
 
 void Provider::Claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* claims) {
+  if (!claims_nested_ && graph.GetParentNode() != nullptr) return;
   partitioned_ = Describe(graph).Partition(options_);
   launch_nodes_.clear();
   std::unordered_map<std::string, const OrtNode*> originals;

@@ -17,14 +17,16 @@ namespace subjit::ort {
 // then at once has those compiled.
 class Provider : public OrtEp {
  public:
-  // The provider options among `settings` are subjit's. Throws if one is wrong.
-  Provider(const OrtSessionOptions* settings, const OrtLogger* logger);
+  // The provider options among `settings` are subjit's. Throws if one is wrong. Without
+  // `claims_nested`, the bodies of If, Loop and Scan are left alone.
+  Provider(const OrtSessionOptions* settings, const OrtLogger* logger, bool claims_nested);
 
  private:
   void Claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* claims);
   OrtNodeComputeInfo* CompileNode(Ort::ConstNode fused_node, Ort::ConstGraph replaced) const;
 
   const Ort::Logger logger_;
+  const bool claims_nested_;
   Options options_;
   int32_t threads_ = 0;
 

@@ -15,6 +15,7 @@ import subjit
 from subjit.onnxruntime import PROVIDER, create_session, library_path
 
 ROOT = Path(__file__).parents[2]
+MINOR_VERSION = int(onnxruntime.__version__.split(".")[1])
 OPSETS = '<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>'
 
 try:
@@ -118,6 +119,7 @@ def test_strings_and_sequences_stay_with_onnx_runtime():
     assert ran == ["Cast", "Concat", "ConcatFromSequence", "Launch", "Launch", "SequenceConstruct"]
 
 
+@pytest.mark.skipif(MINOR_VERSION < 24, reason="1.23 does not tell which graphs are nested")
 def test_a_loop_body_is_launched_with_what_it_captures_as_its_shapes_change():
     source = model(
         """g (float[2, 40] x, int64 count) => (float[n, 40] y) {
@@ -128,7 +130,8 @@ def test_a_loop_body_is_launched_with_what_it_captures_as_its_shapes_change():
             more = Concat<axis = 0>(t, captured) }> }""",
         w=normal(40, 40) / 8,
     )
-    assert run(source, {"x": normal(2, 40), "count": np.array(3)}) == ["Launch"] * 4 + ["Loop"]
+    ran = run(source, {"x": normal(2, 40), "count": np.array(3)})
+    assert ran.count("Launch") == (4 if MINOR_VERSION >= 25 else 1)
 
 
 @pytest.mark.parametrize("dead", ["u = Cos(a)", "u = com.microsoft.Inverse(a)  v = Cos(u)"])
