@@ -50,7 +50,6 @@ absl::Status CheckUnknownFieldsAreZero(const void* given, size_t known_size, con
 // The caller's struct, which may be from an older or a newer header. Fields that it lacks are zero.
 template <typename T>
 absl::StatusOr<T> ReadStruct(const T* given, const char* name) {
-  if (given != nullptr && given->struct_size == sizeof(T)) return *given;
   SUBJIT_RETURN_IF_ERROR(CheckStructSize(given, name));
   SUBJIT_RETURN_IF_ERROR(CheckUnknownFieldsAreZero(given, sizeof(T), name));
   T known{};

@@ -7,34 +7,30 @@
 #include "api/dlpack.h"
 
 namespace subjit::api {
-namespace {
 
-absl::StatusOr<OutputPlace> ImportPlace(subjit_output_place place) {
-  switch (place) {
-    case SUBJIT_OUTPUTS_LIKE_ARGUMENTS:
-      return OutputPlace::kLikeArguments;
-    case SUBJIT_OUTPUTS_ON_HOST:
-      return OutputPlace::kHost;
-    case SUBJIT_OUTPUTS_ON_DEVICE:
-      return OutputPlace::kDevice;
-  }
-  return InvalidArgument("the context's output_place is ", static_cast<int>(place),
-                         ", which is not a subjit_output_place");
-}
-
-}  // namespace
+static_assert(static_cast<int>(OutputPlace::kLikeArguments) == SUBJIT_OUTPUTS_LIKE_ARGUMENTS &&
+              static_cast<int>(OutputPlace::kHost) == SUBJIT_OUTPUTS_ON_HOST &&
+              static_cast<int>(OutputPlace::kDevice) == SUBJIT_OUTPUTS_ON_DEVICE);
 
 absl::Status Call::Import(const DLTensor* tensors, size_t count, const char* noun, const subjit_context* context) {
   SUBJIT_RETURN_IF_ERROR(ImportViews(tensors, count, noun, tensors_));
   if (context == nullptr) return absl::OkStatus();
-  SUBJIT_ASSIGN_OR_RETURN(host_, ReadStruct(context, "context"));
+  if (context->struct_size == sizeof host_) {
+    host_ = *context;
+  } else {
+    SUBJIT_ASSIGN_OR_RETURN(host_, ReadStruct(context, "context"));
+  }
 
   if (host_.device.device_type != 0) {
     SUBJIT_ASSIGN_OR_RETURN(const DeviceId device, ImportDevice(host_.device));
     if (device.is_gpu()) context_.device_index = device.index;
   }
   context_.stream = host_.stream;
-  SUBJIT_ASSIGN_OR_RETURN(context_.output_place, ImportPlace(host_.output_place));
+  if (static_cast<unsigned>(host_.output_place) > SUBJIT_OUTPUTS_ON_DEVICE) {
+    return InvalidArgument("the context's output_place is ", static_cast<int>(host_.output_place),
+                           ", which is not a subjit_output_place");
+  }
+  context_.output_place = static_cast<OutputPlace>(host_.output_place);
   if (host_.parallel_for != nullptr) {
     if (host_.thread_count < 1) {
       return InvalidArgument("the context has a parallel_for, so its thread_count must be at ",

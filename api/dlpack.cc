@@ -33,6 +33,52 @@ constexpr auto kFromDLPack = [] {
   return table;
 }();
 
+std::optional<DType> FindDType(DLDataType dtype) {
+  const bool listed =
+      dtype.lanes == 1 && dtype.code <= kDLBoolCode && dtype.bits % 8 == 0 && dtype.bits <= 64;
+  return listed ? kFromDLPack[dtype.code][dtype.bits / 8] : std::nullopt;
+}
+
+std::optional<DeviceId> FindDevice(DLDevice device) {
+  if (device.device_type == kDLCPU) [[likely]] return DeviceId{};
+  switch (static_cast<int>(device.device_type)) {
+    case kDLCUDAHost:
+    case kDLROCMHost:
+      return DeviceId{};
+    case kDLCUDA:
+    case kDLCUDAManaged:
+      return DeviceId{Platform::kCuda, device.device_id};
+    case kDLROCM:
+      return DeviceId{Platform::kHip, device.device_id};
+    default:
+      return std::nullopt;
+  }
+}
+
+// Every tensor of every call comes through here, so it leaves the wording of an error to WhyNot.
+bool TryImport(const DLTensor& tensor, TensorView& view) {
+  const std::optional<DType> dtype = FindDType(tensor.dtype);
+  const std::optional<DeviceId> device = FindDevice(tensor.device);
+  if (!dtype || !device || tensor.ndim < 0 || (tensor.ndim > 0 && tensor.shape == nullptr)) {
+    return false;
+  }
+  const auto rank = static_cast<size_t>(tensor.ndim);
+  auto* const base = static_cast<std::byte*>(tensor.data);
+  view.dtype = *dtype;
+  view.shape = {tensor.shape, rank};
+  view.strides = {tensor.strides, tensor.strides != nullptr ? rank : 0};
+  view.data = base != nullptr ? base + tensor.byte_offset : nullptr;
+  view.device = *device;
+  return true;
+}
+
+absl::Status WhyNot(const DLTensor& tensor) {
+  SUBJIT_RETURN_IF_ERROR(ImportDType(tensor.dtype).status());
+  SUBJIT_RETURN_IF_ERROR(ImportDevice(tensor.device).status());
+  if (tensor.ndim < 0) return InvalidArgument("the rank is ", tensor.ndim);
+  return InvalidArgument("the shape is null");
+}
+
 DLDevice ExportDevice(DeviceId device) {
   if (!device.is_gpu()) return {kDLCPU, 0};
   return {device.platform == Platform::kCuda ? kDLCUDA : kDLROCM, device.index};
@@ -54,42 +100,23 @@ struct Exported {
 }  // namespace
 
 absl::StatusOr<DType> ImportDType(DLDataType dtype) {
-  if (dtype.lanes == 1 && dtype.code <= kDLBoolCode && dtype.bits % 8 == 0 && dtype.bits <= 64) {
-    if (const std::optional<DType> known = kFromDLPack[dtype.code][dtype.bits / 8]) return *known;
-  }
+  if (const std::optional<DType> known = FindDType(dtype)) return *known;
   return Unimplemented("the DLPack dtype with code ", int{dtype.code}, ", ", int{dtype.bits},
                        " bits and ", dtype.lanes, " lanes is not supported; use bool, an integer ",
                        "of 8 to 64 bits, float16, bfloat16, float32 or float64");
 }
 
 absl::StatusOr<DeviceId> ImportDevice(DLDevice device) {
-  switch (static_cast<int>(device.device_type)) {
-    case kDLCPU:
-    case kDLCUDAHost:
-    case kDLROCMHost:
-      return DeviceId{};
-    case kDLCUDA:
-    case kDLCUDAManaged:
-      return DeviceId{Platform::kCuda, device.device_id};
-    case kDLROCM:
-      return DeviceId{Platform::kHip, device.device_id};
-    default:
-      return Unimplemented("the DLPack device type ", static_cast<int>(device.device_type),
-                           " is not supported; use the CPU, CUDA or ROCm");
-  }
+  if (const std::optional<DeviceId> known = FindDevice(device)) return *known;
+  return Unimplemented("the DLPack device type ", static_cast<int>(device.device_type),
+                       " is not supported; use the CPU, CUDA or ROCm");
 }
 
 DLDataType ExportDType(DType dtype) { return ToDLPack(dtype); }
 
 absl::StatusOr<TensorView> ImportView(const DLTensor& tensor) {
-  if (tensor.ndim < 0) return InvalidArgument("the rank is ", tensor.ndim);
-  if (tensor.ndim > 0 && tensor.shape == nullptr) return InvalidArgument("the shape is null");
-  const auto rank = static_cast<size_t>(tensor.ndim);
-  TensorView view = {.shape = {tensor.shape, rank}};
-  SUBJIT_ASSIGN_OR_RETURN(view.dtype, ImportDType(tensor.dtype));
-  SUBJIT_ASSIGN_OR_RETURN(view.device, ImportDevice(tensor.device));
-  if (tensor.strides != nullptr) view.strides = {tensor.strides, rank};
-  if (tensor.data != nullptr) view.data = static_cast<std::byte*>(tensor.data) + tensor.byte_offset;
+  TensorView view;
+  if (!TryImport(tensor, view)) return WhyNot(tensor);
   return view;
 }
 
@@ -106,9 +133,9 @@ absl::Status ImportViews(const DLTensor* tensors, size_t count, const char* noun
                          TensorViews& views) {
   if (tensors == nullptr && count > 0) return InvalidArgument("`", noun, "s` is null");
   for (size_t i = 0; i < count; ++i) {
-    const absl::StatusOr<TensorView> view = ImportView(tensors[i]);
-    if (!view.ok()) return Annotate(view.status(), absl::StrCat(noun, " ", i));
-    views.push_back(*view);
+    if (!TryImport(tensors[i], views.emplace_back())) {
+      return Annotate(WhyNot(tensors[i]), absl::StrCat(noun, " ", i));
+    }
   }
   return absl::OkStatus();
 }

@@ -32,7 +32,7 @@ std::shared_ptr<const Executable> Bindings::Find(std::span<const int64_t> key) {
   const std::lock_guard lock(mutex_);
   const auto found = Search(key);
   if (found == recent_.end()) return nullptr;
-  std::rotate(recent_.begin(), found, found + 1);
+  if (found != recent_.begin()) std::rotate(recent_.begin(), found, found + 1);
   return recent_.front().executable;
 }
 

@@ -16,36 +16,11 @@
 #include "runtime/profile.h"
 #include "runtime/signer.h"
 #include "runtime/submission.h"
+#include "runtime/written_ranges.h"
 #include "support/status.h"
 
 namespace subjit {
 namespace {
-
-// Bytes on the device that a run reads or writes in place.
-struct Range {
-  uintptr_t begin;
-  uintptr_t end;
-  int output;  // -1 for an input.
-};
-using Ranges = PooledVector<Range>;
-
-void AddRange(const std::byte* data, Footprint footprint, int output, Ranges& ranges) {
-  const uintptr_t begin = reinterpret_cast<uintptr_t>(data) + footprint.offset;
-  if (footprint.bytes > 0) ranges.push_back({begin, begin + footprint.bytes, output});
-}
-
-// Calls `visit` with each output whose range meets another.
-template <typename Visit>
-void ForEachOverlappingOutput(Ranges& ranges, const Visit& visit) {
-  std::ranges::sort(ranges, {}, &Range::begin);
-  uintptr_t covered = 0;
-  for (size_t i = 0; i < ranges.size(); ++i) {
-    const Range& range = ranges[i];
-    const bool meets_next = i + 1 < ranges.size() && ranges[i + 1].begin < range.end;
-    if (range.output >= 0 && (range.begin < covered || meets_next)) visit(range.output);
-    covered = std::max(covered, range.end);
-  }
-}
 
 class CompiledExecutable final : public Executable {
  public:
@@ -65,8 +40,10 @@ class CompiledExecutable final : public Executable {
     for (size_t input = 0; input < weights_.size(); ++input) {
       if (constants_.inputs[input] == nullptr) continue;
       const TensorView view = ViewOf(weights_[input]->tensor);
-      if (IsReadInPlace(view, device_id_))
-        AddRange(view.data, FootprintOf(view), -1, weight_ranges_);
+      if (IsReadInPlace(view, device_id_)) weight_ranges_.emplace_back(view.data, FootprintOf(view));
+    }
+    for (const OutputType& type : program_.outputs) {
+      output_bytes_.push_back(ElementCount(type.shape) * SizeOf(type.dtype));
     }
     BindSteps();
   }
@@ -79,16 +56,17 @@ class CompiledExecutable final : public Executable {
   absl::Status Run(std::span<const TensorView> arguments, std::span<const TensorView> outputs,
                    const Queue& queue) const override {
     Submission submission(device(), queue);
-    Bases bases(first_output_base_ + outputs.size());
+    PooledArray<std::byte*> table(first_output_base_ + outputs.size());
+    const Bases bases(table);
+    bases[kZeroBase] = nullptr;
     if (uses_arena_) {
       SUBJIT_ASSIGN_OR_RETURN(bases[kArenaBase], submission.Allocate(program_.arena_bytes));
     }
     if (uses_status_) {
       SUBJIT_ASSIGN_OR_RETURN(bases[kStatusBase], submission.StatusWord());
     }
-    Ranges ranges = weight_ranges_;
-    SUBJIT_RETURN_IF_ERROR(PlaceArguments(arguments, submission, bases, ranges));
-    SUBJIT_RETURN_IF_ERROR(PlaceOutputs(outputs, submission, bases, ranges));
+    SUBJIT_RETURN_IF_ERROR(PlaceArguments(arguments, submission, bases));
+    SUBJIT_RETURN_IF_ERROR(PlaceOutputs(arguments, outputs, submission, bases));
     SUBJIT_RETURN_IF_ERROR(LaunchSteps(bases, queue));
 
     for (size_t i = 0; i < outputs.size(); ++i) {
@@ -103,7 +81,7 @@ class CompiledExecutable final : public Executable {
   // A step's buffer is a base address, which each call fills in, plus an offset. The first base is
   // always 0, for addresses that are the same in every call. The outputs follow the arguments.
   enum Base : uint8_t { kZeroBase, kArenaBase, kStatusBase, kFirstArgumentBase };
-  using Bases = PooledVector<std::byte*, 16>;
+  using Bases = std::span<std::byte*>;
 
   struct BoundBuffer {
     size_t base = kZeroBase;
@@ -160,14 +138,13 @@ class CompiledExecutable final : public Executable {
   }
 
   absl::Status PlaceArguments(std::span<const TensorView> views, Submission& submission,
-                              Bases& bases, Ranges& ranges) const {
+                              Bases bases) const {
     for (size_t i = 0; i < views.size(); ++i) {
       const Argument& argument = arguments_[i];
       std::byte*& base = bases[kFirstArgumentBase + i];
       if (!argument.is_read) continue;
       if (argument.in_place) {
         base = views[i].data + argument.footprint.offset;
-        AddRange(views[i].data, argument.footprint, -1, ranges);
       } else {
         SUBJIT_ASSIGN_OR_RETURN(base, submission.Allocate(ByteSize(views[i])));
         SUBJIT_RETURN_IF_ERROR(submission.Copy(views[i], DenseAt(base, views[i])));
@@ -176,17 +153,27 @@ class CompiledExecutable final : public Executable {
     return absl::OkStatus();
   }
 
-  absl::Status PlaceOutputs(std::span<const TensorView> views, Submission& submission, Bases& bases,
-                            Ranges& ranges) const {
-    const std::span<std::byte*> places = std::span(bases).subspan(first_output_base_);
-    for (int i = 0; i < views.size(); ++i) {
+  absl::Status PlaceOutputs(std::span<const TensorView> arguments, std::span<const TensorView> views,
+                            Submission& submission, Bases bases) const {
+    const std::span<std::byte*> places = bases.subspan(first_output_base_);
+    WrittenRanges written;
+    for (size_t i = 0; i < views.size(); ++i) {
       const TensorView& view = views[i];
+      places[i] = nullptr;
       if (view.device != device_id_) continue;
-      AddRange(view.data, FootprintOf(view), i, ranges);
+      const bool is_dense = view.strides.empty() || IsDense(view);
+      written.Add({view.data, is_dense ? Footprint{0, output_bytes_[i]} : FootprintOf(view)}, i);
       const int alignment = device_id_.is_gpu() ? kVectorAlignment : SizeOf(view.dtype);
-      if (IsDense(view) && IsAligned(view.data, alignment)) places[i] = view.data;
+      if (is_dense && IsAligned(view.data, alignment)) places[i] = view.data;
     }
-    ForEachOverlappingOutput(ranges, [&](int output) { places[output] = nullptr; });
+    const auto stage = [&](size_t output) { places[output] = nullptr; };
+    written.Seal(stage);
+    for (const ByteRange range : weight_ranges_) written.Meet(range, stage);
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      const Argument& argument = arguments_[i];
+      if (!argument.is_read || !argument.in_place) continue;
+      written.Meet({arguments[i].data, argument.footprint}, stage);
+    }
     for (size_t i = 0; i < views.size(); ++i) {
       if (places[i] != nullptr) continue;
       SUBJIT_ASSIGN_OR_RETURN(places[i], submission.Allocate(ByteSize(views[i])));
@@ -194,8 +181,8 @@ class CompiledExecutable final : public Executable {
     return absl::OkStatus();
   }
 
-  absl::Status LaunchSteps(const Bases& bases, const Queue& queue) const {
-    PooledVector<void*, 16> addresses(most_buffers_);
+  absl::Status LaunchSteps(Bases bases, const Queue& queue) const {
+    PooledArray<void*> addresses(most_buffers_);
     auto buffer = buffers_.begin();
     for (const Step& step : program_.steps) {
       const std::span<void*> own(addresses.data(), step.buffers.size());
@@ -234,7 +221,8 @@ class CompiledExecutable final : public Executable {
   const size_t first_output_base_;
 
   std::vector<Argument> arguments_;
-  Ranges weight_ranges_;
+  std::vector<ByteRange> weight_ranges_;
+  std::vector<int64_t> output_bytes_;
   std::vector<BoundBuffer> buffers_;  // Those of each step in turn.
   size_t most_buffers_ = 0;
   bool uses_arena_ = false;

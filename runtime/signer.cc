@@ -70,7 +70,9 @@ Signer::Signer(const Graph& body) : body_(body) {
   for (int input = 0; input < body.inputs.size(); ++input) {
     const ValueId value = body.inputs[input];
     by_value_.push_back(needed[value]);
-    if (!body.values[value].is_constant_argument) argument_inputs_.push_back(input);
+    if (body.values[value].is_constant_argument) continue;
+    if (needed[value]) arguments_by_value_.push_back(static_cast<int>(argument_inputs_.size()));
+    argument_inputs_.push_back(input);
   }
 }
 
@@ -87,20 +89,22 @@ absl::Status Signer::Check(int input, const TensorView& view) const {
 absl::Status Signer::MakeKey(std::span<const TensorView> arguments, DeviceId device, void* stream,
                              CallKey& key) const {
   SUBJIT_RETURN_IF_ERROR(CheckCount(arguments));
-  key.push_back(device.index);
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    const TensorView& view = arguments[i];
+  size_t length = 1;
+  for (const TensorView& view : arguments) length += 2 + view.shape.size() + view.strides.size();
+  key.resize(length);
+  int64_t* word = key.data();
+  *word++ = device.index;
+  for (const TensorView& view : arguments) {
     const int alignment = view.device.is_gpu() ? kVectorAlignment : SizeOf(view.dtype);
     const int64_t misalignment = reinterpret_cast<uintptr_t>(view.data) & (alignment - 1);
-    key.push_back(static_cast<int64_t>(view.dtype) | misalignment << 8 |
-                  static_cast<int64_t>(view.device.platform) << 16 |
-                  int64_t{view.device.index} << 32);
-    key.push_back(view.shape.size() | view.strides.size() << 32);
-    for (const int64_t extent : view.shape) key.push_back(extent);
-    for (const int64_t stride : view.strides) key.push_back(stride);
-    if (const int input = argument_inputs_[i]; by_value_[input]) {
-      SUBJIT_RETURN_IF_ERROR(AppendValue(input, view, stream, key));
-    }
+    *word++ = static_cast<int64_t>(view.dtype) | misalignment << 8 |
+              static_cast<int64_t>(view.device.platform) << 16 | int64_t{view.device.index} << 32;
+    *word++ = static_cast<int64_t>(view.shape.size() | view.strides.size() << 32);
+    word = std::ranges::copy(view.shape, word).out;
+    word = std::ranges::copy(view.strides, word).out;
+  }
+  for (const int i : arguments_by_value_) {
+    SUBJIT_RETURN_IF_ERROR(AppendValue(argument_inputs_[i], arguments[i], stream, key));
   }
   return absl::OkStatus();
 }

@@ -66,6 +66,7 @@ class Signer {
 
   const Graph& body_;
   std::vector<int> argument_inputs_;
+  std::vector<int> arguments_by_value_;
   std::vector<bool> by_value_;  // Per input.
 };
 

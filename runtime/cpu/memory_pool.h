@@ -12,6 +12,7 @@
 #include <cstdint>
 #include <new>
 
+#include "absl/container/fixed_array.h"
 #include "absl/container/inlined_vector.h"
 
 namespace subjit {
@@ -70,6 +71,10 @@ struct PoolAllocator {
 // For the tables of one call: on the stack while it is short, and never from the heap once warm.
 template <typename T, size_t kInline = 8>
 using PooledVector = absl::InlinedVector<T, kInline, PoolAllocator<T>>;
+
+// The same for a table whose length is known beforehand. Its elements start uninitialized.
+template <typename T, size_t kInline = 16>
+using PooledArray = absl::FixedArray<T, kInline, PoolAllocator<T>>;
 
 }  // namespace subjit
 
