@@ -7,6 +7,7 @@ subjit_test(launch
     launch_reuse_test.cc
     options_test.cc
     tensor_view_test.cc
+    written_ranges_test.cc
   LIBRARIES subjit_runtime subjit_testing)
 add_test(NAME launch_emulator COMMAND launch_test)
 set_property(TEST launch_emulator PROPERTY ENVIRONMENT SUBJIT_DEVICE=hip)
