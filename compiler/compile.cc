@@ -9,6 +9,7 @@
 #include "compiler/fusion/fuse.h"
 #include "compiler/fusion/layout.h"
 #include "compiler/fusion/split_reductions.h"
+#include "compiler/fusion/winograd.h"
 #include "compiler/ir/decompose.h"
 #include "compiler/ops/lower.h"
 #include "support/status.h"
@@ -41,6 +42,10 @@ absl::StatusOr<Compilation> Compile(ir::Function function, const Signature& sign
     program.outputs.push_back({function[id].type.dtype, ToShape(function[id].type.dims)});
   }
 
+  // A GPU's matrix units leave products too cheap for this.
+  if (!target.is_gpu()) {
+    SUBJIT_ASSIGN_OR_RETURN(function, fusion::UseWinograd(std::move(function)));
+  }
   // Convolutions and sorts become views, dots and reductions, which the later steps then treat like
   // any others.
   SUBJIT_ASSIGN_OR_RETURN(function, ir::Decompose(function));

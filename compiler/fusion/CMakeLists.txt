@@ -6,4 +6,5 @@ subjit_library(fusion
           roots.cc
           split_reductions.cc
           trace.cc
+          winograd.cc
   PUBLIC subjit_kernel)

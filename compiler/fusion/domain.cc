@@ -1,5 +1,6 @@
 #include "compiler/fusion/domain.h"
 
+#include <optional>
 #include <utility>
 
 namespace subjit::fusion {
@@ -29,37 +30,73 @@ Domain::Domain(const Dims& dims, std::span<const int> inner) : dims_(dims), is_i
 kernel::Builder Domain::Begin(kernel::Kind kind) {
   Dims extents;
   int outer_rank = 0;
-  for (const Axis& axis : axes_) {
-    extents.push_back(axis.extent);
-    if (!is_inner_[axis.dim]) ++outer_rank;
+  loops_.clear();
+  for (int axis = 0; axis < axes_.size(); ++axis) {
+    if (axes_[axis].unrolled) continue;
+    loops_.push_back(axis);
+    extents.push_back(axes_[axis].extent);
+    if (!is_inner_[axes_[axis].dim]) ++outer_rank;
   }
   kernel::Builder builder(kind, std::move(extents), outer_rank);
-
   stale_ = false;
+  VisitCopy(builder, 0);
+  return builder;
+}
+
+int Domain::copies() const {
+  int64_t count = 1;
+  for (const Axis& axis : axes_) count *= axis.unrolled ? axis.extent.value() : 1;
+  return static_cast<int>(count);
+}
+
+void Domain::VisitCopy(const kernel::Builder& builder, int copy) {
   point_ = {dims_, std::vector<Index>(dims_.size(), builder.Zero())};
-  for (int axis = 0; axis < axes_.size(); ++axis) {
-    Index& coordinate = point_.coordinates[axes_[axis].dim];
-    coordinate = coordinate * axes_[axis].extent + builder.Axis(axis);
+  int loop = 0;
+  int64_t step = copies();
+  for (const Axis& axis : axes_) {
+    Index& coordinate = point_.coordinates[axis.dim];
+    coordinate = std::move(coordinate) * axis.extent;
+    if (axis.unrolled) {
+      step /= axis.extent.value();
+      coordinate.offset += copy / step % axis.extent.value();
+    } else {
+      coordinate.strides[loop++] = 1;
+    }
   }
   outer_point_ = {};
   for (int dim = 0; dim < dims_.size(); ++dim) {
     if (!is_inner_[dim]) outer_point_.Append(dims_[dim], point_.coordinates[dim]);
   }
-  return builder;
 }
 
-kernel::Division Domain::Divide(kernel::Builder& builder, const Index& index, Dim divisor) {
-  if (auto exact = builder.DivideExactly(index, divisor)) return *std::move(exact);
-  for (int axis = 0; axis < index.strides.size() && !stale_; ++axis) {
-    const Dim stride = index.strides[axis] < 0 ? -index.strides[axis] : index.strides[axis];
+void Domain::UnrollRuns(const kernel::Builder& builder, const Index& coordinate, Dim length,
+                        int max_copies) {
+  const std::optional<kernel::Division> runs = builder.DivideExactly(coordinate, length);
+  if (!runs) return SplitToDivide(coordinate, length);
+  for (int loop = 0; loop < loops_.size() && !stale_; ++loop) {
+    Axis& axis = axes_[loops_[loop]];
+    if (runs->quotient.strides[loop] == 0 || axis.extent.varies()) continue;
+    stale_ = axis.unrolled = axis.extent * copies() <= max_copies;
+  }
+}
+
+void Domain::SplitToDivide(const Index& index, Dim divisor) {
+  for (int loop = 0; loop < loops_.size() && !stale_; ++loop) {
+    const Dim stride = index.strides[loop] < 0 ? -index.strides[loop] : index.strides[loop];
     if (stride == 0 || stride >= divisor || divisor.value() % stride.value() != 0) continue;
     const Dim low = FloorDiv(divisor, stride);
+    const int axis = loops_[loop];
     const Axis whole = axes_[axis];
     if (whole.extent <= low || whole.extent.value() % low.value() != 0) continue;
     axes_[axis].extent = low;
     axes_.insert(axes_.begin() + axis, {FloorDiv(whole.extent, low), whole.dim});
     stale_ = true;
   }
+}
+
+kernel::Division Domain::Divide(kernel::Builder& builder, const Index& index, Dim divisor) {
+  if (auto exact = builder.DivideExactly(index, divisor)) return *std::move(exact);
+  SplitToDivide(index, divisor);
   return builder.Divide(index, divisor);
 }
 

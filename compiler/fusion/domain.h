@@ -22,7 +22,9 @@ struct Position {
 // A kernel loops over the dims of one tensor, each as one or more axes.
 //
 // Reading [384] as [12, 32] takes a division, unless the loop over 384 is two loops. When a reshape
-// shows that, the domain splits the axis and goes stale, and the kernel is traced again.
+// shows that, the domain splits the axis and goes stale, and the kernel is traced again. In the
+// same way a loop over the pieces of a Concat is unrolled: the kernel's body is then traced once
+// per copy.
 class Domain {
  public:
   // The dims at `inner` become the inner axes.
@@ -31,6 +33,15 @@ class Domain {
   // Starts a trace over the present axes.
   kernel::Builder Begin(kernel::Kind kind);
   bool stale() const { return stale_; }
+
+  // Moves the present point to one of the copies that the unrolled axes make. Begin moves to copy
+  // 0.
+  int copies() const;
+  void VisitCopy(const kernel::Builder& builder, int copy);
+
+  // Tries to unroll the loops that take `coordinate` from one run of `length` to the next.
+  void UnrollRuns(const kernel::Builder& builder, const kernel::Index& coordinate, Dim length,
+                  int max_copies);
 
   // The present point: in all the dims, and in the outer ones alone.
   const Position& point() const { return point_; }
@@ -44,13 +55,16 @@ class Domain {
   struct Axis {
     Dim extent;
     int dim = 0;
+    bool unrolled = false;
   };
 
+  void SplitToDivide(const kernel::Index& index, Dim divisor);
   kernel::Division Divide(kernel::Builder& builder, const kernel::Index& index, Dim divisor);
 
   Dims dims_;
   std::vector<bool> is_inner_;  // Per dim.
   std::vector<Axis> axes_;
+  std::vector<int> loops_;  // Per axis of the kernel, its position in `axes_`.
   bool stale_ = false;
   Position point_;
   Position outer_point_;

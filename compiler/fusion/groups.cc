@@ -7,6 +7,7 @@
 #include <optional>
 #include <utility>
 
+#include "compiler/fusion/roots.h"
 #include "compiler/fusion/trace.h"
 #include "support/status.h"
 
@@ -17,6 +18,10 @@ constexpr int kMaxMembers = 24;
 constexpr int kMaxNodes = 320;
 constexpr int kMaxBuffers = 40;
 constexpr int kNoGroup = -1;
+
+bool IsSmall(const kernel::Call& call) {
+  return call.kernel.size() <= kMaxNodes && call.buffers.size() <= kMaxBuffers;
+}
 
 struct Group {
   std::vector<ir::Id> members;
@@ -49,7 +54,7 @@ class Grouper {
  private:
   absl::Status Place(ir::Id id) {
     const ir::Instruction& instruction = function_[id];
-    if (instruction.Is<ir::Concat>() || instruction.Is<ir::Scatter>()) {
+    if (instruction.Is<ir::Scatter>() || (instruction.Is<ir::Concat>() && !FitsOneKernel(id))) {
       Start(id, TraceInParts(function_, is_root_, id), /*open=*/false);
       return absl::OkStatus();
     }
@@ -65,13 +70,20 @@ class Grouper {
     if (!alone) return Internal("no kernel computes instruction ", id);
 
     const bool open = !is_constant_[id] && !instruction.Is<ir::Scan>();
-    if (open && !instruction.Is<ir::Dot>()) {
+    if (open && !instruction.Is<ir::Dot>() && !instruction.Is<ir::Concat>()) {
       for (int group : Candidates(*alone)) {
         if (TryJoin(group, id)) return absl::OkStatus();
       }
     }
     Start(id, {*std::move(alone)}, open);
     return absl::OkStatus();
+  }
+
+  bool FitsOneKernel(ir::Id id) const {
+    const ir::Instruction& concat = function_[id];
+    if (concat.As<ir::Concat>()->shares_work) return true;
+    return concat.operands.size() <= kMaxInlinedPieces && CommonPieceLength(function_, concat) &&
+           IsSmall(*TraceGroup(function_, is_root_, {&id, 1}));
   }
 
   // The open groups that share memory traffic with `call`: its producers first, the latest first.
@@ -109,8 +121,7 @@ class Grouper {
     std::vector<ir::Id> members = group.members;
     members.push_back(id);
     std::optional<kernel::Call> call = TraceGroup(function_, is_root_, members);
-    if (!call || call->kernel.size() > kMaxNodes || call->buffers.size() > kMaxBuffers)
-      return false;
+    if (!call || !IsSmall(*call)) return false;
 
     // Constants run before everything else. For a later input the group has to wait, which it can
     // do only while nothing waits for it.

@@ -12,6 +12,8 @@
 
 namespace subjit::fusion {
 
+inline constexpr int kMaxInlinedPieces = 4;  // Of a Concat.
+
 // Per instruction: whether it is the same in every run and for every shape, and so can be kept.
 // An output is written anew in each run.
 std::vector<bool> FindConstants(const ir::Function& function, const std::vector<bool>& is_output);

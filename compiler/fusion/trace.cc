@@ -27,6 +27,10 @@ using kernel::Op;
 // The pieces of a longer Concat get their offsets as parameters, and so can share a kernel.
 constexpr int kMaxPiecesWithBakedOffsets = 4;
 
+// Limits on the copies of a kernel's body.
+constexpr int kMaxCopies = 4;
+constexpr int kMaxCopiesThatShareWork = 64;
+
 Dim ScalarBits(const ir::Literal& literal) {
   const Tensor& value = literal.value;
   int64_t bits = 0;
@@ -53,22 +57,12 @@ class Tracer {
     return kernel::Call{std::move(builder_).Finish(), std::move(buffers_), std::move(sources_)};
   }
 
-  void AddMember(ir::Id id) {
-    const ir::Instruction& instruction = function_[id];
-    const Dim size = instruction.type.size();
-    const bool outer = size == Product(domain_.outer_point().dims);
-    // A contraction's epilogue has no inner axes to run over.
-    if (!outer && (size != Product(domain_.point().dims) || kind() == Kind::kContraction)) {
-      failed_ = true;
+  void AddMembers(std::span<const ir::Id> members) {
+    may_unroll_ = kind() == Kind::kMap;
+    for (int copy = 0; !domain_.stale() && !failed_ && copy < domain_.copies(); ++copy) {
+      if (copy > 0) domain_.VisitCopy(builder_, copy);
+      for (ir::Id id : members) AddMember(id);
     }
-    if (failed_) return;
-    const Position& position =
-        outer && kind() != Kind::kSerial ? domain_.outer_point() : domain_.point();
-    Index flat = position.Flat(builder_);
-    const NodeId value = Compute(id, position, kNoNode);
-    if (failed_) return;
-    builder_.Store(Buffer(id, /*written=*/true), flat, value);
-    members_[id] = {std::move(flat), value};
   }
 
   // Copies `piece`, over which the domain runs, into `root` at `offset` along `axis`.
@@ -100,6 +94,24 @@ class Tracer {
   };
 
   Kind kind() const { return builder_.kernel().kind; }
+
+  void AddMember(ir::Id id) {
+    const ir::Instruction& instruction = function_[id];
+    const Dim size = instruction.type.size();
+    const bool outer = size == Product(domain_.outer_point().dims);
+    // A contraction's epilogue has no inner axes to run over.
+    if (!outer && (size != Product(domain_.point().dims) || kind() == Kind::kContraction)) {
+      failed_ = true;
+    }
+    if (failed_) return;
+    const Position& position =
+        outer && kind() != Kind::kSerial ? domain_.outer_point() : domain_.point();
+    Index flat = position.Flat(builder_);
+    const NodeId value = Compute(id, position, kNoNode);
+    if (failed_) return;
+    builder_.Store(Buffer(id, /*written=*/true), flat, value);
+    members_[id] = {std::move(flat), value};
+  }
 
   NodeId Fail(DType dtype) {
     failed_ = true;
@@ -229,11 +241,22 @@ class Tracer {
     }
     const NodeId value = Read(piece, source, builder_.And(guard, inside));
     if (inside == kNoNode || background == kNoNode) return value;
+    const kernel::Node& fill = builder_.kernel()[background];
+    const kernel::Node& read = builder_.kernel()[value];
+    if (fill.op == Op::kConstant && fill.bits.Is(0) && read.op == Op::kLoad && read.guard == inside)
+      return value;
     return builder_.Apply(Fn::kSelect, function_[piece].type.dtype, {inside, value, background});
   }
 
   NodeId ComputeConcat(const ir::Instruction& concat, int axis,
                        const std::vector<Index>& coordinates, NodeId guard) {
+    if (const std::optional<Dim> length = CommonPieceLength(function_, concat);
+        length && may_unroll_) {
+      const bool shares_work = concat.As<ir::Concat>()->shares_work;
+      domain_.UnrollRuns(builder_, coordinates[axis], *length,
+                         shares_work ? kMaxCopiesThatShareWork : kMaxCopies);
+      if (domain_.stale()) return builder_.Constant(concat.type.dtype, 0);
+    }
     Dims start(concat.type.rank(), 0);
     NodeId value = kNoNode;
     for (ir::Id piece : concat.operands) {
@@ -314,6 +337,7 @@ class Tracer {
   std::vector<int> sources_;
   absl::flat_hash_map<ir::Id, Member> members_;
   absl::flat_hash_map<std::string, NodeId> traced_;
+  bool may_unroll_ = false;
   bool has_dot_ = false;
   bool failed_ = false;
 };
@@ -374,13 +398,21 @@ kernel::Call TraceUpdates(const ir::Function& function, const std::vector<bool>&
 
 }  // namespace
 
+std::optional<Dim> CommonPieceLength(const ir::Function& function, const ir::Instruction& concat) {
+  const auto length = [&](ir::Id piece) {
+    return function[piece].type.dims[concat.As<ir::Concat>()->axis];
+  };
+  const Dim first = length(concat.operands[0]);
+  const auto is_alike = [&](ir::Id piece) { return length(piece).Is(first.value()); };
+  return std::ranges::all_of(concat.operands, is_alike) ? std::optional(first) : std::nullopt;
+}
+
 std::optional<kernel::Call> TraceGroup(const ir::Function& function,
                                        const std::vector<bool>& is_root,
                                        std::span<const ir::Id> members) {
   auto [domain, kind] = LoopsOf(function, members);
-  return TraceOver(function, is_root, std::move(domain), kind, [&](Tracer& tracer) {
-    for (ir::Id id : members) tracer.AddMember(id);
-  });
+  return TraceOver(function, is_root, std::move(domain), kind,
+                   [&](Tracer& tracer) { tracer.AddMembers(members); });
 }
 
 std::vector<kernel::Call> TraceInParts(const ir::Function& function,

@@ -16,6 +16,10 @@ namespace subjit::fusion {
 // In the calls made here a buffer goes by the instruction whose value it holds, or is this.
 inline constexpr ir::Id kStatusBuffer = -1;
 
+// The fixed length that all pieces of a Concat have, if they do. A map kernel computes such pieces
+// side by side, with no guards.
+std::optional<Dim> CommonPieceLength(const ir::Function& function, const ir::Instruction& concat);
+
 // One kernel that computes and stores all of `members`, which are ascending roots.
 //
 // The loops are those of the first Dot, Reduce or Scan, or else of the first member. Each member is
