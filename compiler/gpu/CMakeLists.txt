@@ -1,14 +1,20 @@
 subjit_library(gpu
   SOURCES access.cc
+          contraction.cc
           emit.cc
+          emit_matrix.cc
           emit_sweep.cc
           emit_tiling.cc
           emit_transpose.cc
+          fuse_attention.cc
           kernel_writer.cc
+          matrix_prelude.cc
           node_emitter.cc
+          pack_weights.cc
           prelude.cc
           rtc.cc
           schedule.cc
+          schedule_matrix.cc
           schedule_sweep.cc
           schedule_tiling.cc
           target.cc

@@ -5,6 +5,8 @@
 #include <cstdlib>
 #include <numeric>
 
+#include "compiler/kernel/simplify.h"
+
 namespace subjit::gpu {
 
 using kernel::Analysis;
@@ -113,13 +115,14 @@ int ChooseLanes(const Kernel& kernel, std::span<const NodeId> accesses, int axis
   return 1;
 }
 
-void PermuteAxes(Kernel& kernel, std::span<const int> order) {
-  const auto permute = [&](Dims& dims) {
-    const Dims before = dims;
-    for (size_t axis = 0; axis < dims.size(); ++axis) dims[axis] = before[order[axis]];
-  };
-  permute(kernel.extents);
-  for (Node& node : kernel.nodes) permute(node.index.strides);
+int PointBudget(const Kernel& kernel) {
+  constexpr uint64_t kUnrolledCost = 2048;
+  uint64_t cost = 1;
+  for (const Node& node : kernel.nodes) {
+    const int weight = SizeOf(node.dtype) == 8 ? 2 : 1;
+    cost += weight * (node.fn ? Info(*node.fn).cost : 2);
+  }
+  return static_cast<int>(std::bit_floor(std::clamp<uint64_t>(kUnrolledCost / cost, 1, 32)));
 }
 
 void MoveLast(Kernel& kernel, int axis, Axes axes) {
@@ -127,7 +130,7 @@ void MoveLast(Kernel& kernel, int axis, Axes axes) {
   std::vector<int> order(kernel.rank());
   std::iota(order.begin(), order.end(), 0);
   std::rotate(order.begin() + axis, order.begin() + axis + 1, order.begin() + axes.end);
-  PermuteAxes(kernel, order);
+  kernel::PermuteAxes(kernel, order);
 }
 
 std::vector<NodeId> TransposedLoads(const Kernel& kernel, int axis) {

@@ -62,8 +62,9 @@ bool IsVector(const kernel::Kernel& kernel, const kernel::Analysis& analysis, ke
 int ChooseLanes(const kernel::Kernel& kernel, std::span<const kernel::NodeId> accesses, int axis,
                 int limit);
 
-// Makes axis order[a] the axis a.
-void PermuteAxes(kernel::Kernel& kernel, std::span<const int> order);
+// The most points that a thread takes at once. Each is a copy of the kernel's code, which costs
+// registers and compile time.
+int PointBudget(const kernel::Kernel& kernel);
 
 // Moves `axis` to the end of `axes`, which hold it. It does nothing for kNoAxis.
 void MoveLast(kernel::Kernel& kernel, int axis, Axes axes);

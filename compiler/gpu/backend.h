@@ -5,6 +5,7 @@
 #ifndef SUBJIT_COMPILER_GPU_BACKEND_H_
 #define SUBJIT_COMPILER_GPU_BACKEND_H_
 
+#include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
@@ -22,6 +23,13 @@ absl::StatusOr<Target> ParseTarget(Platform platform, std::string_view arch);
 
 // 90 for "sm_90", and 0 for a target that is not CUDA's.
 int ComputeCapability(const Target& target);
+
+// Which threads multiply matrices together, in the kernels for 16-bit floats.
+enum class MatrixUnits : uint8_t { kNone, kWave, kGroup };
+MatrixUnits MatrixUnitsOf(const Target& target);
+
+// Whether each kernel waits by itself for the one before it, and so may be started early.
+bool KernelsStartEarly(const Target& target);
 
 // Whether code for `target` runs on `device`.
 bool RunsOn(const Target& target, const Target& device);

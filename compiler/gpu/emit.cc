@@ -10,11 +10,13 @@
 namespace subjit::gpu {
 namespace {
 
-std::string Signature(const kernel::Scheduled<Schedule>& scheduled) {
+// A compiler may move a load through a restricted pointer ahead of the wait for the kernel before.
+std::string Signature(const Target& target, const kernel::Scheduled<Schedule>& scheduled) {
+  const char* pointer = KernelsStartEarly(target) ? "* b" : "* __restrict__ b";
   std::vector<std::string> parameters;
   for (const kernel::Buffer& buffer : scheduled.kernel.buffers) {
     parameters.push_back(absl::StrCat(buffer.written ? "" : "const ", StorageType(buffer.dtype),
-                                      "* __restrict__ b", parameters.size()));
+                                      pointer, parameters.size()));
   }
   for (int slot = 0; slot < scheduled.parameter_count; ++slot) {
     parameters.push_back(absl::StrCat("i64 p", slot));
@@ -22,12 +24,27 @@ std::string Signature(const kernel::Scheduled<Schedule>& scheduled) {
   return absl::StrJoin(parameters, ", ");
 }
 
-void EmitKernel(const NamedKernel& named, std::string& out) {
+std::string Attributes(const Schedule& schedule) {
+  if (schedule.shared_bytes == 0) return absl::StrCat("__launch_bounds__(", schedule.threads, ")");
+  // Registers must not be what keeps a second block off a multiprocessor.
+  const int blocks = schedule.shared_bytes <= kMostBytesForTwoBlocks ? 2 : 1;
+  std::string text = absl::StrCat("__launch_bounds__(", schedule.threads, ", ", blocks, ")");
+  const auto* tiling = std::get_if<MatrixTiling>(&schedule.layout);
+  if (tiling != nullptr && tiling->split > 1) {
+    absl::StrAppend(&text, " __cluster_dims__(", tiling->split, ", 1, 1)");
+  }
+  return text;
+}
+
+void EmitKernel(const Target& target, const NamedKernel& named, std::string& out) {
   const Schedule& schedule = named.kernel->schedule;
-  KernelWriter writer(*named.kernel, out);
+  KernelWriter writer(named.kernel->kernel, schedule, out);
   writer.Line("\n// ", Name(named.kernel->kernel.kind), ": ", ToString(schedule));
-  writer.Open("extern \"C\" __global__ void __launch_bounds__(", schedule.threads, ") ",
-              named.symbol, "(", Signature(*named.kernel), ")");
+  writer.Open("extern \"C\" __global__ void ", Attributes(schedule), " ", named.symbol, "(",
+              Signature(target, *named.kernel), ")");
+  if (KernelsStartEarly(target)) {
+    writer.Line(R"(asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");)");
+  }
   // Signed offsets let the compiler fold constants into addresses. Wide ones gain nothing from
   // that, and as values they may wrap.
   if (schedule.wide) {
@@ -39,20 +56,29 @@ void EmitKernel(const NamedKernel& named, std::string& out) {
     writer.Line("const Count block = blockIdx.x;");
   }
   std::visit([&](const auto& layout) { EmitBody(writer, layout); }, schedule.layout);
-  if (schedule.wide) writer.Close();
+  if (schedule.wide) {
+    writer.Line("__syncthreads();");  // The next block of work reuses shared memory.
+    writer.Close();
+  }
   writer.Close();
+}
+
+template <typename Layout>
+bool HasLayout(std::span<const NamedKernel> kernels) {
+  return std::ranges::any_of(kernels, [](const NamedKernel& named) {
+    return std::holds_alternative<Layout>(named.kernel->schedule.layout);
+  });
 }
 
 }  // namespace
 
 std::string EmitSource(const Target& target, std::span<const NamedKernel> kernels) {
   std::string source = "namespace subjit {\n" + Prelude(target);
-  if (std::ranges::any_of(kernels, [](const NamedKernel& named) {
-        return std::holds_alternative<Tiling>(named.kernel->schedule.layout);
-      })) {
-    source += TilePrelude();
+  if (HasLayout<Tiling>(kernels)) source += TilePrelude();
+  if (HasLayout<MatrixTiling>(kernels) || HasLayout<Attention>(kernels)) {
+    source += MatrixPrelude(target);
   }
-  for (const NamedKernel& named : kernels) EmitKernel(named, source);
+  for (const NamedKernel& named : kernels) EmitKernel(target, named, source);
   return source + "\n}  // namespace subjit\n";
 }
 

@@ -1,7 +1,7 @@
 // A tiled contraction: the prelude's Tile, given this kernel's operands and epilogue.
 
 #include "compiler/gpu/kernel_writer.h"
-#include "compiler/gpu/layouts.h"
+#include "compiler/gpu/contraction.h"
 #include "compiler/gpu/node_emitter.h"
 
 namespace subjit::gpu {
@@ -18,7 +18,7 @@ std::string SumType(DType dtype) {
 
 // Declares the type <name>Feed and the function Read<name>.
 void EmitOperand(KernelWriter& writer, const char* name, const Node& load,
-                 const Tiling::Operand& operand, Axes side, Axes k) {
+                 const Factors::Operand& operand, Axes side, Axes k) {
   writer.Line("using ", name, "Feed = Feed<Shape, ", operand.along_k ? "true" : "false", ", ",
               operand.lanes, ", ", StorageType(writer.kernel().buffers[load.buffer].dtype), ">;");
   writer.Open("const auto Read", name, " = [&](Count side, Count k)");
@@ -49,20 +49,20 @@ void EmitEpilogue(KernelWriter& writer, const Contraction& parts, int lanes) {
 
 void EmitBody(KernelWriter& writer, const Tiling& tiling) {
   const kernel::Kernel& kernel = writer.kernel();
-  const Contraction parts = ContractionOf(kernel, tiling);
+  const Contraction parts = ContractionOf(kernel, tiling.factors);
   const Node& dot = kernel[parts.dot];
   writer.Line("using Shape = Tile<", SumType(dot.dtype), ", ", tiling.side, ", ",
               tiling.thread_side, ", ", tiling.depth, ", ", writer.schedule().threads, ", ",
               tiling.long_sum ? "true" : "false", ">;");
   writer.Line("__shared__ Shape::Memory memory;");
-  writer.PlaceSquare(parts.batch, parts.m, parts.n, tiling.side);
-  EmitOperand(writer, "Left", kernel[dot.operands[0]], tiling.left, parts.m, parts.k);
-  EmitOperand(writer, "Right", kernel[dot.operands[1]], tiling.right, parts.n, parts.k);
-  EmitEpilogue(writer, parts, tiling.lanes);
+  writer.PlaceTile(parts.batch, parts.m, parts.n, tiling.side, tiling.side);
+  EmitOperand(writer, "Left", kernel[dot.operands[0]], tiling.factors.left, parts.m, parts.k);
+  EmitOperand(writer, "Right", kernel[dot.operands[1]], tiling.factors.right, parts.n, parts.k);
+  EmitEpilogue(writer, parts, tiling.factors.lanes);
   writer.Line("Shape::Sums sums = {};");
   writer.Line("Shape::Multiply<LeftFeed, RightFeed>(memory, sums, top, left, rows, columns, ",
               writer.Count(parts.k), ", ReadLeft, ReadRight);");
-  writer.Line("Shape::Finish<", tiling.lanes,
+  writer.Line("Shape::Finish<", tiling.factors.lanes,
               ">(memory, sums, top, left, rows, columns, Epilogue);");
 }
 

@@ -32,7 +32,7 @@ void EmitBody(KernelWriter& writer, const Transpose& /*transpose*/) {
     writer.Line("__shared__ ", ValueType(kernel[id].dtype), " square", id, "[", kSide, "][",
                 kSide + 1, "];");
   }
-  writer.PlaceSquare({0, row_axis}, {row_axis, column_axis}, {column_axis, kernel.rank()}, kSide);
+  writer.PlaceTile({0, row_axis}, {row_axis, column_axis}, {column_axis, kernel.rank()}, kSide, kSide);
   writer.Line("const u32 fast = threadIdx.x % ", kSide, ", slow = threadIdx.x / ", kSide, ";");
 
   writer.Open();
@@ -58,8 +58,6 @@ void EmitBody(KernelWriter& writer, const Transpose& /*transpose*/) {
   for (const kernel::Stage& stage : writer.analysis().stages()) {
     nodes.Emit(writer.analysis().Needs(stage.once));
   }
-  // The block may go on to another square.
-  if (writer.schedule().wide) writer.Line("__syncthreads();");
 }
 
 }  // namespace subjit::gpu

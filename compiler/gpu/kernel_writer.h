@@ -14,7 +14,6 @@
 #include "compiler/gpu/access.h"
 #include "compiler/gpu/schedule.h"
 #include "compiler/kernel/analysis.h"
-#include "compiler/kernel/plan.h"
 
 namespace subjit::gpu {
 
@@ -27,12 +26,18 @@ std::string Int64(Dim dim);
 
 class KernelWriter {
  public:
-  // `scheduled` and `out` must outlive it.
-  KernelWriter(const kernel::Scheduled<Schedule>& scheduled, std::string& out)
-      : scheduled_(scheduled), analysis_(scheduled.kernel), out_(out) {}
+  // The arguments must outlive it.
+  KernelWriter(const kernel::Kernel& kernel, const Schedule& schedule, std::string& out)
+      : kernel_(kernel), schedule_(schedule), analysis_(kernel), out_(out) {}
 
-  const kernel::Kernel& kernel() const { return scheduled_.kernel; }
-  const Schedule& schedule() const { return scheduled_.schedule; }
+  // Writes another kernel's nodes into the open block of `outer`.
+  KernelWriter(const kernel::Kernel& kernel, const KernelWriter& outer)
+      : KernelWriter(kernel, outer.schedule_, outer.out_) {
+    depth_ = outer.depth_;
+  }
+
+  const kernel::Kernel& kernel() const { return kernel_; }
+  const Schedule& schedule() const { return schedule_; }
   const kernel::Analysis& analysis() const { return analysis_; }
 
   template <typename... Parts>
@@ -57,9 +62,10 @@ class KernelWriter {
   // Declares the position of vector number `flat` on each of `axes`, as i<axis><suffix>.
   void Unflatten(const std::string& flat, Axes axes, int lanes = 1, const std::string& suffix = "");
 
-  // Cuts `rows` by `columns` into squares of `side`, and deals them to blocks. Declares the Counts
-  // `rows` and `columns`, the square's corner `top` and `left`, and the positions on `batch`.
-  void PlaceSquare(Axes batch, Axes rows, Axes columns, int side);
+  // Cuts `rows` by `columns` into tiles, and deals each to `split` blocks. Declares the Counts
+  // `rows` and `columns`, the tile's corner `top` and `left`, and the positions on `batch`, which
+  // flatten to the Count `batch`.
+  void PlaceTile(Axes batch, Axes rows, Axes columns, int height, int width, int split = 1);
 
   // `index` less its terms, as a signed integer. position(axis) names the position on an axis.
   template <typename Position>
@@ -80,7 +86,8 @@ class KernelWriter {
  private:
   static std::string Offset(Dim dim) { return dim.varies() ? "(Offset)" + Int64(dim) : Int64(dim); }
 
-  const kernel::Scheduled<Schedule>& scheduled_;
+  const kernel::Kernel& kernel_;
+  const Schedule& schedule_;
   kernel::Analysis analysis_;
   std::string& out_;
   int depth_ = 0;
@@ -90,6 +97,8 @@ class KernelWriter {
 void EmitBody(KernelWriter& writer, const Sweep& sweep);
 void EmitBody(KernelWriter& writer, const Transpose& transpose);
 void EmitBody(KernelWriter& writer, const Tiling& tiling);
+void EmitBody(KernelWriter& writer, const MatrixTiling& tiling);
+void EmitBody(KernelWriter& writer, const Attention& attention);
 
 }  // namespace subjit::gpu
 

@@ -4,10 +4,12 @@
 #define SUBJIT_COMPILER_GPU_LAYOUTS_H_
 
 #include <optional>
+#include <vector>
 
 #include "compiler/gpu/access.h"
 #include "compiler/gpu/schedule.h"
 #include "compiler/kernel/kernel.h"
+#include "compiler/kernel/plan.h"
 #include "compiler/kernel/target.h"
 
 namespace subjit::gpu {
@@ -18,17 +20,24 @@ Schedule ScheduleSerial(kernel::Kernel& kernel);
 Schedule ScheduleReduce(const Target& target, kernel::Kernel& kernel);
 
 // Nothing if the contraction is too thin for tiles, like a product with a vector.
-std::optional<Schedule> ScheduleTiling(kernel::Kernel& kernel);
+std::optional<Schedule> ScheduleTiling(const Target& target, kernel::Kernel& kernel);
 
-// The parts of a tiled contraction.
-struct Contraction {
-  kernel::NodeId dot = kernel::kNoNode;
-  Axes batch;
-  Axes m;
-  Axes n;
-  Axes k;
-};
-Contraction ContractionOf(const kernel::Kernel& kernel, const Tiling& tiling);
+// Whether both operands are 16-bit floats, and the target has matrix units for them.
+bool SuitsMatrixUnits(const Target& target, const kernel::Kernel& contraction);
+
+// For such a contraction, once its axes are sorted.
+Schedule ScheduleMatrixTiling(const Target& target, const kernel::Kernel& kernel, Factors factors);
+
+// Chooses how a tile of the given size is read, and how its epilogue runs.
+void ChooseAccesses(const kernel::Kernel& kernel, MatrixTiling& tiling);
+
+// The shared memory that holds a step of an operand, and that holds a tile's sums.
+int PanelBytes(int side);
+int SumBytes(const MatrixTiling& tiling);
+
+// Joins each chain of calls that an Attention schedule can run into its last call. Returns those
+// schedules, by position in plan.calls.
+std::vector<std::optional<Schedule>> FuseAttention(const Target& target, kernel::Plan& plan);
 
 }  // namespace subjit::gpu
 

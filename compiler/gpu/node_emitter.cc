@@ -1,7 +1,9 @@
 #include "compiler/gpu/node_emitter.h"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
+#include <utility>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -74,7 +76,12 @@ NodeEmitter::NodeEmitter(KernelWriter& writer, const Points& points)
 }
 
 void NodeEmitter::Emit(std::span<const NodeId> nodes, const std::string& condition) {
-  for (NodeId id : nodes) {
+  // Stores go last, since the compiler may not know that a load can move ahead of one.
+  std::vector<NodeId> order(nodes.begin(), nodes.end());
+  std::ranges::sort(order, {}, [&](NodeId id) {
+    return std::pair(kernel_[id].op == Op::kStore || kernel_[id].op == Op::kFault, id);
+  });
+  for (NodeId id : order) {
     const Op op = kernel_[id].op;
     if (in_scope_[id] || op == Op::kReduce || op == Op::kDot) continue;
     in_scope_[id] = true;

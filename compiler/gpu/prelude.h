@@ -15,6 +15,9 @@ std::string Prelude(const Target& target);
 // The Tile template, for translation units that have a tiled contraction. It follows the prelude.
 std::string TilePrelude();
 
+// Likewise MatrixTile and Attend, for a target that has matrix units.
+std::string MatrixPrelude(const Target& target);
+
 }  // namespace subjit::gpu
 
 #endif  // SUBJIT_COMPILER_GPU_PRELUDE_H_

@@ -80,7 +80,9 @@ const absl::StatusOr<Rtc>& RtcFor(Platform platform) {
 // comes out the same.
 std::vector<std::string> Options(const Target& target) {
   if (target.platform == Platform::kCuda) {
-    return {"--gpu-architecture=" + target.arch, "--std=c++17", "--fmad=false"};
+    // The suffix unlocks the instructions that later architectures lack.
+    const char* suffix = MatrixUnitsOf(target) == MatrixUnits::kGroup ? "a" : "";
+    return {"--gpu-architecture=" + target.arch + suffix, "--std=c++17", "--fmad=false"};
   }
   return {"--offload-arch=" + target.arch, "-O3", "-std=c++17", "-ffp-contract=off"};
 }

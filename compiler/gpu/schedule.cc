@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "compiler/gpu/backend.h"
 #include "compiler/gpu/layouts.h"
+#include "compiler/gpu/pack_weights.h"
 
 namespace subjit::gpu {
 
@@ -29,11 +30,18 @@ bool FitsIn32Bits(const Kernel& kernel) {
   });
 }
 
+bool IsWide(const Kernel& kernel, const Schedule& schedule) {
+  if (schedule.blocks > kMaxGrid || !FitsIn32Bits(kernel)) return true;
+  const auto* attention = std::get_if<Attention>(&schedule.layout);
+  return attention != nullptr &&
+         !(FitsIn32Bits(attention->scores) && FitsIn32Bits(attention->weights));
+}
+
 Schedule ChooseLayout(const Target& target, Kernel& kernel) {
   if (kernel.kind == Kind::kMap) return ScheduleMap(kernel);
   if (kernel.kind == Kind::kSerial) return ScheduleSerial(kernel);
   if (kernel.kind == Kind::kContraction) {
-    if (std::optional<Schedule> tiled = ScheduleTiling(kernel)) return *tiled;
+    if (std::optional<Schedule> tiled = ScheduleTiling(target, kernel)) return *tiled;
   }
   return ScheduleReduce(target, kernel);
 }
@@ -51,6 +59,16 @@ std::string Describe(const Tiling& tiling) {
                       tiling.long_sum ? ", float64 totals" : "");
 }
 
+std::string Describe(const MatrixTiling& tiling) {
+  return absl::StrCat(tiling.rows, "x", tiling.columns, " tiles on matrix units, ", tiling.stages,
+                      " stages", tiling.split > 1 ? absl::StrCat(", k in ", tiling.split) : "");
+}
+
+std::string Describe(const Attention& attention) {
+  return absl::StrCat("attention on matrix units, ", attention.output.rows, " rows of ",
+                      attention.keys);
+}
+
 std::string Describe(const Transpose& /*transpose*/) {
   return absl::StrCat(Transpose::kSide, "x", Transpose::kSide, " transposes");
 }
@@ -65,14 +83,18 @@ std::string ToString(const Schedule& schedule) {
 
 std::vector<kernel::ScheduledCall<Schedule>> SchedulePlan(const Target& target,
                                                           kernel::Plan& plan) {
+  PackWeights(plan);
+  std::vector<std::optional<Schedule>> fused = FuseAttention(target, plan);
   std::vector<kernel::ScheduledCall<Schedule>> calls;
-  for (kernel::Call& call : plan.calls) {
-    Schedule schedule = ChooseLayout(target, call.kernel);
+  for (int i = 0; i < plan.calls.size(); ++i) {
+    kernel::Call& call = plan.calls[i];
+    Schedule schedule = fused[i] ? *std::move(fused[i]) : ChooseLayout(target, call.kernel);
     const kernel::Geometry geometry = {.units = std::min(schedule.blocks.value(), kMaxGrid),
-                                       .group = schedule.threads};
-    schedule.wide = schedule.blocks > kMaxGrid || !FitsIn32Bits(call.kernel);
+                                       .group = schedule.threads,
+                                       .scratch_bytes = schedule.shared_bytes};
+    schedule.wide = IsWide(call.kernel, schedule);
     if (!schedule.wide) schedule.blocks = 0;
-    calls.push_back({std::move(call), schedule, geometry});
+    calls.push_back({std::move(call), std::move(schedule), geometry});
   }
   plan.calls.clear();
   return calls;

@@ -25,18 +25,6 @@ constexpr int64_t kSmallestBucket = 128;
 
 int64_t PowerOfTwoAtLeast(int64_t n) { return static_cast<int64_t>(std::bit_ceil<uint64_t>(n)); }
 
-// The most points that a thread takes at once. Each is a copy of the kernel's code, which costs
-// registers and compile time.
-int PointBudget(const Kernel& kernel) {
-  constexpr uint64_t kUnrolledCost = 2048;
-  uint64_t cost = 1;
-  for (const kernel::Node& node : kernel.nodes) {
-    const int weight = SizeOf(node.dtype) == 8 ? 2 : 1;
-    cost += weight * (node.fn ? Info(*node.fn).cost : 2);
-  }
-  return static_cast<int>(std::bit_floor(std::clamp<uint64_t>(kUnrolledCost / cost, 1, 32)));
-}
-
 int64_t InnerBucket(const Kernel& kernel) {
   const int64_t count = BucketedCount(kernel, InnerAxes(kernel));
   return PointCount(kernel, InnerAxes(kernel)).varies() ? std::max(count, kSmallestBucket) : count;

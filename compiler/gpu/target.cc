@@ -12,7 +12,6 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "compiler/gpu/backend.h"
-
 #include "support/status.h"
 
 namespace subjit::gpu {
@@ -83,6 +82,14 @@ int ComputeCapability(const Target& target) {
   absl::string_view arch = target.arch;
   return absl::ConsumePrefix(&arch, "sm_") ? SmallNumber(arch) : 0;
 }
+
+MatrixUnits MatrixUnitsOf(const Target& target) {
+  if (ComputeCapability(target) == 90) return MatrixUnits::kGroup;
+  const bool has_units = ComputeCapability(target) >= 80 || target.arch == "emulator32";
+  return has_units ? MatrixUnits::kWave : MatrixUnits::kNone;
+}
+
+bool KernelsStartEarly(const Target& target) { return ComputeCapability(target) >= 90; }
 
 absl::StatusOr<Target> ParseTarget(Platform platform, std::string_view arch) {
   if (platform == Platform::kCpu) return Internal("the CPU is not a GPU target");
