@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
+#include <memory>
 #include <utility>
 #include <vector>
 
@@ -32,7 +33,8 @@ class CompiledExecutable final : public Executable {
         device_id_(IdOf(*loaded_.device)),
         weights_(std::move(weights)),
         constants_(std::move(constants)),
-        first_output_base_(kFirstArgumentBase + arguments.size()) {
+        first_output_base_(kFirstArgumentBase + arguments.size()),
+ replay_(loaded_.device->MakeReplay(program_.steps, loaded_.kernels)) {
     for (const TensorView& view : arguments) {
       arguments_.push_back(
           {.in_place = IsReadInPlace(view, device_id_), .footprint = FootprintOf(view)});
@@ -181,16 +183,27 @@ class CompiledExecutable final : public Executable {
     return absl::OkStatus();
   }
 
+  static void Resolve(Bases bases, const BoundBuffer* buffer, std::span<void*> addresses) {
+    for (void*& address : addresses) {
+      const auto base = reinterpret_cast<uintptr_t>(bases[buffer->base]);
+      address = reinterpret_cast<void*>(base + buffer->offset);
+      ++buffer;
+    }
+  }
+
   absl::Status LaunchSteps(Bases bases, const Queue& queue) const {
+    if (replay_ != nullptr && queue.profile == nullptr) {
+      PooledArray<void*> addresses(buffers_.size());
+      Resolve(bases, buffers_.data(), addresses);
+      SUBJIT_ASSIGN_OR_RETURN(const bool launched, replay_->TryLaunch(addresses, queue));
+      if (launched) return absl::OkStatus();
+    }
     PooledArray<void*> addresses(most_buffers_);
-    auto buffer = buffers_.begin();
+    const BoundBuffer* next = buffers_.data();
     for (const Step& step : program_.steps) {
       const std::span<void*> own(addresses.data(), step.buffers.size());
-      for (void*& address : own) {
-        const auto base = reinterpret_cast<uintptr_t>(bases[buffer->base]);
-        address = reinterpret_cast<void*>(base + buffer->offset);
-        ++buffer;
-      }
+      Resolve(bases, next, own);
+      next += own.size();
       SUBJIT_RETURN_IF_ERROR(queue.profile == nullptr ? Launch(step, own, queue)
                                                       : LaunchTimed(step, own, queue));
     }
@@ -219,6 +232,7 @@ class CompiledExecutable final : public Executable {
   const Weights weights_;
   const Constants constants_;
   const size_t first_output_base_;
+  const std::unique_ptr<Replay> replay_;  // May be null.
 
   std::vector<Argument> arguments_;
   std::vector<ByteRange> weight_ranges_;

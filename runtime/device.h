@@ -36,6 +36,16 @@ class LoadedModule {
   virtual absl::StatusOr<void*> Find(const std::string& symbol) const = 0;
 };
 
+// A program's steps, in a form that a device launches faster than one at a time. It may be used
+// from many threads at once.
+class Replay {
+ public:
+  virtual ~Replay() = default;
+
+  // `buffers` holds those of each step in turn. If it returns false, it has launched nothing.
+  virtual absl::StatusOr<bool> TryLaunch(std::span<void* const> buffers, const Queue& queue) = 0;
+};
+
 // Devices live until the process ends, and may be used from many threads at once. No call leaves
 // the calling thread with another current GPU than it had.
 class Device {
@@ -60,6 +70,12 @@ class Device {
   virtual absl::Status Launch(void* kernel, const Step& step, std::span<void* const> buffers,
                               const Queue& queue) = 0;
   virtual absl::Status Wait(const Queue& queue) = 0;
+
+  // Null if nothing would be gained. `kernels` is indexed by Step::kernel. Both must outlive it.
+  virtual std::unique_ptr<Replay> MakeReplay(std::span<const Step> /*steps*/,
+                                             std::span<void* const> /*kernels*/) {
+    return nullptr;
+  }
 };
 
 }  // namespace subjit

@@ -1,5 +1,6 @@
 subjit_library(gpu_runtime
   SOURCES cuda_driver.cc
+          cuda_graph.cc
           driver.cc
           gpu_device.cc
           hip_driver.cc

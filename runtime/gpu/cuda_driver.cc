@@ -2,10 +2,12 @@
 
 #include <atomic>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "runtime/gpu/cuda_graph.h"
 #include "support/shared_library.h"
 #include "support/status.h"
 
@@ -20,7 +22,7 @@ struct CudaFunctions {
 
 class CudaDriver final : public Driver {
  public:
-  CudaDriver(const DriverFunctions& api, const CudaFunctions& cuda) : Driver(api), cuda_(cuda) {}
+  CudaDriver(const DriverFunctions& api, const CudaFunctions& cuda, std::optional<CudaGraphFunctions> graphs) : Driver(api), cuda_(cuda), graphs_(graphs) {}
 
   absl::Status FindDevices(const std::string& library) {
     SUBJIT_RETURN_IF_ERROR(Start(library, "see what nvidia-smi and CUDA_VISIBLE_DEVICES say"));
@@ -55,6 +57,8 @@ class CudaDriver final : public Driver {
     return Check(cuda_.set_kernel_attribute(kernel, kCudaDynamicSharedLimit, limit - taken),
                  "raise a kernel's shared memory limit");
   }
+
+  const CudaGraphFunctions* graph_api() const override { return graphs_ ? &*graphs_ : nullptr; }
 
  private:
   static constexpr char kQuery[] = "query the GPU";
@@ -104,8 +108,18 @@ class CudaDriver final : public Driver {
   }
 
   CudaFunctions cuda_;
+  std::optional<CudaGraphFunctions> graphs_;
   std::vector<Gpu> devices_;
 };
+
+std::optional<CudaGraphFunctions> FindGraphFunctions(const SharedLibrary& library) {
+  CudaGraphFunctions graphs;
+#define SUBJIT_FIND(member, symbol, type) \
+  if (!library.Find(#symbol, graphs.member).ok()) return std::nullopt;
+  SUBJIT_CUDA_GRAPH_FUNCTIONS(SUBJIT_FIND)
+#undef SUBJIT_FIND
+  return graphs;
+}
 
 }  // namespace
 
@@ -126,7 +140,7 @@ absl::StatusOr<std::unique_ptr<Driver>> LoadCudaDriver() {
   SUBJIT_CUDA_FUNCTIONS(SUBJIT_FIND)
 #undef SUBJIT_FIND
 
-  auto driver = std::make_unique<CudaDriver>(api, cuda);
+  auto driver = std::make_unique<CudaDriver>(api, cuda, FindGraphFunctions(*library));
   SUBJIT_RETURN_IF_ERROR(driver->FindDevices(library->path()));
   return driver;
 }

@@ -7,6 +7,15 @@
 
 namespace subjit::gpu {
 
+KernelArguments ArgumentsOf(const Step& step, std::span<void* const> buffers) {
+  KernelArguments arguments;
+  for (void* const& buffer : buffers) arguments.push_back(const_cast<void**>(&buffer));
+  for (const int64_t& parameter : step.parameters) {
+    arguments.push_back(const_cast<int64_t*>(&parameter));
+  }
+  return arguments;
+}
+
 void Driver::Release(int device, Result (*release)(void*), void* resource) const {
   On(device, [&] { return Check(release(resource), "release"); }).IgnoreError();
 }

@@ -8,12 +8,15 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <type_traits>
 
+#include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "compiler/program.h"
 #include "support/status.h"
 
 namespace subjit::gpu {
@@ -60,6 +63,12 @@ struct DriverFunctions {
 #undef SUBJIT_DECLARE
 };
 
+struct CudaGraphFunctions;
+
+// A driver takes each argument of a kernel by its address, and only reads it.
+using KernelArguments = absl::InlinedVector<void*, 64>;
+KernelArguments ArgumentsOf(const Step& step, std::span<void* const> buffers);
+
 struct DeviceFacts {
   std::string name;
   std::string arch;  // "sm_90", "gfx90a:sramecc+:xnack-".
@@ -102,6 +111,9 @@ class Driver {
 
   // Lets `kernel` be launched with all the shared memory that `device`, which is current, has.
   virtual absl::Status AllowAllSharedMemory(int device, void* kernel) const = 0;
+
+  // Null but for CUDA 12.3 and later.
+  virtual const CudaGraphFunctions* graph_api() const { return nullptr; }
 
  protected:
   // What a thread has current: a CUcontext, or the index of a HIP device.

@@ -8,11 +8,11 @@
 #include <string>
 #include <utility>
 
-#include "absl/container/inlined_vector.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "compiler/compile.h"
+#include "compiler/gpu/backend.h"
 #include "runtime/gpu/cuda_driver.h"
+#include "runtime/gpu/cuda_graph.h"
 #include "runtime/gpu/driver.h"
 #include "runtime/gpu/hip_driver.h"
 #include "runtime/gpu/memory_pool.h"
@@ -109,12 +109,7 @@ class GpuDevice final : public Device {
       return absl::OutOfRangeError(absl::StrCat("no GPU can launch ", Describe(grid)));
     }
 
-    // The driver takes each argument by its address, and only reads it.
-    absl::InlinedVector<void*, 64> values;
-    for (void* const& buffer : buffers) values.push_back(const_cast<void**>(&buffer));
-    for (const int64_t& parameter : step.parameters) {
-      values.push_back(const_cast<int64_t*>(&parameter));
-    }
+    KernelArguments values = ArgumentsOf(step, buffers);
     return driver_.On(index_, [&] {
       const Result result =
           driver_.api().launch(kernel, grid.units, 1, 1, grid.group, 1, 1, grid.scratch_bytes,
@@ -126,6 +121,12 @@ class GpuDevice final : public Device {
 
   absl::Status Wait(const Queue& queue) override {
     return driver_.On(index_, [&] { return readback_.Wait(queue.stream); });
+  }
+
+  std::unique_ptr<Replay> MakeReplay(std::span<const Step> steps,
+                                     std::span<void* const> kernels) override {
+    if (driver_.graph_api() == nullptr) return nullptr;
+    return MakeCudaReplay(driver_, index_, KernelsStartEarly(target_), steps, kernels);
   }
 
  private:
@@ -200,7 +201,7 @@ absl::StatusOr<std::unique_ptr<Device>> OpenGpuDevice(Platform platform, int ind
                                             driver->device_count(), ", numbered from 0"));
   }
   SUBJIT_ASSIGN_OR_RETURN(gpu::DeviceFacts facts, driver->Describe(index));
-  absl::StatusOr<Target> target = ParseTarget(platform, facts.arch);
+  absl::StatusOr<Target> target = gpu::ParseTarget(platform, facts.arch);
   SUBJIT_RETURN_IF_ERROR(Annotate(target.status(), facts.name));
   if (target->wave_size != facts.wave_size) {
     return Unimplemented(facts.name, " runs waves of ", facts.wave_size, " threads, but code for ",

@@ -55,7 +55,7 @@ target_compile_options(subjit_emulator PRIVATE -O2 -fno-sanitize=all)
 target_link_options(subjit_emulator PRIVATE LINKER:-Bsymbolic-functions)
 
 if(SUBJIT_CUDA_INCLUDE_DIR)
-  target_sources(subjit_emulator PRIVATE cuda_api.cc)
+  target_sources(subjit_emulator PRIVATE cuda_api.cc cuda_graph_api.cc)
 endif()
 
 subjit_test(emulator SOURCES emulator_test.cc LIBRARIES subjit_emulator)

@@ -22,6 +22,7 @@ struct Registers {
   Index block;
   Index block_size;
   Index grid_size;
+  char* dynamic_shared;
   void (*barrier)(int line);
   int (*shuffle)(int value, int from_lane, int line);
   void (*fault)(const char* what, int line);

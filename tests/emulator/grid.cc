@@ -4,11 +4,13 @@
 
 #include <algorithm>
 #include <csignal>
+#include <memory>
 #include <numeric>
 #include <random>
 #include <span>
 
 #include "absl/strings/str_cat.h"
+#include "tests/emulator/allocation.h"
 #include "tests/emulator/fiber.h"
 
 namespace subjit::emulator {
@@ -45,8 +47,10 @@ class Scheduler {
         random_(grid.seed),
         threads_(grid.threads),
         waves_(Iota((grid.threads + wave_size_ - 1) / wave_size_)),
-        lanes_(Iota(wave_size_)) {
+        lanes_(Iota(wave_size_)),
+ shared_(Allocation::Make(0, std::max(grid.shared_bytes, 1U))) {
     active = this;
+ registers_.dynamic_shared = reinterpret_cast<char*>(shared_->Translate(shared_->address()));
     registers_.block_size = {grid.threads};
     registers_.grid_size = {grid.blocks};
     registers_.barrier = [](int line) { active->Yield({Stop::Kind::kBarrier, line}); };
@@ -68,6 +72,7 @@ class Scheduler {
     for (const unsigned block : blocks) {
       if (!RunBlock(block)) return absl::StrCat("block ", block, ": ", failure_);
     }
+    if (shared_->WasOverrun()) return "a write out of bounds of shared memory";
     return std::nullopt;
   }
 
@@ -75,6 +80,7 @@ class Scheduler {
   bool RunBlock(unsigned block) {
     registers_.block = {block};
     std::fill(registers_.shared_begin, registers_.shared_end, kPoison);
+    std::fill_n(registers_.dynamic_shared, grid_.shared_bytes, kPoison);
     for (unsigned i = 0; i < grid_.threads; ++i) threads_[i].continuation = StartFiber(i, Main);
     do {
       std::ranges::shuffle(waves_, random_);
@@ -182,6 +188,7 @@ class Scheduler {
   std::vector<Thread> threads_;
   std::vector<unsigned> waves_;
   std::vector<unsigned> lanes_;
+  std::unique_ptr<Allocation> shared_;
 
   const pid_t host_thread_ = gettid();
   struct sigaction host_action_ = {};

@@ -26,6 +26,7 @@ struct Grid {
   std::vector<Argument> arguments;
   unsigned blocks;
   unsigned threads;
+  unsigned shared_bytes;  // Dynamic.
   uint32_t seed;
 };
 

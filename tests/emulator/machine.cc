@@ -174,7 +174,7 @@ Outcome Machine::FillWords(int device, hipStream_t stream, void* to, uint32_t va
 }
 
 Outcome Machine::Launch(int device, hipStream_t stream, hipFunction_t kernel, unsigned blocks,
-                        unsigned threads, void** values) {
+                        unsigned threads, unsigned shared_bytes, void** values) {
   const std::lock_guard lock(mutex_);
   const Entry& entry = *kernel->entry;
   if (kernel->module->device != device) {
@@ -185,7 +185,7 @@ Outcome Machine::Launch(int device, hipStream_t stream, hipFunction_t kernel, un
     return Failure(hipErrorInvalidConfiguration, kernel->name, " takes 1 to ", entry.max_threads,
                    " threads a block, and fewer than 2^32 in all");
   }
-  Grid grid = {kernel->module->registers, &entry, {}, blocks, threads, seed_++};
+  Grid grid = {kernel->module->registers, &entry, {}, blocks, threads, shared_bytes, seed_++};
   std::vector<Allocation*> buffers;
   for (int i = 0; i < entry.argument_count; ++i) {
     Argument& argument = grid.arguments.emplace_back();

@@ -59,7 +59,7 @@ namespace subjit::emulator {
 class Machine {
  public:
   static constexpr int kDeviceCount = 2;
-  static constexpr unsigned kSharedBytes = 64 << 10;
+  static constexpr unsigned kSharedBytes = 99 << 10;
 
   static Machine& Get();
 
@@ -83,7 +83,7 @@ class Machine {
                size_t bytes);
   Outcome FillWords(int device, hipStream_t stream, void* to, uint32_t value, size_t count);
   Outcome Launch(int device, hipStream_t stream, hipFunction_t kernel, unsigned blocks,
-                 unsigned threads, void** values);
+                 unsigned threads, unsigned shared_bytes, void** values);
   Outcome Wait(int device, hipStream_t stream);
 
  private:

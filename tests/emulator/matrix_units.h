@@ -50,10 +50,7 @@ void Widen(unsigned pair, float (&values)[2]) {
 
 namespace subjit {
 
-template <int kBytes = emulator::kMostDynamicSharedBytes>
-char* BlockMemory() {
-  return subjit_emulator_dynamic_shared;
-}
+inline char* BlockMemory() { return subjit_emulator_registers.dynamic_shared; }
 
 template <int kBytes>
 void StartCopy(char* to, const void* from, bool valid) {
@@ -65,8 +62,7 @@ void StartCopy(char* to, const void* from, bool valid) {
   copies.ring[copies.end++ % copies.kCapacity] = {to, valid ? from : nullptr, kBytes, copies.group};
 }
 
-template <int = 0>
-void CloseCopies() {
+inline void CloseCopies() {
   ++emulator::OfThread<emulator::Copies>(threadIdx.x).group;
 }
 

@@ -74,4 +74,8 @@ SUBJIT_CHECK(divrem_overflow, "a division by zero, or one that overflows", void*
 #undef SUBJIT_CHECK
 }
 
+#if SUBJIT_EMULATOR_WAVE_SIZE == 32
+#include "matrix_units.h"
+#endif
+
 #endif  // SUBJIT_TESTS_EMULATOR_PRELUDE_H_

@@ -11,6 +11,7 @@
 #include <type_traits>
 
 #include "runtime/gpu/cuda_driver.h"
+#include "runtime/gpu/cuda_graph.h"
 #include "runtime/gpu/hip_driver.h"
 
 #ifdef SUBJIT_HAS_CUDA_HEADERS
@@ -30,7 +31,7 @@ using ::testing::HasSubstr;
 // any pointer, and CUDA's device addresses, which are integers.
 template <typename Ours, typename Theirs>
 constexpr bool SameValue() {
-  using Pointee = std::remove_pointer_t<Ours>;
+  using Pointee = std::remove_cv_t<std::remove_pointer_t<Ours>>;
   if constexpr (std::is_class_v<Ours>) {
     return std::is_class_v<Theirs> && sizeof(Ours) >= sizeof(Theirs);
   } else if constexpr (std::is_void_v<Pointee>) {
@@ -68,6 +69,14 @@ TEST(DriverTest, MatchesCudaHeader) {
 #ifdef SUBJIT_HAS_CUDA_HEADERS
   SUBJIT_GPU_FUNCTIONS(SUBJIT_EXPECT_CUDA)
   SUBJIT_CUDA_FUNCTIONS(SUBJIT_EXPECT_OWN)
+#if CUDA_VERSION >= 13000  // Earlier headers give these names to older versions of the functions.
+  SUBJIT_CUDA_GRAPH_FUNCTIONS(SUBJIT_EXPECT_OWN)
+  EXPECT_EQ(offsetof(CudaKernelNode, block), offsetof(CUDA_KERNEL_NODE_PARAMS, blockDimX));
+  EXPECT_EQ(offsetof(CudaKernelNode, values), offsetof(CUDA_KERNEL_NODE_PARAMS, kernelParams));
+  EXPECT_EQ(offsetof(CudaEdge, type), offsetof(CUgraphEdgeData, type));
+  EXPECT_EQ(kCudaEarlyStart.from_port, CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC);
+  EXPECT_EQ(kCudaEarlyStart.type, CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC);
+#endif
   EXPECT_EQ(kSuccess, CUDA_SUCCESS);
   EXPECT_EQ(kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY);
   EXPECT_EQ(kNoDevice, CUDA_ERROR_NO_DEVICE);

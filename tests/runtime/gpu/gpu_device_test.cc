@@ -255,11 +255,33 @@ TEST_P(GpuDeviceTest, LetsIdleMemoryGoWhenItRunsOut) {
 TEST_P(GpuDeviceTest, LaunchesWithAllSharedMemory) {
   void* const buffers[] = {Hold(4), Hold(4)};
   Step step = AddStep(1, 0);
-  step.geometry.scratch_bytes = 64 << 10;
+  step.geometry.scratch_bytes = 99 << 10;
   ASSERT_OK(device_->Launch(add_, step, buffers, {}));
   ++step.geometry.scratch_bytes;
-  EXPECT_THAT(device_->Launch(add_, step, buffers, {}).ToString(), HasSubstr("65537 bytes"));
+  EXPECT_THAT(device_->Launch(add_, step, buffers, {}).ToString(), HasSubstr("101377 bytes"));
   ASSERT_OK(device_->Wait({}));
+}
+
+TEST_P(GpuDeviceTest, ReplaysStepsAsTheirBuffersMove) {
+  std::vector<Step> steps = {AddStep(1, 1), AddStep(1, 10), AddStep(1, 100)};
+  for (Step& step : steps) step.buffers.resize(2);
+  const std::unique_ptr<Replay> replay = device_->MakeReplay(steps, {&add_, 1});
+  ASSERT_EQ(replay != nullptr, GetParam() == Platform::kCuda);
+  if (replay == nullptr) return;
+
+  void* const first = Hold(4);
+  void* const second = Hold(4);
+  std::vector<void*> buffers = {Hold(4), first, first, second, second, Hold(4)};
+  EXPECT_FALSE(replay->TryLaunch(buffers, {}).value());
+  for (int run = 0; run < 4; ++run) {
+    if (run >= 2) buffers[run == 2 ? 0 : 5] = Hold(4);
+    int result = 0;
+    ASSERT_OK(device_->Copy(Direction::kToDevice, buffers[0], &run, 4, {}));
+    EXPECT_TRUE(replay->TryLaunch(buffers, {}).value());
+    ASSERT_OK(device_->Copy(Direction::kToHost, &result, buffers[5], 4, {}));
+    ASSERT_OK(device_->Wait({}));
+    EXPECT_EQ(result, run + 111);
+  }
 }
 
 TEST_P(GpuDeviceTest, ReportsFailuresAndGoesOn) {

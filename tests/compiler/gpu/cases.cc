@@ -1,0 +1,77 @@
+#include "tests/compiler/gpu/cases.h"
+
+#include "absl/strings/substitute.h"
+
+namespace subjit {
+namespace {
+
+std::string Product(const char* type, const char* a, const char* b, const char* y) {
+  return absl::Substitute("($0[$1] a, $0[$2] b) => ($0[$3] y) { y = MatMul(a, b) }", type, a, b, y);
+}
+
+// Two heads, laid out as a projection leaves them, with a mask over the keys.
+std::string Attention(const char* type, const char* queries, const char* keys, int width) {
+  return absl::Substitute(R"(
+    ($0[$1,2,$3] q, $0[$2,2,$3] k, $0[$2,2,$3] v, $0[$2] mask) => ($0[$1,2,$3] y) {
+      qh = Transpose<perm = [1, 0, 2]>(q)
+      kh = Transpose<perm = [1, 2, 0]>(k)
+      vh = Transpose<perm = [1, 0, 2]>(v)
+      s = MatMul(qh, kh)
+      m = Add(s, mask)
+      p = Softmax(m)
+      yh = MatMul(p, vh)
+      y = Transpose<perm = [1, 0, 2]>(yh)
+    })",
+                          type, queries, keys, width);
+}
+
+std::string Convolution(const char* type, int channels) {
+  return absl::Substitute(R"(
+    ($0[1,$1,9,11] x, $0[24,$1,3,3] w, $0[24] wb) => ($0[1,24,9,11] y) {
+      c = Conv<pads = [1, 1, 1, 1]>(x, w, wb)
+      y = Relu(c)
+    })",
+                          type, channels);
+}
+
+}  // namespace
+
+const std::vector<KernelCase>& KernelCases() {
+  static const std::vector<KernelCase> cases = {
+      {"VectorMap", "(float[N,12] x, float[12] w) => (float[N,12] y) { s = Add(x, w) y = Erf(s) }",
+       "x4 points a thread"},
+      {"OddMap", "(float16[1001] x) => (float16[1001] y) { y = Tanh(x) }", "map"},
+      {"Transpose", "(float[2,45,70] x) => (float[2,70,45] y) { y = Transpose<perm = [0,2,1]>(x) }",
+       "transposes"},
+      {"ShortRows", "(float[N,5] x) => (float[N,5] y) { y = Softmax(x) }", "rows, teams of 8"},
+      {"RowsInRegisters",
+       "(float[5,768] x, float[768] w) => (float[5,768] y) { y = LayerNormalization(x, w) }",
+       "in registers"},
+      {"LongRows", "(float[2,20001] x) => (float[2,20001] y) { y = LogSoftmax(x) }",
+       "rows, teams of"},
+      {"Columns",
+       "(float[300,50] x) => (float[1,50] y) <int64[1] a = {0}> { y = ReduceSum(x, a) }",
+       "columns"},
+      {"SplitSum", "(float[70001] x) => (float[1] y) { y = ReduceMean(x) }", "rows"},
+      {"Scan", "(float[7,N] x) => (float[7,N] y) <int64 a = {1}> { y = CumSum(x, a) }", "serial"},
+      {"VectorProduct", Product("float", "1,100", "100,70", "1,70"), "columns"},
+      {"SmallTiles", Product("float", "N,70", "70,45", "N,45"), "16x16x64 tiles"},
+      {"LargeTiles", Product("float", "128,68,4", "128,4,68", "128,68,68"), "128x128x16 tiles"},
+      {"LongTiles", Product("float", "8,4100", "4100,8", "8,8"), "float64 totals"},
+      {"Convolution", Convolution("float", 8), "tiles"},
+      {"Matrices", Product("float16", "N,136", "136,72", "N,72"), "64x64 tiles on matrix units"},
+      {"OddMatrices", Product("bfloat16", "33,N", "N,21", "33,21"), "on matrix units"},
+      {"SplitMatrices", Product("float16", "20,1604", "1604,10", "20,10"), "k in 8"},
+      {"TurnedMatrices",
+       R"((float16[72,80] a, float16[40,72] b, float16[80,40] c) => (float16[80,40] y) {
+            y = Gemm<transA = 1, transB = 1>(a, b, c)
+          })",
+       "on matrix units"},
+      {"MatrixConvolution", Convolution("float16", 16), "on matrix units"},
+      {"Attention", Attention("float16", "70", "48", 32), "attention"},
+      {"DynamicAttention", Attention("bfloat16", "N", "N", 72), "attention"},
+  };
+  return cases;
+}
+
+}  // namespace subjit
