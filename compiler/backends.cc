@@ -126,9 +126,10 @@ class GpuKernels final : public ScheduledKernels<gpu::Schedule> {
   absl::StatusOr<std::string> Source(int kernel) const override { return Unit({&kernel, 1}); }
 
  private:
-  // Starting the RTC costs as much as several kernels.
+  // Starting hiprtc costs as much as several kernels.
   int ModuleCount(int kernels) const override {
-    return std::min((kernels + 3) / 4, AvailableCores());
+    const int fewest = target().platform == Platform::kHip ? 4 : 1;
+    return std::min((kernels + fewest - 1) / fewest, AvailableCores());
   }
 
   absl::StatusOr<std::string> Image(std::span<const int> kernels) const override {

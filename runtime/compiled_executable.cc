@@ -34,7 +34,7 @@ class CompiledExecutable final : public Executable {
         weights_(std::move(weights)),
         constants_(std::move(constants)),
         first_output_base_(kFirstArgumentBase + arguments.size()),
- replay_(loaded_.device->MakeReplay(program_.steps, loaded_.kernels)) {
+        replay_(loaded_.device->MakeReplay(program_.steps, loaded_.kernels)) {
     for (const TensorView& view : arguments) {
       arguments_.push_back(
           {.in_place = IsReadInPlace(view, device_id_), .footprint = FootprintOf(view)});
@@ -42,7 +42,8 @@ class CompiledExecutable final : public Executable {
     for (size_t input = 0; input < weights_.size(); ++input) {
       if (constants_.inputs[input] == nullptr) continue;
       const TensorView view = ViewOf(weights_[input]->tensor);
-      if (IsReadInPlace(view, device_id_)) weight_ranges_.emplace_back(view.data, FootprintOf(view));
+      if (IsReadInPlace(view, device_id_))
+        weight_ranges_.emplace_back(view.data, FootprintOf(view));
     }
     for (const OutputType& type : program_.outputs) {
       output_bytes_.push_back(ElementCount(type.shape) * SizeOf(type.dtype));
@@ -155,8 +156,9 @@ class CompiledExecutable final : public Executable {
     return absl::OkStatus();
   }
 
-  absl::Status PlaceOutputs(std::span<const TensorView> arguments, std::span<const TensorView> views,
-                            Submission& submission, Bases bases) const {
+  absl::Status PlaceOutputs(std::span<const TensorView> arguments,
+                            std::span<const TensorView> views, Submission& submission,
+                            Bases bases) const {
     const std::span<std::byte*> places = bases.subspan(first_output_base_);
     WrittenRanges written;
     for (size_t i = 0; i < views.size(); ++i) {

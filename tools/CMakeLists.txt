@@ -7,6 +7,7 @@ add_executable(subjit_cli
   inputs.cc
   main.cc
   profile.cc
+  selftest.cc
   stats.cc
   tensors.cc
   verify.cc)

@@ -17,6 +17,7 @@ void BenchModel(const Request& request);
 void ExplainModel(const Request& request);
 void WarmModels(const Request& request);
 void ShowDevices(const Request& request);
+void SelfTest(const Request& request);
 
 }  // namespace subjit::tools
 

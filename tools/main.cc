@@ -61,7 +61,8 @@ CLI::Validator Expect(const std::string& what, bool (*accepts)(const std::string
 
 bool IsNonNegative(const std::string& text) {
   double number = 0;
-  return std::from_chars(text.data(), text.data() + text.size(), number).ec == std::errc() && number >= 0 && std::isfinite(number);
+  return std::from_chars(text.data(), text.data() + text.size(), number).ec == std::errc() &&
+         number >= 0 && std::isfinite(number);
 }
 
 // The library reads the variables of its own options.
@@ -86,7 +87,9 @@ void AddLibraryOptions(CLI::App& app, Request& request) {
 CLI::App& AddCommand(CLI::App& app, const std::string& name, const std::string& help,
                      Command command, Command& chosen) {
   // With any other kind of callback, CLI11 would also apply the variables of commands not chosen.
-  return *app.add_subcommand(name, help)->parse_complete_callback([command, &chosen] { chosen = command; });
+  return *app.add_subcommand(name, help)->parse_complete_callback([command, &chosen] {
+    chosen = command;
+  });
 }
 
 void AddModelFlags(CLI::App& app, Request& request, bool several_models = false) {
@@ -160,6 +163,10 @@ void DefineCommands(CLI::App& app, Request& request, Command& chosen) {
 
   AddCommand(app, "devices", "List the usable devices, and why others are not", ShowDevices,
              chosen);
+
+  AddLibraryOptions(
+      AddCommand(app, "selftest", "Check a device against the reference", SelfTest, chosen),
+      request);
 }
 
 int WrongUsage(const CLI::App& app, const std::string& message) {

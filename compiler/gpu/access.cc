@@ -32,6 +32,40 @@ bool HasUnitStride(const Kernel& kernel, const Analysis& analysis, NodeId access
   return stride && stride->Is(1);
 }
 
+// Whether `index` is a multiple of `lanes` wherever the position on `axis` is.
+bool StartsVectors(const kernel::Index& index, int axis, int lanes) {
+  for (int other = 0; other < index.strides.size(); ++other) {
+    if (other != axis && !index.strides[other].IsMultipleOf(lanes)) return false;
+  }
+  return index.offset.IsMultipleOf(lanes) &&
+         std::ranges::all_of(index.terms, [&](const kernel::Index::Term& term) {
+           return term.scale.IsMultipleOf(lanes);
+         });
+}
+
+// Whether a guard is the same at all `lanes` points of each vector along `axis`. A bound on a
+// position is, if vectors start at multiples of `lanes` and so does what lies beyond the bound.
+bool IsUniform(const Kernel& kernel, const Analysis& analysis, NodeId guard, int axis, int lanes) {
+  if (!analysis.DependsOn(guard, axis)) return true;
+  const Node& node = kernel[guard];
+  if (node.op != Op::kApply) return false;
+  if (node.fn == Fn::kAnd || node.fn == Fn::kNot) {
+    return std::ranges::all_of(node.operands, [&](NodeId operand) {
+      return IsUniform(kernel, analysis, operand, axis, lanes);
+    });
+  }
+  if (node.fn != Fn::kLess) return false;
+  const Node& cast = kernel[node.operands[0]];
+  const Node& bound = kernel[node.operands[1]];
+  if (cast.op != Op::kApply || cast.fn != Fn::kCast || !IsUnsigned(cast.dtype) ||
+      bound.op != Op::kConstant || !bound.bits.IsMultipleOf(lanes)) {
+    return false;
+  }
+  const Node& position = kernel[cast.operands[0]];
+  return position.op == Op::kIndex && HasUnitStride(kernel, analysis, cast.operands[0], axis) &&
+         StartsVectors(position.index, axis, lanes);
+}
+
 }  // namespace
 
 Dim PointCount(const Kernel& kernel, Axes axes) {
@@ -85,14 +119,10 @@ bool IsVector(const Kernel& kernel, const Analysis& analysis, NodeId access, int
   if (!kernel.buffers[node.buffer].aligned || node.fn) return false;
   if (lanes * ElementBytes(kernel, access) > kVectorBytes) return false;
   if (!HasUnitStride(kernel, analysis, access, axis)) return false;
-  if (node.guard != kernel::kNoNode && analysis.DependsOn(node.guard, axis)) return false;
-  for (int other = 0; other < kernel.rank(); ++other) {
-    if (other != axis && !node.index.strides[other].IsMultipleOf(lanes)) return false;
+  if (node.guard != kernel::kNoNode && !IsUniform(kernel, analysis, node.guard, axis, lanes)) {
+    return false;
   }
-  return kernel.extents[axis].IsMultipleOf(lanes) && node.index.offset.IsMultipleOf(lanes) &&
-         std::ranges::all_of(node.index.terms, [&](const kernel::Index::Term& term) {
-           return term.scale.IsMultipleOf(lanes);
-         });
+  return kernel.extents[axis].IsMultipleOf(lanes) && StartsVectors(node.index, axis, lanes);
 }
 
 int ChooseLanes(const Kernel& kernel, std::span<const NodeId> accesses, int axis, int limit) {
@@ -106,8 +136,8 @@ int ChooseLanes(const Kernel& kernel, std::span<const NodeId> accesses, int axis
         gains = true;
       } else if (HasUnitStride(kernel, analysis, access, axis)) {
         // Lane by lane, a wave's accesses have gaps. The first-level cache hides that for loads.
-        loses |= kernel[access].op == Op::kStore ||
-                 lanes * ElementBytes(kernel, access) > kVectorBytes;
+        loses |=
+            kernel[access].op == Op::kStore || lanes * ElementBytes(kernel, access) > kVectorBytes;
       }
     }
     if (gains && !loses) return lanes;

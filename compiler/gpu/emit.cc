@@ -43,7 +43,8 @@ void EmitKernel(const Target& target, const NamedKernel& named, std::string& out
   writer.Open("extern \"C\" __global__ void ", Attributes(schedule), " ", named.symbol, "(",
               Signature(target, *named.kernel), ")");
   if (KernelsStartEarly(target)) {
-    writer.Line(R"(asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");)");
+    writer.Line(
+        R"(asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");)");
   }
   // Signed offsets let the compiler fold constants into addresses. Wide ones gain nothing from
   // that, and as values they may wrap.

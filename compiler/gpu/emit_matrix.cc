@@ -51,8 +51,9 @@ void EmitPanel(KernelWriter& writer, const std::string& name, const Factors& fac
 void EmitFinish(KernelWriter& writer, const MatrixTiling& tiling) {
   const Contraction parts = ContractionOf(writer.kernel(), tiling.factors);
   const int lanes = tiling.factors.lanes;
-  writer.Open("const auto Epilogue = [&](Count m, Count step, Count end, Count n, const Vector<f32, ",
-              lanes, ">* sums)");
+  writer.Open(
+      "const auto Epilogue = [&](Count m, Count step, Count end, Count n, const Vector<f32, ",
+      lanes, ">* sums)");
   writer.Unflatten("n", parts.n);
   NodeEmitter nodes(writer, {.unrolled_axes = parts.m.set(),
                              .unroll = tiling.unroll,

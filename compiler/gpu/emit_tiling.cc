@@ -1,7 +1,7 @@
 // A tiled contraction: the prelude's Tile, given this kernel's operands and epilogue.
 
-#include "compiler/gpu/kernel_writer.h"
 #include "compiler/gpu/contraction.h"
+#include "compiler/gpu/kernel_writer.h"
 #include "compiler/gpu/node_emitter.h"
 
 namespace subjit::gpu {

@@ -32,7 +32,8 @@ void EmitBody(KernelWriter& writer, const Transpose& /*transpose*/) {
     writer.Line("__shared__ ", ValueType(kernel[id].dtype), " square", id, "[", kSide, "][",
                 kSide + 1, "];");
   }
-  writer.PlaceTile({0, row_axis}, {row_axis, column_axis}, {column_axis, kernel.rank()}, kSide, kSide);
+  writer.PlaceTile({0, row_axis}, {row_axis, column_axis}, {column_axis, kernel.rank()}, kSide,
+                   kSide);
   writer.Line("const u32 fast = threadIdx.x % ", kSide, ", slow = threadIdx.x / ", kSide, ";");
 
   writer.Open();

@@ -41,7 +41,8 @@ int RoundUp(int64_t n, int multiple) {
 // The only access to `buffer` in `call`, if it has no guard and no terms.
 NodeId SoleAccess(const Call& call, BufferId buffer) {
   std::vector<NodeId> accesses = Accesses(call.kernel);
-  std::erase_if(accesses, [&](NodeId id) { return call.buffers[call.kernel[id].buffer] != buffer; });
+  std::erase_if(accesses,
+                [&](NodeId id) { return call.buffers[call.kernel[id].buffer] != buffer; });
   if (accesses.size() != 1) return kNoNode;
   const Node& node = call.kernel[accesses[0]];
   return node.guard == kNoNode && node.index.terms.empty() && !node.fn ? accesses[0] : kNoNode;
@@ -133,9 +134,9 @@ std::optional<Schedule> Size(const Chain& chain, Attention attention) {
   const int bytes =
       RoundUp(depth, MatrixTiling::kDepth) / MatrixTiling::kDepth * PanelBytes(kRows + panel_keys) +
       panel_keys / MatrixTiling::kDepth * PanelBytes(RoundUp(tiling.columns, 64));
-  const int fewest_lanes = std::min({attention.scores_factors.left.lanes,
-                                     attention.scores_factors.right.lanes,
-                                     tiling.factors.right.lanes});
+  const int fewest_lanes =
+      std::min({attention.scores_factors.left.lanes, attention.scores_factors.right.lanes,
+                tiling.factors.right.lanes});
   if (bytes > kMostBytesForTwoBlocks || fewest_lanes < 4) return std::nullopt;
   const int shared_bytes = std::max(bytes, SumBytes(tiling));
   return Schedule{
@@ -222,7 +223,8 @@ class Fuser {
     if (reader == writer || schedules_[reader]) return std::nullopt;
     const Link link = {reader, SoleAccess(call, id), SoleAccess(plan_.calls[reader], id)};
     if (link.store == kNoNode || link.load == kNoNode) return std::nullopt;
-    return plan_.calls[reader].kernel[link.load].op == Op::kLoad ? std::optional(link) : std::nullopt;
+    return plan_.calls[reader].kernel[link.load].op == Op::kLoad ? std::optional(link)
+                                                                 : std::nullopt;
   }
 
   bool IsProduct(int call) const {
@@ -238,8 +240,12 @@ class Fuser {
     if (plan_.calls[scores->reader].kernel.kind != Kind::kReduce) return;
     const std::optional<Link> weights = LinkFrom(scores->reader);
     if (!weights || !IsProduct(weights->reader)) return;
-    Chain chain = {plan_.calls[first], plan_.calls[scores->reader], plan_.calls[weights->reader],
-                   scores->store,      scores->load,                weights->store,
+    Chain chain = {plan_.calls[first],
+                   plan_.calls[scores->reader],
+                   plan_.calls[weights->reader],
+                   scores->store,
+                   scores->load,
+                   weights->store,
                    weights->load};
     const Kernel& output = chain.output.kernel;
     const size_t buffers =

@@ -51,11 +51,14 @@ void KernelWriter::Unflatten(const std::string& flat, Axes axes, int lanes,
   }
 }
 
-void KernelWriter::PlaceTile(Axes batch, Axes rows, Axes columns, int height, int width, int split) {
+void KernelWriter::PlaceTile(Axes batch, Axes rows, Axes columns, int height, int width,
+                             int split) {
   Line("const Count rows = ", Count(rows), ", columns = ", Count(columns), ";");
-  Line("const Count down = (rows - 1) / ", height, " + 1, across = (columns - 1) / ", width, " + 1;");
+  Line("const Count down = (rows - 1) / ", height, " + 1, across = (columns - 1) / ", width,
+       " + 1;");
   Line("const Count tile = block / ", split, ", batch = tile / across / down;");
-  Line("const Count top = tile / across % down * ", height, ", left = tile % across * ", width, ";");
+  Line("const Count top = tile / across % down * ", height, ", left = tile % across * ", width,
+       ";");
   Unflatten("batch", batch);
 }
 

@@ -1,4 +1,5 @@
-// Contractions on NVIDIA's matrix units. A kernel supplies where its operands lie, and its epilogue.
+// Contractions on NVIDIA's matrix units. A kernel supplies where its operands lie, and its
+// epilogue.
 
 #include <string>
 
@@ -154,7 +155,8 @@ INLINE void SyncCluster() {}
 INLINE const f32* InBlock(const f32* place, u32) { return place; }
 )";
 
-// On Hopper, four waves multiply 64 rows at once, straight from shared memory and in the background.
+// On Hopper, four waves multiply 64 rows at once, straight from shared memory and in the
+// background.
 constexpr char kGroupProduct[] = R"(
 template <int kColumns> struct Product {
   static constexpr int kDown = 1, kAcross = kColumns / 8;
@@ -370,7 +372,8 @@ template <int kDepth, int kKeys, int kColumns> struct Attention {
 }  // namespace
 
 std::string MatrixPrelude(const Target& target) {
-  std::string source = absl::StrCat(target.platform == Platform::kCuda ? kInstructions : "", kPanel);
+  std::string source =
+      absl::StrCat(target.platform == Platform::kCuda ? kInstructions : "", kPanel);
   if (MatrixUnitsOf(target) == MatrixUnits::kGroup) {
     absl::StrAppend(&source, MultiplyPanels(64), MultiplyPanels(128), MultiplyPanels(256),
                     kGroupProduct);

@@ -132,8 +132,8 @@ std::string NodeEmitter::Index(NodeId id, int u, int lane) const {
   });
   // A term may hold anything where the guard is false, so this arithmetic wraps.
   for (const kernel::Index::Term& term : index.terms) {
-    sum = absl::StrCat("MulAdd<i64>(", Int64(term.scale), ", ", Value(term.node, u, lane), ", ", sum,
-                       ")");
+    sum = absl::StrCat("MulAdd<i64>(", Int64(term.scale), ", ", Value(term.node, u, lane), ", ",
+                       sum, ")");
   }
   return sum;
 }

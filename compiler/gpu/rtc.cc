@@ -107,10 +107,10 @@ bool ComgrRejects(const std::string& arch) {
 }
 
 absl::Status UnknownArch(const Rtc& rtc, const Target& target, const std::string& log) {
-  return InvalidArgument(rtc.path, " cannot compile for ", target.arch,
-                         "; check the name, or use a release of ",
-                         target.platform == Platform::kCuda ? "CUDA (CUDA_PATH)" : "ROCm (ROCM_PATH)",
-                         " that has this architecture", log);
+  return InvalidArgument(
+      rtc.path, " cannot compile for ", target.arch, "; check the name, or use a release of ",
+      target.platform == Platform::kCuda ? "CUDA (CUDA_PATH)" : "ROCm (ROCM_PATH)",
+      " that has this architecture", log);
 }
 
 // The start of the log on a new line, or nothing if it is empty.

@@ -22,7 +22,9 @@ struct CudaFunctions {
 
 class CudaDriver final : public Driver {
  public:
-  CudaDriver(const DriverFunctions& api, const CudaFunctions& cuda, std::optional<CudaGraphFunctions> graphs) : Driver(api), cuda_(cuda), graphs_(graphs) {}
+  CudaDriver(const DriverFunctions& api, const CudaFunctions& cuda,
+             std::optional<CudaGraphFunctions> graphs)
+      : Driver(api), cuda_(cuda), graphs_(graphs) {}
 
   absl::Status FindDevices(const std::string& library) {
     SUBJIT_RETURN_IF_ERROR(Start(library, "see what nvidia-smi and CUDA_VISIBLE_DEVICES say"));

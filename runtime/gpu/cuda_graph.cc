@@ -18,7 +18,11 @@ class Graph {
  public:
   Graph(const Driver& driver, int device, std::span<const Step> steps,
         std::span<void* const> kernels)
-      : driver_(driver), api_(*driver.graph_api()), device_(device), steps_(steps), kernels_(kernels) {}
+      : driver_(driver),
+        api_(*driver.graph_api()),
+        device_(device),
+        steps_(steps),
+        kernels_(kernels) {}
 
   ~Graph() {
     if (instance_ != nullptr) driver_.Release(device_, api_.destroy_instance, instance_);
@@ -39,7 +43,8 @@ class Graph {
           api_.add_kernel(&nodes_.emplace_back(), graph_, nullptr, 0, &node), kAction));
       buffers = buffers.subspan(step.buffers.size());
     }
-    const std::vector<CudaEdge> edges(nodes_.size() - 1, start_early ? kCudaEarlyStart : CudaEdge{});
+    const std::vector<CudaEdge> edges(nodes_.size() - 1,
+                                      start_early ? kCudaEarlyStart : CudaEdge{});
     SUBJIT_RETURN_IF_ERROR(driver_.Check(
         api_.add_edges(graph_, nodes_.data(), nodes_.data() + 1, edges.data(), edges.size()),
         kAction));
@@ -95,7 +100,11 @@ class CudaReplay final : public Replay {
  public:
   CudaReplay(const Driver& driver, int device, bool start_early, std::span<const Step> steps,
              std::span<void* const> kernels)
-      : driver_(driver), device_(device), start_early_(start_early), steps_(steps), kernels_(kernels) {}
+      : driver_(driver),
+        device_(device),
+        start_early_(start_early),
+        steps_(steps),
+        kernels_(kernels) {}
 
   absl::StatusOr<bool> TryLaunch(std::span<void* const> buffers, const Queue& queue) override {
     const std::unique_lock lock(mutex_, std::try_to_lock);

@@ -42,18 +42,18 @@ struct CudaEdge {
 inline constexpr CudaEdge kCudaEarlyStart = {.from_port = 1, .type = 1};
 
 // X(member, symbol, type)
-#define SUBJIT_CUDA_GRAPH_FUNCTIONS(X)                                                          \
-  X(create, cuGraphCreate, Result(void** graph, unsigned flags))                                \
-  X(destroy, cuGraphDestroy, Result(void* graph))                                               \
-  X(add_kernel, cuGraphAddKernelNode_v2,                                                        \
-    Result(void** node, void* graph, void* const* after, size_t count, const CudaKernelNode*))  \
-  X(add_edges, cuGraphAddDependencies_v2,                                                       \
-    Result(void* graph, void* const* from, void* const* to, const CudaEdge*, size_t count))     \
-  X(instantiate, cuGraphInstantiateWithFlags,                                                   \
-    Result(void** instance, void* graph, uint64_t flags))                                       \
-  X(destroy_instance, cuGraphExecDestroy, Result(void* instance))                               \
-  X(update_kernel, cuGraphExecKernelNodeSetParams_v2,                                           \
-    Result(void* instance, void* node, const CudaKernelNode*))                                  \
+#define SUBJIT_CUDA_GRAPH_FUNCTIONS(X)                                                         \
+  X(create, cuGraphCreate, Result(void** graph, unsigned flags))                               \
+  X(destroy, cuGraphDestroy, Result(void* graph))                                              \
+  X(add_kernel, cuGraphAddKernelNode_v2,                                                       \
+    Result(void** node, void* graph, void* const* after, size_t count, const CudaKernelNode*)) \
+  X(add_edges, cuGraphAddDependencies_v2,                                                      \
+    Result(void* graph, void* const* from, void* const* to, const CudaEdge*, size_t count))    \
+  X(instantiate, cuGraphInstantiateWithFlags,                                                  \
+    Result(void** instance, void* graph, uint64_t flags))                                      \
+  X(destroy_instance, cuGraphExecDestroy, Result(void* instance))                              \
+  X(update_kernel, cuGraphExecKernelNodeSetParams_v2,                                          \
+    Result(void* instance, void* node, const CudaKernelNode*))                                 \
   X(launch, cuGraphLaunch, Result(void* instance, void* stream))
 
 struct CudaGraphFunctions {

@@ -103,8 +103,8 @@ class Driver {
     return outcome;
   }
 
-  // Calls `release(resource)` on `device`. It can fail only if the device has failed, which the next
-  // call will report, or if the driver has shut down because the process is ending.
+  // Calls `release(resource)` on `device`. It can fail only if the device has failed, which the
+  // next call will report, or if the driver has shut down because the process is ending.
   void Release(int device, Result (*release)(void*), void* resource) const;
 
   virtual absl::StatusOr<DeviceFacts> Describe(int device) const = 0;

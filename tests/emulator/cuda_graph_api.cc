@@ -16,7 +16,8 @@ struct CUgraphNode_st {
   // A node keeps copies of its arguments.
   explicit CUgraphNode_st(const CUDA_KERNEL_NODE_PARAMS& given) : launch(given) {
     const int count = reinterpret_cast<hipFunction_t>(given.func)->entry->argument_count;
-    for (int i = 0; i < count; ++i) values.push_back(*static_cast<uint64_t*>(given.kernelParams[i]));
+    for (int i = 0; i < count; ++i)
+      values.push_back(*static_cast<uint64_t*>(given.kernelParams[i]));
   }
 
   CUDA_KERNEL_NODE_PARAMS launch;
@@ -50,8 +51,9 @@ CUresult cuGraphAddKernelNode(CUgraphNode* node, CUgraph graph, const CUgraphNod
   return count == 0 ? CUDA_SUCCESS : CUDA_ERROR_NOT_SUPPORTED;
 }
 
-CUresult cuGraphAddDependencies_v2(CUgraph /*graph*/, const CUgraphNode* from, const CUgraphNode* to,
-                                const CUgraphEdgeData* /*edges*/, size_t count) {
+CUresult cuGraphAddDependencies_v2(CUgraph /*graph*/, const CUgraphNode* from,
+                                   const CUgraphNode* to, const CUgraphEdgeData* /*edges*/,
+                                   size_t count) {
   for (size_t i = 0; i < count; ++i) from[i]->next = to[i];
   return CUDA_SUCCESS;
 }

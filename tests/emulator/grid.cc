@@ -48,9 +48,9 @@ class Scheduler {
         threads_(grid.threads),
         waves_(Iota((grid.threads + wave_size_ - 1) / wave_size_)),
         lanes_(Iota(wave_size_)),
- shared_(Allocation::Make(0, std::max(grid.shared_bytes, 1U))) {
+        shared_(Allocation::Make(0, std::max(grid.shared_bytes, 1U))) {
     active = this;
- registers_.dynamic_shared = reinterpret_cast<char*>(shared_->Translate(shared_->address()));
+    registers_.dynamic_shared = reinterpret_cast<char*>(shared_->Translate(shared_->address()));
     registers_.block_size = {grid.threads};
     registers_.grid_size = {grid.blocks};
     registers_.barrier = [](int line) { active->Yield({Stop::Kind::kBarrier, line}); };

@@ -166,5 +166,6 @@ hipError_t hipModuleLaunchKernel(hipFunction_t kernel, unsigned grid_x, unsigned
   if (shared_bytes > Machine::kSharedBytes) {
     return Report({hipErrorInvalidValue, "too much shared memory"});
   }
-  return Report(Machine::Get().Launch(current_device, stream, kernel, grid_x, block_x, shared_bytes, values));
+  return Report(
+      Machine::Get().Launch(current_device, stream, kernel, grid_x, block_x, shared_bytes, values));
 }

@@ -62,9 +62,7 @@ void StartCopy(char* to, const void* from, bool valid) {
   copies.ring[copies.end++ % copies.kCapacity] = {to, valid ? from : nullptr, kBytes, copies.group};
 }
 
-inline void CloseCopies() {
-  ++emulator::OfThread<emulator::Copies>(threadIdx.x).group;
-}
+inline void CloseCopies() { ++emulator::OfThread<emulator::Copies>(threadIdx.x).group; }
 
 template <int kLeft>
 void AwaitCopies() {

@@ -1,0 +1,99 @@
+// `subjit selftest`: small graphs that between them need every kind of kernel, each compared with
+// the reference evaluator. The output is meant to be pasted into a bug report.
+
+#include <cstdint>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "subjit/subjit.hpp"
+#include "tools/commands.h"
+#include "tools/console.h"
+#include "tools/tensors.h"
+#include "tools/verify.h"
+
+namespace subjit::tools {
+namespace {
+
+using Ints = std::vector<int64_t>;
+
+// An op on the result so far, and on new inputs of these shapes.
+struct Stage {
+  std::string op;
+  std::vector<Ints> operands = {};
+  Attributes attributes = {};
+};
+
+struct Trial {
+  std::string name;
+  Ints shape;
+  std::vector<Stage> stages;
+};
+
+std::vector<Trial> Trials() {
+  const Attributes padded = {{"pads", Ints{1, 1, 1, 1}}};
+  return {
+      {"elementwise", {67, 1000}, {{"Add", {{1000}}}, {"Gelu"}, {"Sin"}, {"Sigmoid"}}},
+      {"transpose", {3, 45, 70}, {{"Transpose", {}, {{"perm", Ints{0, 2, 1}}}}}},
+      {"short rows", {1001, 7}, {{"Softmax"}}},
+      {"rows", {33, 3000}, {{"LayerNormalization", {{3000}}}}},
+      {"long rows", {3, 100001}, {{"LogSoftmax"}}},
+      {"columns", {2000, 70}, {{"Softmax", {}, {{"axis", int64_t{0}}}}}},
+      {"vector product", {1, 500}, {{"MatMul", {{500, 300}}}}},
+      {"small product", {37, 1001}, {{"MatMul", {{1001, 45}}}}},
+      {"large product", {1400, 40}, {{"MatMul", {{40, 1500}}}, {"Relu"}}},
+      {"convolution", {2, 16, 19, 21}, {{"Conv", {{24, 16, 3, 3}}, padded}}},
+      {"attention",
+       {3, 70, 64},
+       {{"MatMul", {{3, 64, 72}}}, {"Softmax"}, {"MatMul", {{3, 72, 64}}}}},
+  };
+}
+
+Verdict Run(const Trial& trial, DLDataType dtype, const Options& options) {
+  Graph graph;
+  std::vector<Tensor> inputs;
+  const auto add_input = [&](const Ints& shape) {
+    inputs.push_back(RandomTensor(dtype, shape, inputs.size()));
+    return graph.AddInput("x" + std::to_string(inputs.size()), dtype, {shape.begin(), shape.end()});
+  };
+  ValueId result = add_input(trial.shape);
+  for (const Stage& stage : trial.stages) {
+    std::vector<ValueId> operands = {result};
+    for (const Ints& shape : stage.operands) operands.push_back(add_input(shape));
+    result = graph.Apply(stage.op, operands, stage.attributes);
+  }
+  graph.AddOutput(result);
+  const std::vector<DLTensor> views(inputs.begin(), inputs.end());
+  return Compare(Session(graph, options).Run(views)[0],
+                 Session(graph, {{"device", "reference"}}).Run(views)[0], {});
+}
+
+}  // namespace
+
+void SelfTest(const Request& request) {
+  Options options = MakeOptions(request);
+  options.Set("disk_cache", "false");  // The compiler is under test too.
+  Print(std::string("subjit ") + subjit_version() + "\n");
+  ShowDevices(request);
+  int failures = 0;
+  for (const Trial& trial : Trials()) {
+    for (const DLDataType dtype : {DTypeOf<float>(), kFloat16}) {
+      const std::string name = trial.name + " in " + DTypeName(dtype);
+      ShowProgress("checking " + name);
+      Verdict verdict;
+      try {
+        verdict = Run(trial, dtype, options);
+      } catch (const Error& error) {
+        if (error.code() == SUBJIT_UNAVAILABLE) throw;
+        verdict.detail = error.what();
+      }
+      Print((verdict.matches ? "ok      " : "FAILED  ") + name + ": " + verdict.detail + "\n");
+      failures += verdict.matches ? 0 : 1;
+    }
+  }
+  if (failures > 0) {
+    throw std::runtime_error(std::to_string(failures) + " of the checks failed");
+  }
+}
+
+}  // namespace subjit::tools
