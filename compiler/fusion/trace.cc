@@ -170,7 +170,10 @@ class Tracer {
     const ir::Instruction& instruction = function_[id];
     const DType dtype = instruction.type.dtype;
     const auto& operands = instruction.operands;
-    if (!operands.empty()) NoteSource(id);
+    // Equal layers share the broadcast of a number, which is named after the first of them.
+    if (!operands.empty() &&
+        !(instruction.Is<ir::View>() && function_[operands[0]].Is<ir::Literal>()))
+      NoteSource(id);
     auto coordinates = [&] {
       return domain_.Coordinates(builder_, position, instruction.type.dims);
     };
