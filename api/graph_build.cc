@@ -13,12 +13,10 @@
 #include "api/dlpack.h"
 #include "api/graph_handle.h"
 #include "graph/graph.h"
+#include "graph/limits.h"
 
 namespace subjit::api {
 namespace {
-
-// As deep as a loaded model may be.
-constexpr int kMaxNesting = 64;
 
 absl::StatusOr<std::vector<DeclaredDim>> ImportShape(const subjit_value& value) {
   if (value.rank < 0) return InvalidArgument("the rank is ", value.rank);
@@ -31,7 +29,8 @@ absl::StatusOr<std::vector<DeclaredDim>> ImportShape(const subjit_value& value) 
     } else if (size == SUBJIT_DYNAMIC) {
       shape.push_back({.symbol = value.symbols != nullptr ? TextOrEmpty(value.symbols[axis]) : ""});
     } else {
-      return InvalidArgument("dimension ", axis, " is ", size, "; expected a size or SUBJIT_DYNAMIC");
+      return InvalidArgument("dimension ", axis, " is ", size,
+                             "; expected a size or SUBJIT_DYNAMIC");
     }
   }
   return shape;

@@ -10,6 +10,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "graph/captures.h"
+#include "graph/limits.h"
 #include "graph/onnx_tensor.h"
 #include "graph/onnx_values.h"
 #include "graph/onnx_wire.h"
@@ -19,11 +20,6 @@
 
 namespace subjit {
 namespace {
-
-// Of function calls and graph attributes together.
-constexpr int kMaxDepth = 64;
-// Functions that each call the next twice expand exponentially.
-constexpr int kMaxInlinedNodes = 1 << 20;
 
 template <typename Message>
 using Repeated = google::protobuf::RepeatedPtrField<Message>;
@@ -200,21 +196,18 @@ class Importer {
   }
 
   absl::Status ImportNodes(const Repeated<pb::NodeProto>& nodes, Scope& scope) {
-    if (scope.depth > kMaxDepth) {
-      return InvalidArgument("functions and subgraphs are nested more than ", kMaxDepth,
+    if (scope.depth > kMaxNesting) {
+      return InvalidArgument("functions and subgraphs are nested more than ", kMaxNesting,
                              " deep; a function may not call itself");
     }
+    node_count_ += nodes.size();
+    SUBJIT_RETURN_IF_ERROR(CheckNodeCount(node_count_));
+
     // Nodes may come in any order, so a name is declared before any use could look further out.
     for (const pb::NodeProto& node : nodes) {
       for (const std::string& output : node.output()) scope.Declare(output);
     }
-    for (const pb::NodeProto& node : nodes) {
-      if (scope.arguments != nullptr && ++inlined_nodes_ > kMaxInlinedNodes) {
-        return absl::ResourceExhaustedError(
-            absl::StrCat("the model's functions expand to more than ", kMaxInlinedNodes, " nodes"));
-      }
-      SUBJIT_RETURN_IF_ERROR(ImportNode(node, scope));
-    }
+    for (const pb::NodeProto& node : nodes) SUBJIT_RETURN_IF_ERROR(ImportNode(node, scope));
     return absl::OkStatus();
   }
 
@@ -314,7 +307,7 @@ class Importer {
   TensorReader tensors_;
   // By domain, name and overload.
   std::map<std::tuple<std::string, std::string, std::string>, const pb::FunctionProto*> functions_;
-  int inlined_nodes_ = 0;
+  int64_t node_count_ = 0;
   int nameless_calls_ = 0;
 };
 

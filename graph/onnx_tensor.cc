@@ -23,21 +23,12 @@ absl::StatusOr<Tensor> FromBytes(DType dtype, Shape shape, const FileBytes& file
     return InvalidArgument(length, " bytes at offset ", offset, " pass the end of the file, at ",
                            file.bytes.size(), "; it may be truncated");
   }
-  if (file.mapping != nullptr && offset % SizeOf(dtype) == 0) {
+  if (file.mapping != nullptr) {
     return Tensor(dtype, std::move(shape), {file.mapping, file.mapping.get() + offset});
   }
-
-  // In pieces, so that the file's pages and their copy are never both in memory.
-  constexpr uint64_t kPiece = 4 << 20;
   SUBJIT_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(dtype, std::move(shape)));
-  for (uint64_t done = 0; done < length; done += kPiece) {
-    const std::string_view piece =
-        file.bytes.substr(offset + done, std::min(kPiece, length - done));
-    std::memcpy(tensor.mutable_data() + done, piece.data(), piece.size());
-    if (file.mapping != nullptr) {
-      ReleaseMappedPages({file.mapping, file.mapping.get() + offset + done}, std::ssize(piece));
-    }
-  }
+  std::ranges::copy(file.bytes.substr(offset, length),
+                    reinterpret_cast<char*>(tensor.mutable_data()));
   return tensor;
 }
 

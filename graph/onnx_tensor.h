@@ -21,8 +21,8 @@ class TensorProto;
 // The error names an ONNX type that subjit does not have.
 absl::StatusOr<DType> ReadDType(int64_t onnx_code);
 
-// Reads the tensors of a message that ParseMessage found in `file`. A tensor aliases a mapped file
-// where its place there is aligned, and is otherwise the only copy in memory.
+// Reads the tensors of a message that ParseMessage found in `file`. If that is mapped, a large
+// tensor stays there, at whatever alignment protobuf gave it.
 class TensorReader {
  public:
   TensorReader(FileBytes file, ExternalData external)

@@ -7,6 +7,7 @@
 
 #include "google/protobuf/io/coded_stream.h"
 #include "google/protobuf/wire_format_lite.h"
+#include "graph/limits.h"
 #include "subjit_onnx.pb.h"
 #include "support/status.h"
 
@@ -17,8 +18,8 @@ using Wire = google::protobuf::internal::WireFormatLite;
 
 // Smaller fields are left as they are.
 constexpr size_t kLargeField = 4096;
-// As protobuf's own limit.
-constexpr int kMaxNesting = 100;
+// A body is three messages below its graph, and a graph's leaves are a few more.
+constexpr int kMaxMessageDepth = 3 * kMaxNesting + 16;
 
 enum class Kind : uint8_t { kModel, kGraph, kNode, kAttribute, kTensor, kRawData };
 
@@ -55,7 +56,7 @@ void AppendVarint(uint64_t value, std::string& out) {
 // Appends `message`, a part of `file`, to `out` with the places of large raw data for the data.
 bool Elide(std::string_view file, std::string_view message, Kind kind, int depth,
            std::string& out) {
-  if (depth > kMaxNesting) return false;
+  if (depth > kMaxMessageDepth) return false;
   google::protobuf::io::CodedInputStream in(reinterpret_cast<const uint8_t*>(message.data()),
                                             static_cast<int>(message.size()));
   for (size_t begin = 0; begin < message.size(); begin = in.CurrentPosition()) {
@@ -84,6 +85,13 @@ bool Elide(std::string_view file, std::string_view message, Kind kind, int depth
   return true;
 }
 
+bool ParseDeep(std::string_view bytes, google::protobuf::MessageLite& message) {
+  google::protobuf::io::CodedInputStream in(reinterpret_cast<const uint8_t*>(bytes.data()),
+                                            static_cast<int>(bytes.size()));
+  in.SetRecursionLimit(kMaxMessageDepth);
+  return message.ParseFromCodedStream(&in) && in.ConsumedEntireMessage();
+}
+
 absl::Status Parse(std::string_view bytes, Kind kind, const char* what,
                    google::protobuf::MessageLite& message) {
   if (bytes.empty()) return InvalidArgument("not an ONNX ", what, ": it is empty");
@@ -94,9 +102,10 @@ absl::Status Parse(std::string_view bytes, Kind kind, const char* what,
     return InvalidArgument("not an ONNX ", what, ": it is larger than protobuf's limit of 2 GiB");
   }
   std::string elided;
-  if (!Elide(bytes, bytes, kind, 0, elided) || !message.ParseFromString(elided)) {
+  if (!Elide(bytes, bytes, kind, 0, elided) || !ParseDeep(elided, message)) {
     return InvalidArgument("cannot be parsed as an ONNX ", what,
-                           ": it is truncated, damaged or in another format");
+                           ": it is truncated, damaged, in another format, or nested more than ",
+                           kMaxNesting, " deep");
   }
   return absl::OkStatus();
 }

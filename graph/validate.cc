@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "graph/captures.h"
+#include "graph/limits.h"
 #include "support/status.h"
 
 namespace subjit {
@@ -139,6 +140,7 @@ absl::StatusOr<std::vector<int>> SortedOrder(const Graph& graph, std::span<const
 }  // namespace
 
 absl::Status ValidateAndSort(Graph& graph) {
+  SUBJIT_RETURN_IF_ERROR(CheckNodeCount(std::ssize(graph.nodes)));
   SUBJIT_RETURN_IF_ERROR(CheckIds(graph));
   SUBJIT_ASSIGN_OR_RETURN(const std::vector<int> definitions, FindDefinitions(graph));
   SUBJIT_RETURN_IF_ERROR(CheckUses(graph, definitions));

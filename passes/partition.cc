@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <span>
@@ -10,6 +11,7 @@
 #include <variant>
 
 #include "compiler/ops/op_table.h"
+#include "graph/limits.h"
 #include "passes/outline.h"
 #include "passes/stages.h"
 #include "support/status.h"
@@ -98,6 +100,8 @@ class Partitioner {
   explicit Partitioner(const PartitionOptions& options) : options_(options) {}
 
   absl::StatusOr<Graph> Run(const Graph& original, bool is_outermost) {
+    node_count_ += std::ssize(original.nodes);
+    SUBJIT_RETURN_IF_ERROR(CheckNodeCount(node_count_));
     Graph graph = original;
     for (int position = 0; is_outermost && position < std::ssize(graph.nodes); ++position) {
       AskPredicate(original, position, graph.nodes[position]);
@@ -198,6 +202,7 @@ class Partitioner {
 
   const PartitionOptions& options_;
   int launches_ = 0;
+  int64_t node_count_ = 0;
 };
 
 }  // namespace

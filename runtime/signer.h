@@ -21,8 +21,9 @@
 namespace subjit {
 
 // Whether kernels on `device` read the tensor where it lies. Otherwise they read a dense copy.
+// CPU kernels read at any address, as the weights in a mapped model need.
 inline bool IsReadInPlace(const TensorView& view, DeviceId device) {
-  return view.device == device && IsAligned(view.data, SizeOf(view.dtype));
+  return view.device == device && (!device.is_gpu() || IsAligned(view.data, SizeOf(view.dtype)));
 }
 
 // Whether a launch on `device` can reach the tensor.

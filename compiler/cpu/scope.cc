@@ -185,7 +185,7 @@ Scope::Access Scope::Locate(const Node& node) const {
 llvm::Value* Scope::Load(const Node& node, const Access& access) const {
   using Form = Access::Form;
   Code& code = *code_;
-  const llvm::Align alignment(SizeOf(node.dtype));
+  const llvm::Align alignment(1);  // A mapped weight may lie at any address.
   llvm::Value* zero = llvm::Constant::getNullValue(access.type);
   llvm::Value* value = nullptr;
   if (access.form == Form::kScattered) {

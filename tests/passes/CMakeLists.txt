@@ -1,0 +1,3 @@
+subjit_test(passes
+  SOURCES partition_test.cc
+  LIBRARIES subjit_cache subjit_passes subjit_testing)

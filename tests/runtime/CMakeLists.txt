@@ -12,3 +12,13 @@ subjit_test(launch
 add_test(NAME launch_emulator COMMAND launch_test)
 set_property(TEST launch_emulator PROPERTY ENVIRONMENT SUBJIT_DEVICE=hip)
 subjit_use_emulator(launch_emulator 64)
+
+subjit_test(session
+  SOURCES
+    host_ops_test.cc
+    session_test.cc
+  LIBRARIES subjit_runtime subjit_testing)
+target_compile_definitions(session_test PRIVATE SUBJIT_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
+add_test(NAME session_emulator COMMAND session_test)
+set_property(TEST session_emulator PROPERTY ENVIRONMENT SUBJIT_DEVICE=hip)
+subjit_use_emulator(session_emulator 32)
