@@ -2,6 +2,7 @@ find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 
 add_library(subjit SHARED
   boundary.cc
+  cache.cc
   call.cc
   dlpack.cc
   graph_build.cc

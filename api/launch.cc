@@ -114,6 +114,19 @@ extern "C" subjit_status* subjit_launch_run_into(const subjit_launch* launch,
   });
 }
 
+extern "C" subjit_status* subjit_launch_poll(const subjit_launch* launch, const DLTensor* arguments,
+                                             size_t argument_count, const subjit_context* context,
+                                             int* ready) {
+  return Enter([&] {
+    SUBJIT_REQUIRE(launch);
+    SUBJIT_REQUIRE(ready);
+    Call call;
+    SUBJIT_RETURN_IF_ERROR(call.Import(arguments, argument_count, "argument", context));
+    SUBJIT_ASSIGN_OR_RETURN(*ready, launch->op->Poll(call.tensors(), call.context()));
+    return absl::OkStatus();
+  });
+}
+
 extern "C" subjit_status* subjit_launch_infer(const subjit_launch* launch,
                                               const DLTensor* arguments, size_t argument_count,
                                               DLManagedTensor** outputs, size_t output_count,

@@ -4,74 +4,61 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <cstdint>
+#include <algorithm>
+#include <cerrno>
 #include <cstdlib>
-#include <memory>
+#include <cstring>
 #include <system_error>
+#include <tuple>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "cache/checked_file.h"
 #include "llvm/ADT/SmallString.h"
 #include "llvm/Support/FileSystem.h"
-#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/MathExtras.h"
 #include "llvm/Support/Path.h"
-#include "llvm/Support/raw_ostream.h"
-#include "support/encoding.h"
+#include "support/status.h"
 
 namespace subjit {
 namespace {
 
 namespace fs = llvm::sys::fs;
 
-// A file is the magic, a checksum and the payload.
-constexpr std::string_view kMagic = "subjit1\n";
-constexpr size_t kHeaderBytes = kMagic.size() + sizeof(Digest);
-constexpr int64_t kMaxFileBytes = int64_t{1} << 30;
+constexpr int64_t kBlockBytes = 4096;
+constexpr int kReadFlags = O_RDONLY | O_NONBLOCK | O_CLOEXEC;
 
-// The checksum covers the key, so that a file under the wrong name is damaged too.
-std::string Header(const Digest& key, std::string_view payload) {
-  return std::string(kMagic) + Encode(Digest::Of(key, Digest::OfBytes(payload)));
+// No writer that is alive takes this long.
+constexpr std::chrono::hours kLongestWrite(1);
+
+std::string FileName(EntryKind kind, const Digest& key) {
+  return absl::StrCat(key.ToHex(), ".", Name(kind));
 }
 
-std::string FileName(const Digest& key, const char* kind) {
-  return absl::StrCat(key.ToHex(), ".", kind);
+// Nothing for a file that is not subjit's.
+std::optional<EntryFile> ParseFileName(const std::string& name) {
+  const std::vector<std::string> parts = absl::StrSplit(name, '.');
+  const bool unfinished = parts.size() == 3 && 1 + parts[2].size() == kUnfinishedSuffix.size();
+  if (parts.size() != 2 && !unfinished) return std::nullopt;
+  const std::optional<Digest> key = Digest::FromHex(parts[0]);
+  const auto* const kind = std::ranges::find(kEntryKindNames, parts[1]);
+  if (!key || kind == kEntryKindNames.end()) return std::nullopt;
+  return EntryFile{.kind = static_cast<EntryKind>(kind - kEntryKindNames.begin()),
+                   .key = *key,
+                   .unfinished = unfinished};
 }
 
-std::optional<std::string> ReadPayload(int file, const Digest& key) {
-  struct stat status{};
-  if (fstat(file, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size > kMaxFileBytes) {
-    return std::nullopt;
-  }
-  // Volatile: read rather than mapped, since a mapped file that shrinks kills its reader.
-  const llvm::ErrorOr<std::unique_ptr<llvm::MemoryBuffer>> buffer = llvm::MemoryBuffer::getOpenFile(
-      file, "", status.st_size, /*RequiresNullTerminator=*/true, /*IsVolatile=*/true);
-  if (!buffer || (*buffer)->getBufferSize() < kHeaderBytes) return std::nullopt;
-  const std::string_view contents = (*buffer)->getBuffer();
-  const std::string_view payload = contents.substr(kHeaderBytes);
-  if (!contents.starts_with(Header(key, payload))) return std::nullopt;
-  return std::string(payload);
+// True about once per `period` bytes written. The key is the dice, so processes share no count.
+bool IsDue(const Digest& key, int64_t bytes, int64_t period) {
+  uint64_t dice = 0;
+  std::memcpy(&dice, key.bytes.data(), sizeof dice);
+  return dice % (period + 1) < llvm::alignTo(bytes, kBlockBytes);
 }
 
-// There is no fsync: what a crash leaves half written fails its checksum.
-std::error_code WriteAtomically(const std::string& path, const Digest& key,
-                                std::string_view payload) {
-  if (kHeaderBytes + payload.size() > kMaxFileBytes) {
-    return std::make_error_code(std::errc::file_too_large);
-  }
-  std::string temporary = path + ".XXXXXX";
-  const int file = mkostemp(temporary.data(), O_CLOEXEC);
-  if (file < 0) return llvm::errnoAsErrorCode();
-
-  // The folder's mode decides who may read, so that its owner can share it with one chmod.
-  fchmod(file, S_IRUSR | S_IWUSR | S_IRGRP | S_IROTH);
-  llvm::raw_fd_ostream out(file, /*shouldClose=*/true);
-  out << Header(key, payload) << payload;
-  out.close();
-  std::error_code error = out.error();
-  out.clear_error();
-  if (!error) error = fs::rename(temporary, path);
-  if (error) unlink(temporary.c_str());
-  return error;
+absl::Status CannotDo(const char* what, const std::string& path, std::error_code error) {
+  return absl::FailedPreconditionError(
+      absl::StrCat("cannot ", what, " ", path, ": ", error.message()));
 }
 
 void WarnOnce(std::atomic<bool>& warned, const LogCallback& log, const std::string& message) {
@@ -89,7 +76,7 @@ std::string DefaultCacheFolder() {
   return std::string(home) + "/.cache/subjit";
 }
 
-std::optional<std::string> DiskTier::Read(const Digest& key, const char* kind,
+std::optional<std::string> DiskTier::Read(EntryKind kind, const Digest& key,
                                           const LogCallback& log) {
   // What is checked is what is read: both go through descriptors, not paths.
   const int folder = open(folder_.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -97,39 +84,88 @@ std::optional<std::string> DiskTier::Read(const Digest& key, const char* kind,
   const absl::Cleanup close_folder = [&] { close(folder); };
   if (!Trusts(folder, folder_, log)) return std::nullopt;
 
-  const std::string name = FileName(key, kind);
-  const int file = openat(folder, name.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+  const int file = openat(folder, FileName(kind, key).c_str(), kReadFlags);
   if (file < 0) return std::nullopt;
   const absl::Cleanup close_file = [&] { close(file); };
-  if (!Trusts(file, absl::StrCat(folder_, "/", name), log)) return std::nullopt;
-  return ReadPayload(file, key);
+  if (!Trusts(file, PathOf(kind, key), log)) return std::nullopt;
+  futimens(file, nullptr);
+  return ReadCheckedFile(file, key);
 }
 
-void DiskTier::Write(const Digest& key, const char* kind, std::string_view payload,
+void DiskTier::Write(EntryKind kind, const Digest& key, std::string_view payload,
                      const LogCallback& log) {
-  std::error_code error = fs::create_directories(folder_, /*IgnoreExisting=*/true, fs::owner_all);
-  if (!error)
-    error = WriteAtomically(absl::StrCat(folder_, "/", FileName(key, kind)), key, payload);
-  if (error) {
-    WarnOnce(warned_of_writing_, log,
-             absl::StrCat("cannot write to the cache folder ", folder_, ": ", error.message(),
-                          "; the next process will compile again. Set cache_dir to another folder, "
-                          "or disk_cache to false"));
+  // Listing a folder is slow, so it is done seldom and leaves room for the writes in between.
+  if (IsDue(key, std::ssize(payload), byte_limit_ / 32)) {
+    std::ignore = PruneTo(byte_limit_ - byte_limit_ / 8);
   }
+  std::error_code error = fs::create_directories(folder_, /*IgnoreExisting=*/true, fs::owner_all);
+  if (!error) error = WriteCheckedFile(PathOf(kind, key), key, payload);
+  if (!error) return;
+  WarnOnce(warned_of_writing_, log,
+           absl::StrCat("cannot write to the cache folder ", folder_, ": ", error.message(),
+                        "; the next process will compile again. Set cache_dir to another folder, "
+                        "or disk_cache to false"));
+}
+
+bool DiskTier::Touch(EntryKind kind, const Digest& key) const {
+  const std::string path = PathOf(kind, key);
+  return utimensat(AT_FDCWD, path.c_str(), nullptr, AT_SYMLINK_NOFOLLOW) == 0 || fs::exists(path);
+}
+
+absl::StatusOr<std::vector<EntryFile>> DiskTier::List() const {
+  std::vector<EntryFile> files;
+  std::error_code error;
+  for (fs::directory_iterator at(folder_, error, /*follow_symlinks=*/false), end;
+       !error && at != end; at.increment(error)) {
+    std::optional<EntryFile> file = ParseFileName(llvm::sys::path::filename(at->path()).str());
+    if (!file) continue;
+    const llvm::ErrorOr<fs::basic_file_status> status = at->status();
+    if (!status || !fs::is_regular_file(*status)) continue;
+    file->path = at->path();
+    file->bytes =
+        static_cast<int64_t>(llvm::alignTo(std::max<uint64_t>(status->getSize(), 1), kBlockBytes));
+    file->last_used = status->getLastModificationTime();
+    files.push_back(*std::move(file));
+  }
+  if (error && error != std::errc::no_such_file_or_directory) {
+    return CannotDo("list", folder_, error);
+  }
+  std::ranges::sort(files, {}, &EntryFile::last_used);
+  return files;
+}
+
+std::string DiskTier::PathOf(EntryKind kind, const Digest& key) const {
+  return absl::StrCat(folder_, "/", FileName(kind, key));
 }
 
 bool DiskTier::Trusts(int descriptor, const std::string& path, const LogCallback& log) {
   if (trust_others_) return true;
-  struct stat status{};
-  if (fstat(descriptor, &status) != 0) return false;
-  const bool foreign = status.st_uid != geteuid() && status.st_uid != 0;
-  if (!foreign && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0) return true;
-  WarnOnce(warned_of_trust_, log,
-           absl::StrCat("not loading code from ", path, ", since ",
-                        foreign ? "another user owns it. Set cache_dir to a folder of your own"
-                                : "other users can write to it. Run chmod go-w on it",
-                        ", or set trust_cache_dir"));
-  return false;
+  const std::optional<std::string> distrust = Distrust(descriptor, path);
+  if (distrust) WarnOnce(warned_of_trust_, log, *distrust);
+  return !distrust;
+}
+
+absl::StatusOr<int64_t> DiskTier::PruneTo(int64_t byte_limit) const {
+  SUBJIT_ASSIGN_OR_RETURN(const std::vector<EntryFile> files, List());
+  int64_t total = 0;
+  for (const EntryFile& file : files) total += file.bytes;
+  const auto long_ago = std::chrono::system_clock::now() - kLongestWrite;
+  int64_t freed = 0;
+  for (const EntryFile& file : files) {
+    if (file.unfinished ? file.last_used > long_ago : total - freed <= byte_limit) continue;
+    if (const std::error_code error = fs::remove(file.path, /*IgnoreNonExisting=*/true)) {
+      return CannotDo("remove", file.path, error);
+    }
+    freed += file.bytes;
+  }
+  return freed;
+}
+
+std::optional<std::string> Inspect(const EntryFile& file) {
+  const int descriptor = open(file.path.c_str(), kReadFlags);
+  if (descriptor < 0) return std::nullopt;
+  const absl::Cleanup close_file = [&] { close(descriptor); };
+  return ReadCheckedFile(descriptor, file.key);
 }
 
 }  // namespace subjit

@@ -10,7 +10,7 @@
 namespace subjit {
 
 enum class LogLevel : uint8_t {
-  kInfo,     // Slow work is starting, such as generating code.
+  kInfo,     // Slow work is starting, and why: a cache miss, or generating code.
   kWarning,  // Results are right but something needs mending, such as an unwritable cache.
 };
 

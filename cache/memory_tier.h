@@ -16,6 +16,12 @@
 
 namespace subjit {
 
+// What an entry costs besides its contents.
+inline constexpr int64_t kEntryOverhead = 512;
+
+// With its vectors on the heap, a value takes about twice the room of its encoding.
+inline int64_t DecodedBytes(int64_t encoded_bytes) { return kEntryOverhead + 2 * encoded_bytes; }
+
 class MemoryTier {
  public:
   explicit MemoryTier(int64_t byte_limit) : byte_limit_(byte_limit) {}

@@ -5,8 +5,11 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "cache/counters.h"
+#include "cache/miss_notes.h"
+#include "cache/storage.h"
 #include "llvm/ADT/SmallString.h"
 #include "llvm/Support/FileSystem.h"
 #include "support/encoding.h"
@@ -15,24 +18,8 @@
 namespace subjit {
 namespace {
 
-// The kinds of file. A kernel's file holds the key of its module, so that a module of several
-// kernels is stored once.
-constexpr char kProgramFile[] = "program";
-constexpr char kKernelFile[] = "kernel";
-constexpr char kModuleFile[] = "module";
-
-// What an entry costs in memory besides its contents.
-constexpr int64_t kEntryOverhead = 512;
-
-// Decoded, with its vectors on the heap, a program takes about twice the room.
-int64_t ProgramBytes(const std::string& encoded) { return kEntryOverhead + 2 * encoded.size(); }
-
-template <typename T>
-std::optional<T> ReadAs(DiskTier& disk, const Digest& key, const char* kind,
-                        const LogCallback& log) {
-  const std::optional<std::string> bytes = disk.Read(key, kind, log);
-  return bytes ? Decode<T>(*bytes) : std::nullopt;
-}
+// Where kernels are in a program, by their keys.
+using Positions = absl::flat_hash_map<Digest, int>;
 
 template <typename Function>
 auto CountingCompileTime(const Function& function) {
@@ -52,144 +39,188 @@ std::vector<int> Missing(const CachedProgram& entry) {
   return missing;
 }
 
+void MakeAbsolute(std::string& path) {
+  llvm::SmallString<128> absolute(path);
+  if (!path.empty() && !llvm::sys::fs::make_absolute(absolute)) path = absolute.str();
+}
+
 }  // namespace
 
-ProgramCache::ProgramCache(const Settings& settings) : memory_(settings.memory_bytes) {
-  if (!settings.folder.empty()) disk_.emplace(settings.folder, settings.trust_others);
-}
-
-ProgramCache& ProgramCache::Shared(Settings settings) {
-  llvm::SmallString<128> folder(settings.folder);
-  if (!folder.empty() && !llvm::sys::fs::make_absolute(folder)) settings.folder = folder.str();
-
-  static std::mutex mutex;
-  static auto* const caches = new absl::flat_hash_map<std::string, std::unique_ptr<ProgramCache>>;
-  const std::lock_guard lock(mutex);
-  std::unique_ptr<ProgramCache>& cache = (*caches)[Encode(settings)];
-  if (cache == nullptr) cache = std::make_unique<ProgramCache>(settings);
-  return *cache;
-}
-
-absl::StatusOr<std::shared_ptr<const CachedProgram>> ProgramCache::Get(const Request& request) {
-  const KeyLocks::Held held(locks_, {request.keys.front()});
-  if (std::shared_ptr<const CachedProgram> found = FindProgram(request)) return found;
-  return MakeProgram(request);
-}
-
-std::shared_ptr<const CachedProgram> ProgramCache::FindProgram(const Request& request) {
-  std::shared_ptr<const CachedProgram> found;
-  for (const Digest& key : request.keys) {
-    if (UsesMemory(request) && (found = memory_.Find<CachedProgram>(key))) {
-      Count(Counter::kProgramMemoryHits);
-      return found;
-    }
-    if (disk_ && (found = ReadProgram(key, request))) break;
+// One request's way through the tiers.
+class ProgramCache::Lookup {
+ public:
+  Lookup(ProgramCache& cache, const Request& request)
+      : request_(request),
+        memory_(cache.memory_),
+        locks_(cache.locks_),
+        uses_memory_(request.purpose != Purpose::kWarm || !cache.disk_),
+        storage_(cache.bundle_ && request.purpose != Purpose::kWarm ? &*cache.bundle_ : nullptr,
+                 cache.disk_ ? &*cache.disk_ : nullptr, request.log) {
+    const Recipe& recipe = request.recipe;
+    const Digest common =
+        Digest::Of(recipe.compiler, recipe.subgraph, recipe.arguments, recipe.switches);
+    for (const Target& target : request.targets) keys_.push_back(Digest::Of(common, target));
   }
-  if (UsesMemory(request)) Count(Counter::kProgramMemoryMisses);
-  if (disk_) Count(found ? Counter::kProgramDiskHits : Counter::kProgramDiskMisses);
-  return found;
-}
 
-std::shared_ptr<const CachedProgram> ProgramCache::ReadProgram(const Digest& key,
-                                                               const Request& request) {
-  const std::optional<std::string> encoded = disk_->Read(key, kProgramFile, request.log);
-  std::optional<Program> program = encoded ? Decode<Program>(*encoded) : std::nullopt;
-  if (!program) return nullptr;
-  const auto entry = std::make_shared<CachedProgram>();
-  entry->program = *std::move(program);
-  if (!GatherKernels(*entry, /*code=*/nullptr, request).ok()) return nullptr;
-  memory_.Insert(key, entry, ProgramBytes(*encoded));
-  return entry;
-}
+  absl::StatusOr<std::shared_ptr<const CachedProgram>> Run() {
+    const KeyLocks::Held held(locks_, {keys_.front()});
+    if (std::shared_ptr<const CachedProgram> found = FindProgram()) return found;
 
-absl::StatusOr<std::shared_ptr<const CachedProgram>> ProgramCache::MakeProgram(
-    const Request& request) {
-  SUBJIT_ASSIGN_OR_RETURN(Compilation compilation, CountingCompileTime(request.plan));
-  Count(Counter::kProgramsPlanned);
-  const auto entry = std::make_shared<CachedProgram>();
-  entry->program = std::move(compilation.program);
-  SUBJIT_RETURN_IF_ERROR(GatherKernels(*entry, compilation.code.get(), request));
-
-  const std::string encoded = Encode(entry->program);
-  if (disk_) disk_->Write(request.keys.front(), kProgramFile, encoded, request.log);
-  memory_.Insert(request.keys.front(), entry, ProgramBytes(encoded));
-  return entry;
-}
-
-absl::Status ProgramCache::GatherKernels(CachedProgram& entry, const KernelSet* code,
-                                         const Request& request) {
-  const std::vector<Digest>& keys = entry.program.kernels;
-  entry.modules.resize(keys.size());
-  const auto look_in_memory = [&] {
-    if (!UsesMemory(request)) return;
-    for (const int i : Missing(entry)) {
-      if ((entry.modules[i] = memory_.Find<Module>(keys[i]))) Count(Counter::kKernelMemoryHits);
+    const MissNotes notes(request_.recipe, memory_, storage_);
+    const std::string reason = notes.Reason(request_.targets, request_.describe_input);
+    if (request_.purpose == Purpose::kRunWithoutCompiling) {
+      return absl::FailedPreconditionError(
+          absl::StrCat("compile_mode is never, and the cache has no program for this call (",
+                       reason, "); warm the cache or the bundle for it"));
     }
-  };
+    Log("cache miss: " + reason);
+    SUBJIT_ASSIGN_OR_RETURN(std::shared_ptr<const CachedProgram> made, MakeProgram());
+    notes.Update();
+    return made;
+  }
 
-  look_in_memory();
-  std::vector<Digest> missing_keys;
-  for (const int i : Missing(entry)) missing_keys.push_back(keys[i]);
-  const KeyLocks::Held held(locks_, std::move(missing_keys));
-  look_in_memory();  // Whoever held the locks may have made them.
+ private:
+  void Log(const std::string& message) const {
+    if (request_.log) request_.log(LogLevel::kInfo, message);
+  }
 
-  std::vector<int> missing = Missing(entry);
-  if (UsesMemory(request)) Count(Counter::kKernelMemoryMisses, missing.size());
+  std::shared_ptr<const CachedProgram> FindProgram() {
+    std::shared_ptr<const CachedProgram> found;
+    for (const Digest& key : keys_) {
+      found = uses_memory_ ? memory_.Find<CachedProgram>(key) : nullptr;
+      if (found != nullptr) {
+        Count(Counter::kProgramMemoryHits);
+        return found;
+      }
+      found = ReadProgram(key);
+      if (found != nullptr) break;
+    }
+    if (uses_memory_) Count(Counter::kProgramMemoryMisses);
+    if (storage_.exists()) Count(found ? Counter::kProgramDiskHits : Counter::kProgramDiskMisses);
+    return found;
+  }
 
-  absl::flat_hash_map<Digest, int> positions;
-  for (const int i : missing) positions.emplace(keys[i], i);
-  const auto adopt = [&](Module found) {
+  std::shared_ptr<const CachedProgram> ReadProgram(const Digest& key) {
+    const std::optional<StoredProgram> stored =
+        storage_.Read<StoredProgram>(EntryKind::kProgram, key);
+    std::optional<Program> program = stored ? Decode<Program>(stored->program) : std::nullopt;
+    if (!stored || !program) return nullptr;
+    const auto entry = std::make_shared<CachedProgram>();
+    entry->program = *std::move(program);
+    if (!GatherKernels(*entry, /*code=*/nullptr).ok()) return nullptr;
+    memory_.Insert(key, entry, DecodedBytes(std::ssize(stored->program)));
+    return entry;
+  }
+
+  absl::StatusOr<std::shared_ptr<const CachedProgram>> MakeProgram() {
+    SUBJIT_ASSIGN_OR_RETURN(Compilation compilation, CountingCompileTime(request_.plan));
+    Count(Counter::kProgramsPlanned);
+    const auto entry = std::make_shared<CachedProgram>();
+    entry->program = std::move(compilation.program);
+    SUBJIT_RETURN_IF_ERROR(GatherKernels(*entry, compilation.code.get()));
+
+    const StoredProgram stored = {request_.recipe, Encode(entry->program)};
+    storage_.Write(EntryKind::kProgram, keys_.front(), stored);
+    storage_.KeepSubgraph(request_.recipe.subgraph, request_.serialize_subgraph);
+    absl::flat_hash_set<const Module*> kept;
+    for (const std::shared_ptr<const Module>& module : entry->modules) {
+      if (kept.insert(module.get()).second) storage_.KeepModule(*module);
+    }
+    memory_.Insert(keys_.front(), entry, DecodedBytes(std::ssize(stored.program)));
+    return entry;
+  }
+
+  // Fills entry.modules. It fails if a kernel is in no tier and there is no `code`.
+  absl::Status GatherKernels(CachedProgram& entry, const KernelSet* code) {
+    entry.modules.resize(entry.program.kernels.size());
+    FindKernelsInMemory(entry);
+    std::vector<Digest> missing_keys;
+    for (const int i : Missing(entry)) missing_keys.push_back(entry.program.kernels[i]);
+    const KeyLocks::Held held(locks_, std::move(missing_keys));
+    FindKernelsInMemory(entry);  // Whoever held the locks may have made them.
+    if (uses_memory_) Count(Counter::kKernelMemoryMisses, std::ssize(Missing(entry)));
+
+    Positions positions;
+    for (const int i : Missing(entry)) positions.emplace(entry.program.kernels[i], i);
+    if (storage_.exists()) ReadKernels(entry, positions);
+    const std::vector<int> missing = Missing(entry);
+    if (missing.empty()) return absl::OkStatus();
+    if (code == nullptr) return absl::NotFoundError("a kernel is not in the cache");
+
+    Log(absl::StrCat("compiling ", missing.size(), missing.size() == 1 ? " kernel" : " kernels"));
+    SUBJIT_ASSIGN_OR_RETURN(std::vector<Module> modules,
+                            CountingCompileTime([&] { return code->Generate(missing); }));
+    Count(Counter::kKernelsCompiled, std::ssize(missing));
+    for (Module& module : modules) {
+      storage_.WriteModule(module);
+      Adopt(std::move(module), entry, positions);
+    }
+    return Missing(entry).empty() ? absl::OkStatus() : Internal("a kernel was not generated");
+  }
+
+  void FindKernelsInMemory(CachedProgram& entry) {
+    if (!uses_memory_) return;
+    for (const int i : Missing(entry)) {
+      entry.modules[i] = memory_.Find<Module>(entry.program.kernels[i]);
+      if (entry.modules[i] != nullptr) Count(Counter::kKernelMemoryHits);
+    }
+  }
+
+  void ReadKernels(CachedProgram& entry, const Positions& positions) {
+    for (const int i : Missing(entry)) {
+      if (entry.modules[i] == nullptr) {
+        std::optional<Module> module = storage_.ReadModule(entry.program.kernels[i]);
+        if (module) Adopt(*std::move(module), entry, positions);
+      }
+      Count(entry.modules[i] ? Counter::kKernelDiskHits : Counter::kKernelDiskMisses);
+    }
+  }
+
+  void Adopt(Module found, CachedProgram& entry, const Positions& positions) {
     const auto module = std::make_shared<const Module>(std::move(found));
-    KeepModule(module);
     for (const Digest& key : module->kernels) {
+      memory_.Insert(key, module,
+                     kEntryOverhead + std::ssize(module->image) / std::ssize(module->kernels));
       if (const auto at = positions.find(key); at != positions.end()) {
         entry.modules[at->second] = module;
       }
     }
-  };
+  }
 
-  if (disk_) {
-    for (const int i : missing) {
-      if (entry.modules[i] == nullptr) {
-        if (std::optional<Module> module = ReadKernel(keys[i], request.log))
-          adopt(*std::move(module));
-      }
-      Count(entry.modules[i] ? Counter::kKernelDiskHits : Counter::kKernelDiskMisses);
-    }
-    missing = Missing(entry);
-  }
-  if (missing.empty()) return absl::OkStatus();
-  if (code == nullptr) return absl::NotFoundError("a kernel is not in the cache");
+  const Request& request_;
+  MemoryTier& memory_;
+  KeyLocks& locks_;
+  const bool uses_memory_;
+  const Storage storage_;
+  std::vector<Digest> keys_;  // Per target.
+};
 
-  if (request.log) {
-    request.log(LogLevel::kInfo, absl::StrCat("compiling ", missing.size(),
-                                              missing.size() == 1 ? " kernel" : " kernels"));
+absl::StatusOr<std::unique_ptr<ProgramCache>> ProgramCache::Create(const Settings& settings) {
+  std::unique_ptr<ProgramCache> cache(new ProgramCache(settings.memory_bytes));
+  if (!settings.bundle.empty()) {
+    SUBJIT_ASSIGN_OR_RETURN(cache->bundle_, Bundle::Load(settings.bundle, settings.trust_others));
   }
-  SUBJIT_ASSIGN_OR_RETURN(std::vector<Module> modules,
-                          CountingCompileTime([&] { return code->Generate(missing); }));
-  Count(Counter::kKernelsCompiled, missing.size());
-  for (Module& module : modules) {
-    if (disk_) WriteModule(module, request.log);
-    adopt(std::move(module));
+  if (!settings.folder.empty()) {
+    cache->disk_.emplace(settings.folder, settings.disk_bytes, settings.trust_others);
   }
-  return Missing(entry).empty() ? absl::OkStatus() : Internal("a kernel was not generated");
+  return cache;
 }
 
-std::optional<Module> ProgramCache::ReadKernel(const Digest& key, const LogCallback& log) {
-  const std::optional<Digest> module_key = ReadAs<Digest>(*disk_, key, kKernelFile, log);
-  return module_key ? ReadAs<Module>(*disk_, *module_key, kModuleFile, log) : std::nullopt;
-}
-
-void ProgramCache::WriteModule(const Module& module, const LogCallback& log) {
-  const Digest module_key = Digest::Of(module.kernels);
-  disk_->Write(module_key, kModuleFile, Encode(module), log);
-  for (const Digest& key : module.kernels) disk_->Write(key, kKernelFile, Encode(module_key), log);
-}
-
-void ProgramCache::KeepModule(const std::shared_ptr<const Module>& module) {
-  for (const Digest& key : module->kernels) {
-    memory_.Insert(key, module, kEntryOverhead + module->image.size() / module->kernels.size());
+absl::StatusOr<ProgramCache*> ProgramCache::Shared(Settings settings) {
+  MakeAbsolute(settings.folder);
+  MakeAbsolute(settings.bundle);
+  static std::mutex mutex;
+  static auto* const caches = new absl::flat_hash_map<std::string, std::unique_ptr<ProgramCache>>;
+  const std::lock_guard lock(mutex);
+  std::unique_ptr<ProgramCache>& cache = (*caches)[Encode(settings)];
+  if (cache == nullptr) {
+    SUBJIT_ASSIGN_OR_RETURN(cache, Create(settings));
   }
+  return cache.get();
+}
+
+absl::StatusOr<std::shared_ptr<const CachedProgram>> ProgramCache::Get(const Request& request) {
+  return Lookup(*this, request).Run();
 }
 
 }  // namespace subjit

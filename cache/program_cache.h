@@ -1,4 +1,4 @@
-// Programs and their kernels, in memory and on disk. See docs/cache.md.
+// Programs and their kernels: in memory, in a bundle and on disk. See docs/cache.md.
 //
 // A program is found, or else planned; then each of its kernels is found, and the missing ones are
 // generated in one batch. One thread makes an entry while those that need it wait. Failures are not
@@ -16,10 +16,12 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "cache/bundle.h"
 #include "cache/disk_tier.h"
 #include "cache/key_locks.h"
 #include "cache/log.h"
 #include "cache/memory_tier.h"
+#include "cache/recipe.h"
 #include "compiler/compile.h"
 #include "compiler/program.h"
 #include "support/digest.h"
@@ -36,26 +38,35 @@ class ProgramCache {
  public:
   struct Settings {
     std::string folder;  // Empty for no disk tier.
+    std::string bundle;  // Empty for none.
     bool trust_others = false;
     int64_t memory_bytes = 0;
-    SUBJIT_FIELDS(folder, trust_others, memory_bytes)
+    int64_t disk_bytes = 0;
+    SUBJIT_FIELDS(folder, bundle, trust_others, memory_bytes, disk_bytes)
+  };
+
+  enum class Purpose : uint8_t {
+    kRun,
+    kRunWithoutCompiling,  // A miss is an error.
+    kWarm,  // Only what is on disk counts as found, since the aim is to serve another process.
   };
 
   struct Request {
-    // One per target that would do, best first. On a miss the program is planned for the first.
-    std::span<const Digest> keys;
+    const Recipe& recipe;
+    std::span<const Target> targets;  // Those that would do, best first. The recipe has the first.
+    Purpose purpose;
     absl::FunctionRef<absl::StatusOr<Compilation>()> plan;
+    absl::FunctionRef<absl::StatusOr<std::string>()> serialize_subgraph;
+    absl::FunctionRef<std::string(int)> describe_input;
     const LogCallback& log;
-
-    // Count only what is on disk as found, since the aim is to serve another process.
-    bool warming = false;
   };
 
-  explicit ProgramCache(const Settings& settings);
+  // Fails if the bundle cannot be read.
+  static absl::StatusOr<std::unique_ptr<ProgramCache>> Create(const Settings& settings);
 
-  // The process's one cache with these settings. It lives for ever. A relative folder is taken from
+  // The process's one cache with these settings. It lives for ever. A relative path is taken from
   // the working directory as it is now.
-  static ProgramCache& Shared(Settings settings);
+  static absl::StatusOr<ProgramCache*> Shared(Settings settings);
 
   absl::StatusOr<std::shared_ptr<const CachedProgram>> Get(const Request& request);
 
@@ -64,19 +75,12 @@ class ProgramCache {
   KeyLocks& locks() { return locks_; }
 
  private:
-  bool UsesMemory(const Request& request) const { return !request.warming || !disk_; }
+  class Lookup;
 
-  std::shared_ptr<const CachedProgram> FindProgram(const Request& request);
-  std::shared_ptr<const CachedProgram> ReadProgram(const Digest& key, const Request& request);
-  absl::StatusOr<std::shared_ptr<const CachedProgram>> MakeProgram(const Request& request);
-
-  // Fills entry.modules. It fails if a kernel is in neither tier and there is no `code`.
-  absl::Status GatherKernels(CachedProgram& entry, const KernelSet* code, const Request& request);
-  std::optional<Module> ReadKernel(const Digest& key, const LogCallback& log);
-  void WriteModule(const Module& module, const LogCallback& log);
-  void KeepModule(const std::shared_ptr<const Module>& module);
+  explicit ProgramCache(int64_t memory_bytes) : memory_(memory_bytes) {}
 
   MemoryTier memory_;
+  std::optional<Bundle> bundle_;
   std::optional<DiskTier> disk_;
   KeyLocks locks_;
 };

@@ -3,7 +3,9 @@ add_subdirectory(gpu)
 
 subjit_library(runtime
   SOURCES
+    background_job.cc
     bindings.cc
+    cache_folder.cc
     compiled_executable.cc
     constants.cc
     devices.cc
@@ -20,6 +22,7 @@ subjit_library(runtime
     loaded_program.cc
     options.cc
     profile.cc
+    program_source.cc
     reference_executable.cc
     rehearsal.cc
     session.cc

@@ -10,6 +10,7 @@
 #include "cache/counters.h"
 #include "cache/key_locks.h"
 #include "cache/weak_store.h"
+#include "graph/file.h"
 #include "runtime/devices.h"
 #include "runtime/layout.h"
 #include "runtime/signer.h"
@@ -72,7 +73,7 @@ struct Item {
 
   void ReleaseOriginalPages() const {
     const OwnedTensor& tensor = weight->tensor;
-    (void)tensor;
+    if (IsDense(ViewOf(tensor))) ReleaseMappedPages(tensor.data, ByteSize(ViewOf(tensor)));
   }
 };
 

@@ -4,9 +4,8 @@
 #include <utility>
 
 #include "cache/counters.h"
-#include "cache/program_cache.h"
-#include "cache/program_keys.h"
 #include "cache/subgraph_registry.h"
+#include "runtime/background_job.h"
 #include "runtime/bindings.h"
 #include "runtime/cpu/memory_pool.h"
 #include "runtime/cpu/thread_pool.h"
@@ -15,6 +14,7 @@
 #include "runtime/executable.h"
 #include "runtime/layout.h"
 #include "runtime/loaded_program.h"
+#include "runtime/program_source.h"
 #include "runtime/signer.h"
 #include "support/status.h"
 
@@ -42,21 +42,30 @@ bool WantsOutputsOnDevice(std::span<const TensorView> arguments, OutputPlace pla
                              [](const TensorView& view) { return view.device.is_gpu(); });
 }
 
+// All that an executable is made from: it has the view's address, but must not read there.
+OwnedTensor LayoutOf(const TensorView& view) {
+  return {view.dtype,
+          {view.shape.begin(), view.shape.end()},
+          {view.strides.begin(), view.strides.end()},
+          {std::shared_ptr<std::byte>(), view.data},
+          view.device};
+}
+
 }  // namespace
 
 class LaunchOp::Impl {
  public:
-  Impl(const Digest& key, const Options& options, std::shared_ptr<const Graph> body)
-      : key_(key),
-        body_(std::move(body)),
+  Impl(const Digest& key, const Options& options, std::shared_ptr<const Graph> body,
+       ProgramCache& cache)
+      : body_(std::move(body)),
         options_(options),
         compile_options_{.bake_shapes = options.bake_shapes},
         signer_(*body_),
-        cache_(CacheOf(options)),
+        programs_{cache, *body_, key},
         threads_(ThreadPool::Shared(options.threads)),
         bindings_(static_cast<int>(body_->inputs.size())) {}
 
-  const Digest& key() const { return key_; }
+  const Digest& key() const { return programs_.key; }
   const Graph& body() const { return *body_; }
   const Signer& signer() const { return signer_; }
 
@@ -83,10 +92,26 @@ class LaunchOp::Impl {
     Count(executable ? Counter::kLaunchHits : Counter::kLaunchMisses);
     if (executable == nullptr) {
       const Weights weights = bindings_.weights();
-      SUBJIT_ASSIGN_OR_RETURN(executable, MakeExecutable(arguments, weights, context));
+      SUBJIT_ASSIGN_OR_RETURN(Signature signature,
+                              signer_.Sign(arguments, weights, DeviceOf(context), context.stream));
+      SUBJIT_ASSIGN_OR_RETURN(executable,
+                              MakeExecutable(std::move(signature), arguments, weights, context));
       bindings_.Add(key, weights, executable);
     }
     return executable;
+  }
+
+  absl::StatusOr<bool> Poll(std::span<const TensorView> arguments, const CallContext& context) {
+    if (options_.compile_mode != CompileMode::kBackground) {
+      SUBJIT_RETURN_IF_ERROR(Ready(arguments, context).status());
+      return true;
+    }
+    CallKey key;
+    SUBJIT_RETURN_IF_ERROR(signer_.MakeKey(arguments, DeviceOf(context), context.stream, key));
+    SUBJIT_RETURN_IF_ERROR(background_.Collect(key, context.log));
+    if (bindings_.Find(key) != nullptr) return true;
+    if (!background_.busy()) SUBJIT_RETURN_IF_ERROR(StartInBackground(key, arguments, context));
+    return false;
   }
 
   absl::Status Run(std::span<const TensorView> arguments, std::span<OwnedTensor> outputs,
@@ -134,7 +159,8 @@ class LaunchOp::Impl {
                                                       const CallContext& context) {
     SUBJIT_ASSIGN_OR_RETURN(const Signature signature, SignFor(target, arguments, context));
     SUBJIT_ASSIGN_OR_RETURN(const std::shared_ptr<const CachedProgram> cached,
-                            GetProgram(signature, {&target, 1}, context, /*warming=*/true));
+                            programs_.Get(signature, compile_options_, {&target, 1},
+                                          ProgramCache::Purpose::kWarm, context.log));
     return std::shared_ptr<const Program>(cached, &cached->program);
   }
 
@@ -161,30 +187,49 @@ class LaunchOp::Impl {
     return signer_.Sign(arguments, bindings_.weights(), device, context.stream);
   }
 
-  absl::StatusOr<std::shared_ptr<const CachedProgram>> GetProgram(const Signature& signature,
-                                                                  std::span<const Target> targets,
-                                                                  const CallContext& context,
-                                                                  bool warming) {
-    const auto plan = [&] { return Compile(*body_, signature, targets.front(), compile_options_); };
-    return cache_.Get({.keys = ProgramKeys(key_, signature, targets, compile_options_),
-                       .plan = plan,
-                       .log = context.log,
-                       .warming = warming});
-  }
-
   absl::StatusOr<std::shared_ptr<const Executable>> MakeExecutable(
-      std::span<const TensorView> arguments, const Weights& weights, const CallContext& context) {
-    SUBJIT_ASSIGN_OR_RETURN(Signature signature,
-                            signer_.Sign(arguments, weights, DeviceOf(context), context.stream));
+      Signature signature, std::span<const TensorView> arguments, const Weights& weights,
+      const CallContext& context) {
     if (options_.reference) return MakeReferenceExecutable(*body_, std::move(signature), weights);
 
     SUBJIT_ASSIGN_OR_RETURN(Device* const device, OpenDevice(DeviceOf(context)));
     SUBJIT_ASSIGN_OR_RETURN(const std::vector<Target> targets, TargetsFor(*device, options_.arch));
-    SUBJIT_ASSIGN_OR_RETURN(const std::shared_ptr<const CachedProgram> cached,
-                            GetProgram(signature, targets, context, /*warming=*/false));
+    const ProgramCache::Purpose purpose = options_.compile_mode == CompileMode::kNever
+                                              ? ProgramCache::Purpose::kRunWithoutCompiling
+                                              : ProgramCache::Purpose::kRun;
+    SUBJIT_ASSIGN_OR_RETURN(
+        const std::shared_ptr<const CachedProgram> cached,
+        programs_.Get(signature, compile_options_, targets, purpose, context.log));
     const Queue queue = QueueOf(context);
-    SUBJIT_ASSIGN_OR_RETURN(LoadedProgram loaded, LoadProgram(cached, *device, queue, cache_));
+    SUBJIT_ASSIGN_OR_RETURN(LoadedProgram loaded,
+                            LoadProgram(cached, *device, queue, programs_.cache));
     return MakeCompiledExecutable(*body_, std::move(loaded), arguments, weights, queue);
+  }
+
+  // The work outlives the call, so it has neither the host's threads nor its stream.
+  absl::Status StartInBackground(const CallKey& key, std::span<const TensorView> arguments,
+                                 const CallContext& context) {
+    const DeviceId id = DeviceOf(context);
+    Weights weights = bindings_.weights();
+    SUBJIT_ASSIGN_OR_RETURN(Signature signature,
+                            signer_.Sign(arguments, weights, id, context.stream));
+    SUBJIT_ASSIGN_OR_RETURN(Device* const device, OpenDevice(id));
+    SUBJIT_RETURN_IF_ERROR(device->Wait(QueueOf(context)));  // The host may be writing weights.
+    std::vector<OwnedTensor> layouts;
+    for (const TensorView& view : arguments) layouts.push_back(LayoutOf(view));
+
+    background_.Start(
+        key, [this, id, key = std::vector(key.begin(), key.end()), signature = std::move(signature),
+              layouts = std::move(layouts), weights = std::move(weights)](const LogCallback& log) {
+          std::vector<TensorView> views;
+          for (const OwnedTensor& layout : layouts) views.push_back(ViewOf(layout));
+          SUBJIT_ASSIGN_OR_RETURN(
+              std::shared_ptr<const Executable> executable,
+              MakeExecutable(signature, views, weights, {.device_index = id.index, .log = log}));
+          bindings_.Add(key, weights, std::move(executable));
+          return absl::OkStatus();
+        });
+    return absl::OkStatus();
   }
 
   // What a CallKey does not cover.
@@ -233,14 +278,14 @@ class LaunchOp::Impl {
     return executable.Run(arguments, outputs, QueueOf(context));
   }
 
-  const Digest key_;
   const std::shared_ptr<const Graph> body_;
   const Options options_;
   const CompileOptions compile_options_;
   const Signer signer_;
-  ProgramCache& cache_;
+  const ProgramSource programs_;
   ThreadPool& threads_;
   Bindings bindings_;
+  BackgroundJob background_;  // Last, since its work uses the rest.
 };
 
 absl::StatusOr<std::unique_ptr<LaunchOp>> LaunchOp::Create(const Digest& key,
@@ -249,8 +294,9 @@ absl::StatusOr<std::unique_ptr<LaunchOp>> LaunchOp::Create(const Digest& key,
   if (body == nullptr) {
     SUBJIT_ASSIGN_OR_RETURN(body, FindSubgraph(key));
   }
+  SUBJIT_ASSIGN_OR_RETURN(ProgramCache* const cache, CacheOf(options));
   return std::unique_ptr<LaunchOp>(
-      new LaunchOp(std::make_unique<Impl>(key, options, std::move(body))));
+      new LaunchOp(std::make_unique<Impl>(key, options, std::move(body), *cache)));
 }
 
 LaunchOp::LaunchOp(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
@@ -280,6 +326,11 @@ absl::StatusOr<std::vector<OutputType>> LaunchOp::OutputTypes(std::span<const Te
   SUBJIT_ASSIGN_OR_RETURN(const std::shared_ptr<const Executable> executable,
                           impl_->Ready(arguments, context));
   return std::vector(executable->outputs().begin(), executable->outputs().end());
+}
+
+absl::StatusOr<bool> LaunchOp::Poll(std::span<const TensorView> arguments,
+                                    const CallContext& context) const {
+  return impl_->Poll(arguments, context);
 }
 
 absl::StatusOr<std::shared_ptr<const Program>> LaunchOp::Warm(std::span<const TensorView> arguments,

@@ -59,12 +59,18 @@ class LaunchOp {
   absl::Status RunInto(std::span<const TensorView> arguments, std::span<const TensorView> outputs,
                        const CallContext& context = {}) const;
 
-  // The next three run nothing, and read only the elements of arguments that determine shapes. The
+  // The next four run nothing, and read only the elements of arguments that determine shapes. The
   // others may have null data, which counts as aligned.
 
   // What Run would allocate. It readies the program, so that the run that follows is a hit.
   absl::StatusOr<std::vector<OutputType>> OutputTypes(std::span<const TensorView> arguments,
                                                       const CallContext& context = {}) const;
+
+  // Readies the program for such a call, and returns whether it is ready. In the background mode
+  // that is done on another thread, for one kind of call at a time, and a later Poll gets any
+  // error. The op's destructor waits for that thread.
+  absl::StatusOr<bool> Poll(std::span<const TensorView> arguments,
+                            const CallContext& context = {}) const;
 
   // Fills the cache for `target`, whose device need not be present, and returns the program.
   absl::StatusOr<std::shared_ptr<const Program>> Warm(std::span<const TensorView> arguments,

@@ -1,5 +1,6 @@
 #include "runtime/options.h"
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <utility>
@@ -36,6 +37,14 @@ absl::Status ParseDevice(std::string_view text, Options& options) {
     }
   }
   return InvalidArgument("cpu, cuda, hip or reference, or a GPU with its index such as cuda:1");
+}
+
+absl::Status ParseCompileMode(std::string_view text, Options& options) {
+  constexpr auto kNames = std::to_array<std::string_view>({"blocking", "background", "never"});
+  const auto* const name = std::ranges::find(kNames, text);
+  if (name == kNames.end()) return InvalidArgument("blocking, background or never");
+  options.compile_mode = static_cast<CompileMode>(name - kNames.begin());
+  return absl::OkStatus();
 }
 
 template <std::string Options::* kField>
@@ -103,11 +112,20 @@ constexpr auto kOptions = std::to_array<OptionInfo>({
     {"disk_cache", "BOOL", "Keep compiled code on disk for later processes. On by default.",
      ParseSwitch<&Options::disk_cache>},
     {"trust_cache_dir", "BOOL",
-     "Load code from a cache folder that other users can write to. Off by default.",
+     "Load code from a cache folder or bundle that other users can write to. Off by default.",
      ParseSwitch<&Options::trust_cache_dir>},
     {"memory_cache_bytes", "BYTES",
      "The most that cached programs and code take in memory. The default is 512M.",
      ParseBytes<&Options::memory_cache_bytes>},
+    {"disk_cache_bytes", "BYTES",
+     "About the most that the cache's folder takes. The default is 1G.",
+     ParseBytes<&Options::disk_cache_bytes>},
+    {"bundle", "FILE", "A bundle to take compiled code from. None by default.",
+     ParseText<&Options::bundle>},
+    {"compile_mode", "MODE",
+     "What a cache miss does: blocking (the default), background, or never, which makes it an "
+     "error.",
+     ParseCompileMode},
     {"bake_shapes", "BOOL",
      "Specialize kernels to dynamic dimensions too, so each new shape compiles. Off by default.",
      ParseSwitch<&Options::bake_shapes>},
@@ -157,13 +175,17 @@ absl::StatusOr<Options> OptionsFromEnvironment() {
   return options;
 }
 
-ProgramCache& CacheOf(const Options& options) {
-  ProgramCache::Settings settings{.trust_others = options.trust_cache_dir,
-                                  .memory_bytes = options.memory_cache_bytes};
-  if (options.disk_cache) {
-    settings.folder = options.cache_dir.empty() ? DefaultCacheFolder() : options.cache_dir;
-  }
-  return ProgramCache::Shared(std::move(settings));
+std::string CacheFolderOf(const Options& options) {
+  if (!options.disk_cache) return "";
+  return options.cache_dir.empty() ? DefaultCacheFolder() : options.cache_dir;
+}
+
+absl::StatusOr<ProgramCache*> CacheOf(const Options& options) {
+  return ProgramCache::Shared({.folder = CacheFolderOf(options),
+                               .bundle = options.bundle,
+                               .trust_others = options.trust_cache_dir,
+                               .memory_bytes = options.memory_cache_bytes,
+                               .disk_bytes = options.disk_cache_bytes});
 }
 
 }  // namespace subjit

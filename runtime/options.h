@@ -20,6 +20,13 @@ namespace subjit {
 
 class ProgramCache;
 
+// What a launch does when the cache has no program for a call.
+enum class CompileMode : uint8_t {
+  kBlocking,
+  kBackground,  // LaunchOp::Poll does not wait for the compiler. A run does.
+  kNever,       // The call fails.
+};
+
 struct Options {
   DeviceId device;
   bool reference = false;  // Interpret on the host instead of compiling. The "reference" device.
@@ -30,6 +37,9 @@ struct Options {
   bool disk_cache = true;
   bool trust_cache_dir = false;  // Load from the folder even if other users can write to it.
   int64_t memory_cache_bytes = int64_t{512} << 20;
+  int64_t disk_cache_bytes = int64_t{1} << 30;
+  std::string bundle;  // Empty for none.
+  CompileMode compile_mode = CompileMode::kBlocking;
 
   bool bake_shapes = false;
 
@@ -54,8 +64,11 @@ absl::Status SetOption(Options& options, std::string_view name, std::string_view
 // The defaults, changed by each SUBJIT_<NAME> variable that is set and not empty.
 absl::StatusOr<Options> OptionsFromEnvironment();
 
-// The cache that all ops with these cache options share.
-ProgramCache& CacheOf(const Options& options);
+// Empty if there is none.
+std::string CacheFolderOf(const Options& options);
+
+// The cache that all ops with these cache options share. Fails if the bundle cannot be read.
+absl::StatusOr<ProgramCache*> CacheOf(const Options& options);
 
 }  // namespace subjit
 

@@ -2,15 +2,18 @@ find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 add_executable(subjit_cli
+  cache.cc
   commands.cc
   console.cc
   inputs.cc
   main.cc
   profile.cc
   selftest.cc
+  shape_sets.cc
   stats.cc
   tensors.cc
-  verify.cc)
+  verify.cc
+  warm.cc)
 set_target_properties(subjit_cli PROPERTIES OUTPUT_NAME subjit)
 target_include_directories(subjit_cli PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(subjit_cli PRIVATE subjit::subjit CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(subjit_cli PRIVATE subjit::subjit Threads::Threads CLI11::CLI11 nlohmann_json::nlohmann_json)

@@ -1,7 +1,6 @@
 #include "tools/commands.h"
 
 #include <algorithm>
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
@@ -17,37 +16,17 @@
 #include "tools/inputs.h"
 #include "tools/profile.h"
 #include "tools/stats.h"
+#include "tools/stopwatch.h"
 #include "tools/tensors.h"
 #include "tools/verify.h"
 
 namespace subjit::tools {
 namespace {
 
-class Stopwatch {
- public:
-  double Seconds() const {
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
-  }
-
- private:
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-};
-
-// What the user set a library option to, if anything.
-std::string Setting(const Request& request, const std::string& name, const char* variable) {
-  if (request.options.contains(name)) return request.options.at(name);
-  const char* value = std::getenv(variable);
-  return value != nullptr ? value : "";
-}
-
-Graph LoadModel(const std::string& path) {
-  ShowProgress("loading " + Quote(path));
-  return Graph::Load(path);
-}
-
 // The request's one model, with its names checked.
 Graph LoadModel(const Request& request) {
-  Graph model = LoadModel(request.models.front());
+  ShowProgress("loading " + Quote(request.models.front()));
+  Graph model = Graph::Load(request.models.front());
   CheckNames(request.inputs, {model});
   return model;
 }
@@ -59,10 +38,6 @@ std::vector<DLTensor> Views(const std::vector<Tensor>& tensors) {
 std::string OutputLabel(GraphView model, size_t position) {
   return "output " + std::to_string(position) + " " +
          Quote(model.value(model.outputs()[position]).name);
-}
-
-std::string Count(double count, const std::string& noun) {
-  return std::to_string(static_cast<int64_t>(count)) + " " + noun + (count == 1 ? "" : "s");
 }
 
 void PrintOutputs(GraphView model, const std::vector<Tensor>& outputs) {
@@ -127,19 +102,13 @@ std::vector<double> TimeRuns(const Request& request, const Session& session,
   return times;
 }
 
-// Returns the session's stats.
-Stats WarmModel(const Request& request, const std::string& path, GraphView model) {
-  const Stopwatch stopwatch;
-  const double compiled_before = Counters()["kernels_compiled"];
-  ShowProgress("compiling " + Quote(path));
-  const Session session(model, MakeOptions(request));
-  session.Warm(Views(MakeInputs(request.inputs, model, /*data_matters=*/false)), ConsoleContext());
-  Print(path + ": compiled " + Count(Counters()["kernels_compiled"] - compiled_before, "kernel") +
-        " in " + FormatDuration(stopwatch.Seconds()) + "\n");
-  return session.Stats();
-}
-
 }  // namespace
+
+std::string Setting(const Request& request, const std::string& name, const char* variable) {
+  if (request.options.contains(name)) return request.options.at(name);
+  const char* value = std::getenv(variable);
+  return value != nullptr ? value : "";
+}
 
 Options MakeOptions(const Request& request) {
   Options options;
@@ -211,34 +180,6 @@ void ExplainModel(const Request& request) {
   Print(session.Explain(Views(inputs), (request.show_ir ? SUBJIT_EXPLAIN_IR : 0) |
                                            (request.show_code ? SUBJIT_EXPLAIN_CODE : 0)));
   WriteStats(session.Stats(), request.stats_file);
-}
-
-// One model's failure does not stop the others.
-void WarmModels(const Request& request) {
-  int failures = 0;
-  std::vector<std::pair<std::string, Graph>> models;
-  std::vector<GraphView> views;
-  for (const std::string& path : request.models) {
-    try {
-      views.push_back(models.emplace_back(path, LoadModel(path)).second);
-    } catch (const Error& error) {
-      Report("error", error.what());
-      ++failures;
-    }
-  }
-  if (failures == 0) CheckNames(request.inputs, views);
-
-  Stats total;
-  for (const auto& [path, model] : models) {
-    try {
-      for (const auto& [name, value] : WarmModel(request, path, model)) total[name] += value;
-    } catch (const std::runtime_error& error) {
-      Report("error", path + ": " + error.what());
-      ++failures;
-    }
-  }
-  WriteStats(std::move(total), request.stats_file);
-  if (failures > 0) throw std::runtime_error(Count(failures, "model") + " could not be warmed");
 }
 
 void ShowDevices(const Request& /*request*/) {

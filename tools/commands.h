@@ -3,10 +3,15 @@
 #ifndef SUBJIT_TOOLS_COMMANDS_H_
 #define SUBJIT_TOOLS_COMMANDS_H_
 
+#include <string>
+
 #include "subjit/subjit.hpp"
 #include "tools/request.h"
 
 namespace subjit::tools {
+
+// What the user set a library option to, if anything.
+std::string Setting(const Request& request, const std::string& name, const char* variable);
 
 // The environment's options, changed by those of the request. If neither names a device, a GPU's
 // arch does.
@@ -15,7 +20,6 @@ Options MakeOptions(const Request& request);
 void RunModel(const Request& request);
 void BenchModel(const Request& request);
 void ExplainModel(const Request& request);
-void WarmModels(const Request& request);
 void ShowDevices(const Request& request);
 void SelfTest(const Request& request);
 

@@ -3,19 +3,23 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <cerrno>
+#include <cstdint>
 #include <cstdio>
+#include <mutex>
+#include <set>
 #include <string>
 #include <system_error>
 
 namespace subjit::tools {
 namespace {
 
-bool progress_is_shown = false;
+std::atomic<bool> progress_is_shown = false;
+std::atomic<bool> verbose = false;
 
 void ClearProgress() {
-  if (progress_is_shown) std::fputs("\r\033[K", stderr);
-  progress_is_shown = false;
+  if (progress_is_shown.exchange(false)) std::fputs("\r\033[K", stderr);
 }
 
 template <typename T>
@@ -30,6 +34,13 @@ std::string Format(const char* format, T value) {
 void Report(const std::string& kind, const std::string& message) {
   ClearProgress();
   std::fprintf(stderr, "subjit: %s: %s\n", kind.c_str(), message.c_str());
+}
+
+void Note(const std::string& message) {
+  static std::mutex mutex;
+  static std::set<std::string> reported;
+  const std::lock_guard lock(mutex);
+  if (reported.insert(message).second) Report("note", message);
 }
 
 void ShowProgress(const std::string& activity) {
@@ -54,10 +65,13 @@ void FlushOutput() {
 Context ConsoleContext() {
   Context context;
   context.log = [](void*, subjit_log_level level, const char* message) {
-    level == SUBJIT_LOG_INFO ? ShowProgress(message) : Report("warning", message);
+    if (level != SUBJIT_LOG_INFO) return Report("warning", message);
+    verbose ? Report("info", message) : ShowProgress(message);
   };
   return context;
 }
+
+void BeVerbose() { verbose = true; }
 
 std::string Quote(const std::string& text) {
   std::string quoted = "\"";
@@ -67,6 +81,10 @@ std::string Quote(const std::string& text) {
     quoted += byte < ' ' || byte == 0x7f ? Format("\\x%02x", byte) : std::string(1, c);
   }
   return quoted + '"';
+}
+
+std::string Count(double count, const std::string& noun) {
+  return std::to_string(static_cast<int64_t>(count)) + " " + noun + (count == 1 ? "" : "s");
 }
 
 std::string FormatNumber(double value) { return Format("%.3g", value); }

@@ -44,7 +44,8 @@ std::optional<ShapeAssignment> ParseShapeAssignment(const std::string& text) {
 std::optional<std::string> AssignedName(const std::string& text,
                                         const std::set<std::string>& names) {
   for (size_t length = text.size(); length-- > 0;) {
-    if (text[length] == '=' && names.contains(text.substr(0, length))) return text.substr(0, length);
+    if (text[length] == '=' && names.contains(text.substr(0, length)))
+      return text.substr(0, length);
   }
   return std::nullopt;
 }
@@ -73,7 +74,8 @@ std::string ListNames(const std::set<std::string>& names) {
   std::string text;
   size_t count = 0;
   for (const std::string& name : names) {
-    if (++count > kMostNames) return text + " and " + std::to_string(names.size() - kMostNames) + " more";
+    if (++count > kMostNames)
+      return text + " and " + std::to_string(names.size() - kMostNames) + " more";
     text += (text.empty() ? "" : ", ") + Quote(name);
   }
   return names.empty() ? "none" : text;
@@ -92,7 +94,8 @@ void Agree(std::map<std::string, Given<T>>& known, const std::string& noun, cons
            const T& value, const std::string& source) {
   const Given<T>& first = known.try_emplace(name, Given<T>{value, source}).first->second;
   if (first.value == value) return;
-  throw std::runtime_error(noun + " " + Quote(name) + " differs between " + first.source + " and " + source);
+  throw std::runtime_error(noun + " " + Quote(name) + " differs between " + first.source + " and " +
+                           source);
 }
 
 // Gathers what the request says about one model's inputs, and checks that it agrees with itself.
@@ -136,8 +139,8 @@ class InputMaker {
       }
       tensors.push_back(RandomTensor(input.dtype, ShapeOf(input), seed_ << 32 | tensors.size()));
       if (data_matters) {
-        Report("note", "input " + Quote(input.name) + " is not given, so it is a random " +
-                           FormatType(tensors.back()));
+        Note("input " + Quote(input.name) + " is not given, so it is a random " +
+             FormatType(tensors.back()));
       }
     }
     return tensors;
@@ -148,7 +151,7 @@ class InputMaker {
     if (files_.contains(name)) throw std::runtime_error("input " + Quote(name) + " is given twice");
     const Tensor& tensor = files_[name] = Tensor::Load(path);
     Agree(shapes_, "the shape of input", name, Shape(tensor.shape().begin(), tensor.shape().end()),
-             Quote(path) + ", which holds " + FormatType(tensor));
+          Quote(path) + ", which holds " + FormatType(tensor));
   }
 
   // Exporters reuse a name for dimensions that need not be equal, so two inputs may disagree.
@@ -157,7 +160,8 @@ class InputMaker {
     const auto& [shape, source] = shapes_.at(input.name);
     for (size_t axis = 0; axis < shape.size() && axis < input.shape->size(); ++axis) {
       const std::string& symbol = (*input.shape)[axis].symbol;
-      if (dimensions_.contains(symbol)) Agree(dimensions_, "dimension", symbol, shape[axis], source);
+      if (dimensions_.contains(symbol))
+        Agree(dimensions_, "dimension", symbol, shape[axis], source);
       implied_sizes_.try_emplace(symbol, shape[axis]);
     }
   }
@@ -165,7 +169,7 @@ class InputMaker {
   int64_t SizeOf(const std::string& symbol) {
     if (dimensions_.contains(symbol)) return dimensions_.at(symbol).value;
     const auto [size, guessed] = implied_sizes_.try_emplace(symbol, 1);
-    if (guessed) Report("note", "dimension " + Quote(symbol) + " is 1; set it with --shape");
+    if (guessed) Note("dimension " + Quote(symbol) + " is 1; set it with --shape");
     return size->second;
   }
 
@@ -184,8 +188,8 @@ class InputMaker {
       } else if (!dim.symbol.empty()) {
         shape.push_back(SizeOf(dim.symbol));
       } else {
-        Report("note", "dimension " + std::to_string(shape.size()) + " of input " +
-                           Quote(input.name) + " is 1; set it with --shape");
+        Note("dimension " + std::to_string(shape.size()) + " of input " + Quote(input.name) +
+             " is 1; set it with --shape");
         shape.push_back(1);
       }
     }
@@ -216,9 +220,9 @@ void CheckNames(const InputRequest& request, const std::vector<GraphView>& model
   for (const std::string& text : request.shapes) {
     const std::string name = ParseShapeAssignment(text)->name;
     if (names.inputs.contains(name) || names.dimensions.contains(name)) continue;
-    throw std::runtime_error("--shape " + Quote(text) + " names no input or dimension; the inputs are " +
-                             ListNames(names.inputs) + ", and the dimensions are " +
-                             ListNames(names.dimensions));
+    throw std::runtime_error(
+        "--shape " + Quote(text) + " names no input or dimension; the inputs are " +
+        ListNames(names.inputs) + ", and the dimensions are " + ListNames(names.dimensions));
   }
 }
 

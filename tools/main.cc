@@ -11,16 +11,20 @@
 #include <cstdlib>
 #include <exception>
 #include <limits>
+#include <set>
 #include <stdexcept>
 #include <string>
 #include <system_error>
 #include <vector>
 
 #include "subjit/subjit.hpp"
+#include "tools/cache.h"
 #include "tools/commands.h"
 #include "tools/console.h"
 #include "tools/inputs.h"
 #include "tools/request.h"
+#include "tools/shape_sets.h"
+#include "tools/warm.h"
 
 namespace subjit::tools {
 namespace {
@@ -66,8 +70,9 @@ bool IsNonNegative(const std::string& text) {
 }
 
 // The library reads the variables of its own options.
-void AddLibraryOptions(CLI::App& app, Request& request) {
+void AddLibraryOptions(CLI::App& app, Request& request, const std::set<std::string>& only = {}) {
   for (const OptionInfo& info : ListOptions()) {
+    if (!only.empty() && !only.contains(info.name)) continue;
     std::string flag = "--" + info.name;
     std::replace(flag.begin(), flag.end(), '_', '-');
     const auto set = [&request, name = info.name](const std::string& value) {
@@ -92,21 +97,56 @@ CLI::App& AddCommand(CLI::App& app, const std::string& name, const std::string& 
   });
 }
 
-void AddModelFlags(CLI::App& app, Request& request, bool several_models = false) {
-  CLI::Option* models = app.add_option("MODEL", request.models, "An ONNX file");
-  models->required()->type_name("");
-  if (!several_models) models->expected(1)->allow_extra_args(false)->multi_option_policy();
-
+// The flags of every command that takes models.
+void AddInputFlags(CLI::App& app, Request& request, const std::string& shape_help,
+                   const CLI::Validator& shape_check) {
   AddList(app, "--input", "NAME=FILE", request.inputs.files,
           "An input's .npy or .pb file. An input with none gets random data")
       ->check(Expect("NAME=FILE", IsFileAssignment));
-  AddList(app, "--shape", "NAME=1x128", request.inputs.shapes,
-          "The shape of an input, or the size of a named dimension (sequence=128)")
-      ->check(Expect("an input's shape (ids=1x128) or a dimension's size (sequence=128)",
-                     IsShapeAssignment));
+  AddList(app, "--shape", "NAME=1x128", request.inputs.shapes, shape_help)->check(shape_check);
   AddValue(app, "--seed", "N", request.inputs.seed, "The seed of random inputs (default 0)");
   AddValue(app, "--stats", "FILE", request.stats_file, "Write counters to this file as JSON");
+  WithVariable(app.add_flag("--verbose", request.verbose, "Say why each cache miss happened"));
   AddLibraryOptions(app, request);
+}
+
+void AddModelFlags(CLI::App& app, Request& request) {
+  app.add_option("MODEL", request.models, "An ONNX file")
+      ->required()
+      ->type_name("")
+      ->expected(1)
+      ->allow_extra_args(false)
+      ->multi_option_policy();
+  AddInputFlags(app, request,
+                "The shape of an input, or the size of a named dimension (sequence=128)",
+                Expect("an input's shape (ids=1x128) or a dimension's size (sequence=128)",
+                       IsShapeAssignment));
+}
+
+void AddWarmFlags(CLI::App& app, Request& request) {
+  app.add_option("MODEL", request.models, "ONNX files")->type_name("");
+  AddInputFlags(
+      app, request,
+      "Shapes of an input or sizes of a named dimension. A size may be a list or a range: "
+      "ids=1,4x1..512, sequence=16..512:16",
+      Expect("shapes (ids=1,4x1..512) or sizes (sequence=16..512:16)", IsShapeSet));
+  AddList(app, "--from", "PATH", request.warm_sources,
+          "A bundle or a cache folder, whose programs to compile again");
+  app.get_option("--arch")->join(',')->description(
+      "The targets to compile for, such as sm_90,gfx942");
+  app.get_option("--bundle")->description("Write this bundle, in place of the cache folder");
+}
+
+void AddCacheCommands(CLI::App& app, Request& request, Command& chosen) {
+  app.require_subcommand(1);
+  const auto add = [&](const std::string& name, const std::string& help, Command command) {
+    AddLibraryOptions(AddCommand(app, name, help, command, chosen), request,
+                      {"cache_dir", "disk_cache_bytes"});
+  };
+  add("list", "Show its programs and its size", ShowCache);
+  add("verify", "Check every entry, and fail if one is damaged", VerifyCache);
+  add("prune", "Remove the least recently used entries, down to --disk-cache-bytes", PruneCache);
+  add("clear", "Remove every entry", ClearCache);
 }
 
 void AddRunFlags(CLI::App& app, Request& request) {
@@ -158,8 +198,9 @@ void DefineCommands(CLI::App& app, Request& request, Command& chosen) {
   AddModelFlags(explain, request);
   AddExplainFlags(explain, request);
 
-  CLI::App& warm = AddCommand(app, "warm", "Compile models into the cache", WarmModels, chosen);
-  AddModelFlags(warm, request, /*several_models=*/true);
+  AddWarmFlags(AddCommand(app, "warm", "Compile models into the cache or a bundle", Warm, chosen),
+               request);
+  AddCacheCommands(*app.add_subcommand("cache", "Look after the cache folder"), request, chosen);
 
   AddCommand(app, "devices", "List the usable devices, and why others are not", ShowDevices,
              chosen);
@@ -183,6 +224,9 @@ int Main(int argc, char** argv) {
   DefineCommands(app, request, command);
   try {
     app.parse(argc, argv);
+    if (command == Warm && request.models.empty() && request.warm_sources.empty()) {
+      throw CLI::RequiredError("MODEL or --from");
+    }
     MakeOptions(request);
   } catch (const CLI::Success& answered) {
     return app.exit(answered);
@@ -193,6 +237,7 @@ int Main(int argc, char** argv) {
     std::fputs(app.help().c_str(), stderr);
     return kWrongUsage;
   }
+  if (request.verbose) BeVerbose();
   command(request);
   FlushOutput();
   return EXIT_SUCCESS;

@@ -22,6 +22,7 @@ struct Request {
   InputRequest inputs;
   std::map<std::string, std::string> options;  // The library's, by name.
   std::string stats_file;
+  bool verbose = false;
 
   // run
   std::string output_dir;
@@ -34,6 +35,9 @@ struct Request {
   int64_t runs = 0;
   bool profile = false;
   std::string trace_file;
+
+  // warm
+  std::vector<std::string> warm_sources;
 
   // explain
   bool show_ir = false;

@@ -277,7 +277,7 @@ typedef enum subjit_output_place {
 } subjit_output_place;
 
 typedef enum subjit_log_level {
-  SUBJIT_LOG_INFO = 0,     // Slow work is starting, such as generating code.
+  SUBJIT_LOG_INFO = 0,     // Slow work is starting, and why: a cache miss, or generating code.
   SUBJIT_LOG_WARNING = 1,  // Results are right, but something needs mending.
 } subjit_log_level;
 
@@ -356,6 +356,12 @@ subjit_status* subjit_launch_infer(const subjit_launch* launch, const DLTensor* 
                                    size_t argument_count, DLManagedTensor** outputs,
                                    size_t output_count, const subjit_context* context);
 
+// Readies the program for such a call, and sets `*ready` to whether it is. With the "compile_mode"
+// option at "background" it does not wait for the compiler, so the host can run its own ops and ask
+// again later; destroying the launch does wait. In the other modes it is ready or it fails.
+subjit_status* subjit_launch_poll(const subjit_launch* launch, const DLTensor* arguments,
+                                  size_t argument_count, const subjit_context* context, int* ready);
+
 // ---- Sessions
 
 // Partitions a whole model and runs it, host nodes included. Inputs and outputs go in the graph's
@@ -410,6 +416,38 @@ subjit_status* subjit_session_profile(const subjit_session* session, const DLTen
 // "launch_ops" and "host_ops" count nodes, and "kernels" the kernels that the last run launched.
 subjit_status* subjit_session_list_stats(const subjit_session* session,
                                          subjit_counter_visitor visit, void* user);
+
+// ---- The cache folder
+//
+// These work on the folder that the options name, which other processes may be using. Files that
+// are not subjit's are left alone.
+
+typedef struct subjit_cache_entry {
+  size_t struct_size;
+  const char* path;
+  const char* kind;         // "program", "kernel", "subgraph" or another.
+  const char* description;  // For people: what a program was made from. Otherwise empty.
+  int64_t bytes;
+  int64_t last_used;  // In seconds since 1970.
+  int32_t damaged;
+} subjit_cache_entry;
+
+// Reads and checks every entry, the least recently used first.
+typedef subjit_status* (*subjit_cache_visitor)(void* user, const subjit_cache_entry* entry);
+subjit_status* subjit_cache_list(const subjit_options* options, subjit_cache_visitor visit,
+                                 void* user);
+
+// Removes the least recently used entries until the rest take at most "disk_cache_bytes".
+subjit_status* subjit_cache_prune(const subjit_options* options, int64_t* bytes_freed);
+
+// Writes every entry to one file, which the "bundle" option takes.
+subjit_status* subjit_cache_pack(const subjit_options* options, const char* path,
+                                 const subjit_context* context);
+
+// Compiles, for the options' target, the subgraphs and signatures of the programs in a bundle or in
+// another cache folder. It goes on after a failure, and returns the first.
+subjit_status* subjit_cache_warm_from(const subjit_options* options, const char* path,
+                                      const subjit_context* context);
 
 #pragma GCC visibility pop
 

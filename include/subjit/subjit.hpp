@@ -484,6 +484,18 @@ class Launch {
                                          outputs.size(), &context));
   }
 
+  bool Poll(List<DLTensor> arguments, const Context& context = {}) const {
+    int ready = 0;
+    detail::Check(subjit_launch_poll(get(), arguments.data(), arguments.size(), &context, &ready));
+    return ready != 0;
+  }
+  // Gives nothing while the program is being compiled in the background.
+  std::optional<std::vector<Tensor>> TryRun(List<DLTensor> arguments,
+                                            const Context& context = {}) const {
+    if (!Poll(arguments, context)) return std::nullopt;
+    return Run(arguments, context);
+  }
+
   // The outputs' dtypes and shapes, as tensors with no data.
   std::vector<Tensor> Infer(List<DLTensor> arguments, const Context& context = {}) const {
     return detail::Produce(subjit_launch_infer, get(), arguments, output_count(), context);
@@ -540,6 +552,45 @@ class Session {
   GraphView graph_;
   size_t output_count_;
 };
+
+// ---- The cache folder
+
+namespace cache {
+
+struct Entry {
+  std::string path, kind, description;
+  int64_t bytes, last_used;
+  bool damaged;
+};
+
+inline std::vector<Entry> List(const Options& options = {}) {
+  std::vector<Entry> all;
+  detail::Visit<subjit_cache_entry>(
+      [&](const subjit_cache_entry* e) {
+        all.push_back({e->path, e->kind, e->description, e->bytes, e->last_used, e->damaged != 0});
+      },
+      subjit_cache_list, options.get());
+  return all;
+}
+
+// Returns the bytes freed.
+inline int64_t Prune(const Options& options = {}) {
+  int64_t freed = 0;
+  detail::Check(subjit_cache_prune(options.get(), &freed));
+  return freed;
+}
+
+inline void Pack(const std::string& path, const Options& options = {},
+                 const Context& context = {}) {
+  detail::Check(subjit_cache_pack(options.get(), path.c_str(), &context));
+}
+
+inline void WarmFrom(const std::string& path, const Options& options = {},
+                     const Context& context = {}) {
+  detail::Check(subjit_cache_warm_from(options.get(), path.c_str(), &context));
+}
+
+}  // namespace cache
 
 }  // namespace v1
 }  // namespace subjit

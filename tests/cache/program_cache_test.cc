@@ -18,6 +18,7 @@ namespace {
 
 using ::testing::ElementsAre;
 using ::testing::IsEmpty;
+using Purpose = ProgramCache::Purpose;
 
 Digest KernelKey(int kernel) { return Digest::Of('k', kernel); }
 
@@ -57,11 +58,13 @@ class FakeKernels : public KernelSet {
 
 class ProgramCacheTest : public ::testing::Test {
  protected:
-  // Returns the key that the program was planned for.
+  // Programs are numbers too, which stand as targets. Returns the one that was found or planned.
   absl::StatusOr<int> Get(const std::vector<int>& programs, const std::vector<int>& kernels,
-                          bool warming = false) {
-    std::vector<Digest> keys;
-    for (const int program : programs) keys.push_back(Digest::Of('p', program));
+                          Purpose purpose = Purpose::kRun) {
+    std::vector<Target> targets;
+    for (const int program : programs) targets.push_back({.arch = std::to_string(program)});
+    Recipe wanted = recipe;
+    wanted.arch = targets.front().arch;
     const auto plan = [&]() -> absl::StatusOr<Compilation> {
       ++compiler.plans;
       Compilation compilation{.program = {.arena_bytes = programs.front()},
@@ -69,7 +72,15 @@ class ProgramCacheTest : public ::testing::Test {
       for (const int kernel : kernels) compilation.program.kernels.push_back(KernelKey(kernel));
       return compilation;
     };
-    SUBJIT_ASSIGN_OR_RETURN(const auto found, cache->Get({keys, plan, {}, warming}));
+    SUBJIT_ASSIGN_OR_RETURN(
+        const auto found,
+        cache->Get({.recipe = wanted,
+                    .targets = targets,
+                    .purpose = purpose,
+                    .plan = plan,
+                    .serialize_subgraph = [] { return absl::StatusOr<std::string>("model"); },
+                    .describe_input = [](int input) { return absl::StrCat("input ", input); },
+                    .log = {}}));
     for (size_t i = 0; i < kernels.size(); ++i) {
       EXPECT_THAT(found->modules[i]->kernels, ::testing::Contains(KernelKey(kernels[i])));
     }
@@ -78,7 +89,7 @@ class ProgramCacheTest : public ::testing::Test {
 
   // What a new process would start with.
   void Restart() {
-    cache = std::make_unique<ProgramCache>(settings);
+    cache = ProgramCache::Create(settings).value();
     compiler.plans = 0;
     compiler.batches.clear();
   }
@@ -90,8 +101,10 @@ class ProgramCacheTest : public ::testing::Test {
   }
 
   TemporaryFolder folder;
-  ProgramCache::Settings settings{.folder = folder.path(), .memory_bytes = 1 << 20};
-  std::unique_ptr<ProgramCache> cache = std::make_unique<ProgramCache>(settings);
+  ProgramCache::Settings settings{
+      .folder = folder.path(), .memory_bytes = 1 << 20, .disk_bytes = 1 << 30};
+  Recipe recipe = {.arguments = {{.onnx_dtype = 1, .shape = {1, 128}}}};
+  std::unique_ptr<ProgramCache> cache = ProgramCache::Create(settings).value();
   FakeCompiler compiler;
 };
 
@@ -143,16 +156,77 @@ TEST_F(ProgramCacheTest, TakesTheBestTargetThatIsThere) {
 TEST_F(ProgramCacheTest, WarmingFillsTheDiskWhateverMemoryHolds) {
   ASSERT_OK(Get({1}, {1}));
   std::filesystem::remove_all(folder.path());
-  ASSERT_OK(Get({1}, {1}, /*warming=*/true));
+  ASSERT_OK(Get({1}, {1}, Purpose::kWarm));
   Restart();
   ASSERT_OK(Get({1}, {1}));
   EXPECT_EQ(compiler.plans, 0);
 }
 
+TEST_F(ProgramCacheTest, ANewProgramBringsBackKernelsThatWerePruned) {
+  ASSERT_OK(Get({1}, {1, 2}));
+  std::filesystem::remove_all(folder.path());
+  ASSERT_OK(Get({2}, {2}));
+  Restart();
+  EXPECT_OK(Get({2}, {2}, Purpose::kRunWithoutCompiling));
+}
+
+TEST_F(ProgramCacheTest, SaysWhyItMissed) {
+  const auto miss = [&](int target = 1) {
+    return Get({target}, {1}, Purpose::kRunWithoutCompiling);
+  };
+  EXPECT_THAT(miss(), FailsWith("the subgraph is new"));
+  ASSERT_OK(Get({1}, {1}));
+  ASSERT_OK(Get({7}, {7}));
+  Restart();
+  EXPECT_OK(miss());
+  EXPECT_THAT(miss(2), FailsWith("target was 7, now 2"));
+
+  Recipe::Argument& argument = recipe.arguments[0];
+  argument.value = "x";
+  EXPECT_THAT(miss(), FailsWith("input 0: its elements"));
+  argument.aligned = false;
+  EXPECT_THAT(miss(), FailsWith("input 0: its alignment"));
+  argument.strides = {0, 2};
+  EXPECT_THAT(miss(), FailsWith("input 0: layout was dense, now strides [0,2]"));
+  argument.shape = {1, 131};
+  EXPECT_THAT(miss(), FailsWith("input 0: dim 1 was 128, now 131"));
+  argument.shape = {};
+  EXPECT_THAT(miss(), FailsWith("input 0: rank was 2, now 0"));
+  argument.onnx_dtype = 7;
+  EXPECT_THAT(miss(), FailsWith("input 0: dtype was float32, now int64"));
+  recipe.switches = {"bake_shapes"};
+  EXPECT_THAT(miss(), FailsWith("was none, now bake_shapes"));
+  recipe.compiler = Digest::Of(2);
+  EXPECT_THAT(miss(), FailsWith("compiler changed"));
+  EXPECT_EQ(compiler.plans, 0);
+
+  ASSERT_OK(Get({1}, {1}));
+  Damage(".program");
+  Restart();
+  EXPECT_THAT(miss(), FailsWith("evicted or damaged"));
+}
+
+TEST_F(ProgramCacheTest, ABundleServesRunsButNotWarming) {
+  ASSERT_OK(Get({1}, {1, 2}));
+  DiskTier disk(folder.path(), 0, /*trust_others=*/false);
+  const TemporaryFolder other;
+  ASSERT_OK(Bundle::Collect(disk, {}).value().Save(other / "bundle"));
+  settings.bundle = other / "bundle";
+  settings.folder = other / "cache";
+  Restart();
+  EXPECT_OK(Get({2, 1}, {1, 2}, Purpose::kRunWithoutCompiling));
+  EXPECT_FALSE(std::filesystem::exists(settings.folder));
+  EXPECT_OK(Get({1}, {1, 2}, Purpose::kWarm));
+  EXPECT_EQ(compiler.plans, 1);
+}
+
 TEST_F(ProgramCacheTest, WorksWithNoDiskAndStaysWithinItsLimit) {
   settings = {.memory_bytes = 10'000};
   Restart();
-  for (int i = 0; i < 100; ++i) ASSERT_OK(Get({i}, {i}, /*warming=*/true));
+  for (int i = 0; i < 100; ++i) {
+    recipe.subgraph = Digest::Of(i);
+    ASSERT_OK(Get({i}, {i}, Purpose::kWarm));
+  }
   ASSERT_OK(Get({99}, {99}));
   EXPECT_EQ(compiler.plans, 100);
   EXPECT_LE(cache->memory().bytes(), 10'000);

@@ -41,9 +41,11 @@ std::vector<DeclaredDim> Declared(const Extents& dims) {
 }
 
 // The largest budget makes work for several threads, and reductions that are split.
-Draft::Draft(uint32_t seed)
+Draft::Draft(uint32_t seed, int scale)
     : random_(seed),
-      budget_(OneOf({60, 500, 500, 3000, 3000, 3000, 12000, 12000, 12000, 100000})),
+      budget_(scale *
+              OneOf<int64_t>({60, 500, 500, 3000, 3000, 3000, 12000, 12000, 12000, 100000})),
+      most_products_(scale * int64_t{2'000'000}),
       dynamic_(OneIn(2)),
       usual_dtype_(OneIn(3) ? kDTypes[Below(kDTypes.size())].dtype
                             : OneOf({DType::kFloat32, DType::kFloat32, DType::kFloat32,

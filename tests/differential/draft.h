@@ -55,7 +55,8 @@ struct Value : Term {
 
 class Draft {
  public:
-  explicit Draft(uint32_t seed);
+  // `scale` multiplies the budgets of elements and products.
+  Draft(uint32_t seed, int scale);
   Draft(const Draft&) = delete;  // Terms point to the sketch.
   Draft& operator=(const Draft&) = delete;
 
@@ -68,6 +69,9 @@ class Draft {
     return choices.begin()[Below(choices.size())];
   }
   std::vector<int64_t> Permutation(int n);
+
+  // In one contraction. It bounds the time that the reference takes.
+  int64_t most_products() const { return most_products_; }
 
   DType AnyDType();
   // An extent that, times `others`, keeps to the graph's budget of elements. Sizes near the widths
@@ -101,6 +105,7 @@ class Draft {
 
   std::mt19937_64 random_;
   int64_t budget_;
+  int64_t most_products_;
   bool dynamic_;
   DType usual_dtype_;
 

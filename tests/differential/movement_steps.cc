@@ -69,7 +69,8 @@ void Slice(Draft& draft) {
     starts.push_back(step > 0 ? front : -1 - back);
     ends.push_back(step > 0 ? (back == 0 ? kFar : -back) : (front == 0 ? -kFar : front - 1));
     steps.push_back(step);
-    dims[axis] = dims[axis].Map([&](int64_t n) { return (n - front - back - 1) / std::abs(step) + 1; });
+    dims[axis] =
+        dims[axis].Map([&](int64_t n) { return (n - front - back - 1) / std::abs(step) + 1; });
   }
   draft.Keep(
       Pick({"Slice"}, {x, Ints(x, starts), Ints(x, ends), Ints(x, axes), Ints(x, steps)}, x.dtype),
@@ -103,7 +104,8 @@ void Tile(Draft& draft) {
 
 void Pad(Draft& draft) {
   const Value x = draft.Choose(HasAxes);
-  const std::string mode = draft.OneOf({"constant", "constant", "constant", "edge", "reflect", "wrap"});
+  const std::string mode =
+      draft.OneOf({"constant", "constant", "constant", "edge", "reflect", "wrap"});
   std::vector<int64_t> pads(2 * x.dims.size());
   Extents dims = x.dims;
   for (size_t i = 0; i < pads.size(); ++i) {
@@ -124,7 +126,8 @@ void Concat(Draft& draft) {
   const int64_t axis = draft.Below(x.rank());
   Terms pieces = {x};
   Extents dims = x.dims;
-  for (int more = draft.OneOf({1, 1, 2, 3}); more > 0; --more) {
+  for (int more = draft.OneIn(20) && SizeOf(x.dims) < 200 ? 70 : draft.OneOf({1, 1, 2, 3, 6});
+       more > 0; --more) {
     Extents piece = x.dims;
     if (draft.OneIn(2)) {
       piece[axis] = 1;
@@ -198,13 +201,47 @@ void ByCoordinates(Draft& draft) {
   }
 }
 
+// Arithmetic on the positions along an axis, which kernels fold into their index arithmetic.
+void ByPosition(Draft& draft) {
+  const Value x = draft.Choose(HasAxes);
+  const int axis = draft.Below(x.rank());
+  const Term size = Exact({"Squeeze"}, {ShapeOf(x, axis, axis + 1)}, DType::kInt64);
+  const auto number = [&](int64_t value) { return Scalar(size, static_cast<double>(value)); };
+  const auto apply = [](const char* op, const Terms& operands) {
+    return Exact({op}, operands, DType::kInt64);
+  };
+  Term at = apply("Range", {number(0), size, number(1)});
+  for (int steps = draft.Below(4); steps > 0; --steps) {
+    const Term other = draft.OneIn(4) ? size : number(draft.OneOf({-3, -1, 2, 2, 4, 7, 16}));
+    const char* const op = draft.OneOf({"Add", "Sub", "Mul", "Div", "Mod", "Min", "Max"});
+    at = draft.OneIn(4) ? apply(op, {other, at}) : apply(op, {at, other});
+  }
+  if (draft.OneIn(3)) {
+    std::vector<int64_t> column(x.rank() - axis, 1);
+    column[0] = -1;
+    const Term position = Cast(apply("Reshape", {at, Ints(x, column)}),
+                               draft.OneOf({DType::kInt64, DType::kInt8, DType::kFloat32}));
+    const Term early = Exact({draft.OneOf({"Less", "Equal", "GreaterOrEqual"})},
+                             {position, Scalar(position, draft.Below(9))}, DType::kBool);
+    return draft.Keep(Pick({"Where"}, {early, x, Scalar(x, 1)}, x.dtype), x.dims);
+  }
+  at = draft.OneIn(2) ? apply("Mod", {at, size}) : apply("Clip", {at, Neg(size), size - number(1)});
+  if (axis == 0 && draft.OneIn(2)) {
+    const Term column = apply("Unsqueeze", {at, Ints(x, {1})});
+    return Scatter(draft, {"ScatterND"}, x, column, x.dims, x.dims[0].max());
+  }
+  draft.Keep(Pick({"Gather", {{"axis", int64_t{axis}}}}, {x, at}, x.dtype), x.dims);
+}
+
 }  // namespace
 
 void AddView(Draft& draft) {
-  draft.OneOf({Transpose, Transpose, Transpose, Reshape, Reshape, Reshape, Slice, Slice, Expand, Pad,
-               Concat, Concat, Tile, Triangle})(draft);
+  draft.OneOf({Transpose, Transpose, Transpose, Reshape, Reshape, Reshape, Slice, Slice, Expand,
+               Pad, Concat, Concat, Tile, Triangle})(draft);
 }
 
-void AddIndexing(Draft& draft) { draft.OneOf({Gather, Gather, ByElement, ByCoordinates})(draft); }
+void AddIndexing(Draft& draft) {
+  draft.OneOf({Gather, Gather, ByPosition, ByPosition, ByElement, ByCoordinates})(draft);
+}
 
 }  // namespace subjit::differential

@@ -1,5 +1,6 @@
 // Seeded random graphs against the reference, on the device and arch that SUBJIT_DEVICE and
 // SUBJIT_ARCH name. SUBJIT_TEST_SEED is the first seed, and SUBJIT_TEST_COUNT the number of graphs.
+// SUBJIT_TEST_SCALE makes their tensors about that many times larger.
 
 #include <unistd.h>
 
@@ -41,8 +42,9 @@ void ForEachTrial(const Visit& visit) {
   }
   const uint32_t first = Setting("SUBJIT_TEST_SEED", 0);
   const uint32_t count = Setting("SUBJIT_TEST_COUNT", 100);
+  const auto scale = static_cast<int>(Setting("SUBJIT_TEST_SCALE", 1));
   for (uint32_t seed = first; seed < first + count; ++seed) {
-    Trial trial(seed, *options);
+    Trial trial(seed, scale, *options);
     running_graph = "killed in " + trial.Listing();
     visit(trial);
     std::fflush(stdout);

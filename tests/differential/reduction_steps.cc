@@ -1,4 +1,5 @@
 #include <cmath>
+#include <limits>
 #include <vector>
 
 #include "tests/differential/steps.h"
@@ -58,8 +59,9 @@ void Reduce(Draft& draft) {
   if (!HoldsNumbers(x) || draft.OneIn(3)) {
     draft.Keep(draft.OneIn(2) ? along.Max(x) : along.Min(x), along.dims());
   } else if (draft.OneIn(3)) {
-    draft.Keep(HoldsFloats(x) ? along.Mean(x) : Exact(along.op("ReduceProd"), along.operands(x), x.dtype),
-               along.dims());
+    draft.Keep(
+        HoldsFloats(x) ? along.Mean(x) : Exact(along.op("ReduceProd"), along.operands(x), x.dtype),
+        along.dims());
   } else {
     draft.Keep(along.Total(x), along.dims());
   }
@@ -90,12 +92,13 @@ void Normalize(Draft& draft) {
   const Along along(x.dims, as_one_op ? std::vector<int64_t>{x.rank() - 1} : SomeAxes(draft, x));
   const Term centred = as_one_op || draft.OneIn(2) ? x - along.Mean(x) : Term(x);
   const Term variance = along.Mean(centred * centred);
-  const Term scale = as_one_op ? draft.Shaped(x.dtype, {x.dims.back()})
-                               : draft.Broadcasting(x.dtype, x.dims);
+  const Term scale =
+      as_one_op ? draft.Shaped(x.dtype, {x.dims.back()}) : draft.Broadcasting(x.dtype, x.dims);
   const Term formula = centred / Apply("Sqrt", variance + Scalar(x, kEpsilon)) * scale;
   if (!as_one_op && draft.OneIn(3)) draft.Keep(variance, along.dims());
-  draft.Keep(as_one_op ? StandIn({"LayerNormalization", {{"epsilon", kEpsilon}}}, {x, scale}, formula)
-                       : formula,
+  draft.Keep(as_one_op
+                 ? StandIn({"LayerNormalization", {{"epsilon", kEpsilon}}}, {x, scale}, formula)
+                 : formula,
              x.dims);
 }
 
@@ -125,9 +128,6 @@ void Rank(Draft& draft) {
 
 // Contractions.
 
-// It bounds the time that the reference takes.
-constexpr int64_t kMostProducts = 2'000'000;
-
 // A matrix of these dims, which is stored transposed at times.
 Term Matrix(Draft& draft, DType dtype, Extents dims) {
   if (!draft.OneIn(3)) return draft.Shaped(dtype, dims);
@@ -140,7 +140,8 @@ Term Matrix(Draft& draft, DType dtype, Extents dims) {
 Extent Columns(Draft& draft, const Extents& left) {
   const int64_t depth = left.back().max();
   const Extent columns = draft.AnyExtent(std::max(SizeOf(left) / depth, depth));
-  return columns.Map([&](int64_t n) { return std::min(n, kMostProducts / SizeOf(left) + 1); });
+  return columns.Map(
+      [&](int64_t n) { return std::min(n, draft.most_products() / SizeOf(left) + 1); });
 }
 
 void MatMul(Draft& draft) {
@@ -154,7 +155,7 @@ void MatMul(Draft& draft) {
   for (int axis = x.rank() - 3; axis >= 0 && draft.OneIn(2); --axis) {
     right.insert(right.begin(), draft.OneIn(4) ? 1 : x.dims[axis]);
   }
-  if (SizeOf(right) > kMostProducts / 4) return;
+  if (SizeOf(right) > draft.most_products() / 4) return;
   Term y = Product({"MatMul"}, x, Matrix(draft, x.dtype, right), depth.max());
   if (draft.OneIn(2)) y = y + draft.Broadcasting(x.dtype, dims);
   if (HoldsFloats(x) && draft.OneIn(3)) y = Apply(draft.OneOf({"Tanh", "Erf"}), y);
@@ -171,6 +172,24 @@ void MatMulFromLeft(Draft& draft) {
   draft.Keep(Product({"MatMul"}, Matrix(draft, x.dtype, {rows, depth}), x, depth.max()), dims);
 }
 
+// A softmax of the scores on and below a diagonal. Its shadow has a finite stand-in for -inf.
+Term CausalSoftmax(Draft& draft, const Term& scores, const Extents& dims) {
+  const auto last = static_cast<int64_t>(dims.size()) - 1;
+  const Term size = Exact({"Shape", {{"start", int64_t{-2}}}}, {scores}, DType::kInt64);
+  const Term all = Exact({"Expand"}, {Cast(Scalar(size, 1), DType::kBool), size}, DType::kBool);
+  const Term mask = Exact({"Trilu", {{"upper", int64_t{0}}}},
+                          {all, Scalar(size, draft.OneOf({0, 0, 5}))}, DType::kBool);
+  const bool additive = draft.OneIn(2);
+  const auto masked = [&](double hidden) {
+    const Term kept = additive ? Scalar(scores, 0) : scores;
+    const Term chosen = Pick({"Where"}, {mask, kept, Scalar(scores, hidden)}, scores.dtype);
+    return additive ? scores + chosen : chosen;
+  };
+  const Term formula =
+      Softmax(masked(scores.dtype == DType::kFloat16 ? -3e4 : -1e14), dims, last, true);
+  return StandIn({"Softmax"}, {masked(-std::numeric_limits<double>::infinity())}, formula);
+}
+
 void Attention(Draft& draft) {
   const Value q = draft.Choose([](const Value& v) { return HoldsFloats(v) && v.rank() >= 2; });
   const int last = q.rank() - 1;
@@ -180,7 +199,7 @@ void Attention(Draft& draft) {
   keys[last - 1] = q.dims[last];
   Extents values = q.dims;
   values[last - 1] = scores[last];
-  if (SizeOf(keys) > kMostProducts / 4) return;
+  if (SizeOf(keys) > draft.most_products() / 4) return;
 
   const int64_t depth = q.dims[last].max();
   Term s = Product({"MatMul"}, q, Matrix(draft, q.dtype, keys), depth) *
@@ -189,19 +208,34 @@ void Attention(Draft& draft) {
   if (draft.OneIn(3)) {
     s = Pick({"Where"}, {draft.Broadcasting(DType::kBool, scores), s, Scalar(s, -64)}, q.dtype);
   }
-  const Term p = Softmax(s, scores, last, !draft.OneIn(4));
+  const Term p =
+      draft.OneIn(3) ? CausalSoftmax(draft, s, scores) : Softmax(s, scores, last, !draft.OneIn(4));
   draft.Keep(Product({"MatMul"}, p, Matrix(draft, q.dtype, values), scores[last].max()), q.dims);
+}
+
+// Sums and products of no elements.
+void Vacuous(Draft& draft) {
+  const Value x = draft.Choose(HasFloatAxes);
+  const Extent depth = draft.OneIn(2) ? Extent(0) : Extent(0, 3);
+  Extents left = x.dims;
+  left.back() = depth;
+  const Term empty = draft.Shaped(x.dtype, left);
+  draft.Keep(x + (draft.OneIn(2) ? Along(left, {x.rank() - 1}).Total(empty)
+                                 : Product({"MatMul"}, empty,
+                                           draft.Shaped(x.dtype, {depth, x.dims.back()}), 3)),
+             x.dims);
 }
 
 // Convolutions and pools, in one to three dimensions.
 void Window(Draft& draft) {
-  const Value x = draft.Choose([](const Value& v) {
+  const Value x = draft.Choose([&](const Value& v) {
     return HoldsFloats(v) && v.rank() >= 3 && v.rank() <= 5 && v.dims[1].fixed() &&
-           SizeOf(v.dims) < 30000;
+           SizeOf(v.dims) < draft.most_products() / 64;
   });
   const std::string type = draft.OneOf({"Conv", "Conv", "ConvTranspose", "MaxPool", "AveragePool"});
   const bool transposed = type == "ConvTranspose";
   const size_t spatial = x.dims.size() - 2;
+  const bool usual = draft.OneIn(3);  // Three wide, in steps of one.
   std::vector<int64_t> kernel;
   std::vector<int64_t> strides;
   std::vector<int64_t> dilations;
@@ -209,9 +243,11 @@ void Window(Draft& draft) {
   Extents dims = x.dims;
   for (size_t i = 0; i < spatial; ++i) {
     const int64_t room = dims[i + 2].min();
-    const int64_t size = kernel.emplace_back(draft.Between(1, std::min<int64_t>(room, 3)));
-    const int64_t stride = strides.emplace_back(draft.OneOf({1, 1, 2, 3}));
-    const int64_t span = (size - 1) * dilations.emplace_back(room > 4 && draft.OneIn(4) ? 2 : 1) + 1;
+    const int64_t size =
+        kernel.emplace_back(std::min(room, usual ? 3 : draft.Between(1, spatial < 3 ? 5 : 3)));
+    const int64_t stride = strides.emplace_back(usual ? 1 : draft.OneOf({1, 1, 2, 3}));
+    const int64_t span =
+        (size - 1) * dilations.emplace_back(room > 2 * size && draft.OneIn(4) ? 2 : 1) + 1;
     pads[i] = draft.Between(0, size - 1);
     pads[i + spatial] = draft.Between(0, size - 1);
     const int64_t padding = pads[i] + pads[i + spatial];
@@ -219,15 +255,16 @@ void Window(Draft& draft) {
       return transposed ? (n - 1) * stride + span - padding : (n + padding - span) / stride + 1;
     });
   }
-  Op op = {type,
-           {{"kernel_shape", kernel}, {"strides", strides}, {"dilations", dilations}, {"pads", pads}}};
+  Op op = {
+      type,
+      {{"kernel_shape", kernel}, {"strides", strides}, {"dilations", dilations}, {"pads", pads}}};
   const int64_t window = ElementCount(kernel);
   if (type == "MaxPool") return draft.Keep(Pick(op, {x}, x.dtype), dims);
   if (type == "AveragePool") return draft.Keep(Sum(op, {x}, window + 2), dims);
 
   const int64_t channels = x.dims[1].min();
   const int64_t groups = draft.OneOf<int64_t>({1, 1, channels, channels % 2 == 0 ? 2 : 1});
-  const int64_t per_group = draft.Between(1, groups > 2 ? 2 : 20);
+  const int64_t per_group = draft.Between(1, groups > 2 ? 2 : draft.OneOf({20, 20, 70}));
   op.attributes["group"] = groups;
   dims[1] = groups * per_group;
   Extents weight = transposed ? Extents{channels, per_group} : Extents{dims[1], channels / groups};
@@ -242,7 +279,8 @@ void AddReduction(Draft& draft) {
 }
 
 void AddContraction(Draft& draft) {
-  draft.OneOf({MatMul, MatMul, MatMul, MatMulFromLeft, Attention, Window})(draft);
+  if (draft.OneIn(20)) return Vacuous(draft);
+  draft.OneOf({MatMul, MatMul, MatMul, MatMulFromLeft, Attention, Window, Window})(draft);
 }
 
 }  // namespace subjit::differential

@@ -133,8 +133,9 @@ Term Sum(const Op& op, const Terms& operands, int64_t count) {
   const double error = op.type.starts_with("Scatter")
                            ? PrecisionOf(dtype).unit * static_cast<double>(count)
                            : SumError(dtype, count);
-  return Rounded(result, OnShadows(op, operands, ValueOf),
-                 OnShadows(op, operands, [&](const Term& x) { return BoundOf(x) + Largest(x) * error; }));
+  return Rounded(
+      result, OnShadows(op, operands, ValueOf),
+      OnShadows(op, operands, [&](const Term& x) { return BoundOf(x) + Largest(x) * error; }));
 }
 
 Term Product(const Op& op, const Term& a, const Term& b, int64_t count) {
@@ -142,6 +143,10 @@ Term Product(const Op& op, const Term& a, const Term& b, int64_t count) {
   if (!IsFloat(a.dtype)) return result;
   Wide bound = Largest(a).Call(op, BoundOf(b) + Largest(b) * SumError(a.dtype, count - 1));
   if (!a.exact()) bound = bound + BoundOf(a).Call(op, ValueOf(b).Abs());
+  if (op.type.starts_with("Conv")) {
+    // A weight that is not finite may or may not meet the zeros of the padding.
+    bound = bound + Largest(b).Call({"ReduceSum", {{"keepdims", int64_t{0}}}}) * 0;
+  }
   return Rounded(result, ValueOf(a).Call(op, ValueOf(b)), bound);
 }
 

@@ -27,7 +27,7 @@ uint32_t SeedFor(uint32_t seed, const std::string& name) {
 }
 
 void Grow(Draft& draft) {
-  const size_t results = draft.OneOf({1, 2, 3, 4, 5, 6, 8, 12, 20});
+  const size_t results = draft.OneIn(40) ? 70 : draft.OneOf({1, 2, 3, 4, 5, 6, 8, 12, 20});
   while (draft.results().size() < results) {
     draft.OneOf({AddElementwise, AddElementwise, AddElementwise, AddView, AddView, AddView,
                  AddIndexing, AddReduction, AddReduction, AddContraction})(draft);
@@ -46,8 +46,8 @@ std::vector<ValueId> IdsOf(const std::vector<Value>& values) {
 
 }  // namespace
 
-Trial::Trial(uint32_t seed, Options options)
-    : seed_(seed), options_(std::move(options)), draft_(seed) {
+Trial::Trial(uint32_t seed, int scale, Options options)
+    : seed_(seed), options_(std::move(options)), draft_(seed, scale) {
   Grow(draft_);
   // Most results that nothing reads are outputs, and so are a few of the others.
   for (const Value& result : std::views::reverse(draft_.results())) {
@@ -79,7 +79,8 @@ absl::StatusOr<int> Trial::Compile() const {
   int kernels = 0;
   for (int run = 0; run < kRuns; ++run) {
     std::vector<TensorView> inputs;
-    for (const ValueId id : graph.inputs) inputs.push_back(ViewOf(Input(graph.values[id].name, run)));
+    for (const ValueId id : graph.inputs)
+      inputs.push_back(ViewOf(Input(graph.values[id].name, run)));
     SUBJIT_ASSIGN_OR_RETURN(const WarmReport report, session->Warm(inputs));
     if (!report.skipped.empty()) return absl::UnknownError(report.skipped.front());
     kernels += report.kernels;
@@ -106,7 +107,8 @@ std::string Trial::Listing(const Part& part) const {
                       differential::Listing(GraphOf(part)));
 }
 
-// With no cluster large enough, each node runs by itself, and so no rewrite across nodes is trusted.
+// With no cluster large enough, each node runs by itself, and so no rewrite across nodes is
+// trusted.
 absl::Status Trial::EvaluateReference() {
   std::vector<ValueId> wanted;
   for (const Value& result : draft_.results()) {
@@ -123,7 +125,8 @@ absl::Status Trial::EvaluateReference() {
   const Graph& graph = session->graph();
   for (int run = 0; run < kRuns; ++run) {
     std::vector<TensorView> inputs;
-    for (const ValueId id : graph.inputs) inputs.push_back(ViewOf(Input(graph.values[id].name, run)));
+    for (const ValueId id : graph.inputs)
+      inputs.push_back(ViewOf(Input(graph.values[id].name, run)));
     std::vector<OwnedTensor> outputs(wanted.size());
     SUBJIT_RETURN_IF_ERROR(session->Run(inputs, outputs));
     for (size_t i = 0; i < wanted.size(); ++i) {
@@ -199,7 +202,8 @@ absl::Status Trial::Check(const Part& part, Coverage& coverage) const {
       const std::string where = absl::StrCat(draft_.sketch().name(output.id), " in run ", run);
       if (run < kRuns) {
         SUBJIT_RETURN_IF_ERROR(Annotate(Compare(output, run, results[i], coverage), where));
-      } else if (const std::string change = Difference(results[i], first[i], 0, 0); !change.empty()) {
+      } else if (const std::string change = Difference(results[i], first[i], 0, 0);
+                 !change.empty()) {
         return absl::UnknownError(absl::StrCat(where, " differs from run 0: ", change));
       }
     }

@@ -26,7 +26,8 @@ struct Coverage {
 
 class Trial {
  public:
-  Trial(uint32_t seed, Options options);
+  // `scale` is as for a Draft.
+  Trial(uint32_t seed, int scale, Options options);
 
   // Runs the graph at each of its shapes. An error lists the least part of it that still fails.
   absl::Status Check(Coverage& coverage);

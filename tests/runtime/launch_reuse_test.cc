@@ -1,5 +1,9 @@
 // What launches share, and what they do not repeat.
 
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <chrono>
 #include <cstdlib>
 #include <latch>
 #include <new>
@@ -58,9 +62,9 @@ class LaunchReuseTest : public LaunchFixture {
   static Tensor Rows(int64_t count) { return RandomTensor(DType::kFloat32, {count, 32}, 1); }
 
   void ExpectRight(const LaunchOp& op, int64_t rows) const {
-    ASSERT_OK_AND_ASSIGN(const auto reference,
-                         LaunchOp::Create(op.key(), {.reference = true},
-                                          std::make_shared<const Graph>(op.body())));
+    ASSERT_OK_AND_ASSIGN(
+        const auto reference,
+        LaunchOp::Create(op.key(), {.reference = true}, std::make_shared<const Graph>(op.body())));
     ASSERT_OK(reference->BindConstant(1, ToOwned(CopyToHost(ViewOf(weight)).value())));
     const Tensor x = Rows(rows);
     EXPECT_THAT(Result(op, {ViewOf(x)}), TensorNear(Result(*reference, {ViewOf(x)}), 1e-4, 1e-6));
@@ -82,12 +86,75 @@ TEST_F(LaunchReuseTest, ANewLengthReusesKernelsAndPreparedWeights) {
 
 TEST_F(LaunchReuseTest, AWarmedFolderServesWithoutCompiling) {
   ASSERT_OK_AND_ASSIGN(const Target own, TargetOf(options));
-  ASSERT_OK(MakeLayer()->Warm({{TensorView{DType::kFloat32, {{5, 32}}}}},
-                              CompatibleTargets(own).back()));
-  CacheOf(options).memory().Clear();
+  ASSERT_OK(
+      MakeLayer()->Warm({{TensorView{DType::kFloat32, {{5, 32}}}}}, CompatibleTargets(own).back()));
+  CacheOf(options).value()->memory().Clear();
   const Growth programs(Counter::kProgramsPlanned);
   ExpectRight(*MakeLayer(), 5);
   EXPECT_EQ(*programs, 0);
+}
+
+TEST_F(LaunchReuseTest, TheNeverModeRunsOnlyWhatWasWarmed) {
+  options.compile_mode = CompileMode::kNever;
+  const auto op = MakeLayer();
+  EXPECT_THAT(Outcome(*op, {ViewOf(Rows(5))}), FailsWith("compile_mode is never"));
+  ASSERT_OK(op->Warm({{ViewOf(Rows(5))}}, TargetOf(options).value()));
+  ExpectRight(*op, 5);
+  EXPECT_THAT(op->Poll({{ViewOf(Rows(6))}}), FailsWith("input \"x\": dim 0 was 5, now 6"));
+}
+
+// Each call's tensor is gone before the work that it started ends.
+absl::Status PollUntilReady(const LaunchOp& op, const Shape& shape, const LogCallback& log = {}) {
+  while (true) {
+    const Tensor x = RandomTensor(DType::kFloat32, shape, 1);
+    SUBJIT_ASSIGN_OR_RETURN(const bool ready, op.Poll({{ViewOf(x)}}, {.log = log}));
+    if (ready) return absl::OkStatus();
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+}
+
+TEST_F(LaunchReuseTest, TheBackgroundModeSaysNotReadyAndThenRunsWithNoMiss) {
+  EXPECT_TRUE(MakeLayer()->Poll({{ViewOf(Rows(4))}}).value_or(false));
+  options.compile_mode = CompileMode::kBackground;
+  const auto op = MakeLayer();
+  EXPECT_FALSE(op->Poll({{ViewOf(Rows(5))}}).value_or(true));
+  std::vector<std::string> messages;
+  const auto log = [&, caller = std::this_thread::get_id()](LogLevel, std::string_view message) {
+    EXPECT_EQ(std::this_thread::get_id(), caller);
+    messages.emplace_back(message);
+  };
+  ASSERT_OK(PollUntilReady(*op, {6, 32}, log));
+  EXPECT_THAT(messages, ::testing::Contains("cache miss: input \"x\": dim 0 was 4, now 5"));
+
+  const Growth misses(Counter::kLaunchMisses);
+  for (const int rows : {5, 6}) ASSERT_OK(Outcome(*op, {ViewOf(Rows(rows))}));
+  EXPECT_EQ(*misses, 0);
+  ExpectRight(*op, 5);
+  EXPECT_FALSE(op->Poll({{ViewOf(Rows(700))}}).value_or(true));  // The destructor waits for it.
+}
+
+TEST_F(LaunchReuseTest, AnErrorInTheBackgroundReachesALaterPoll) {
+  options.compile_mode = CompileMode::kBackground;
+  const auto op = MakeOp("(float[N, M] x) => (float[N, M] y) { y = MatMul(x, x) }");
+  EXPECT_THAT(PollUntilReady(*op, {2, 3}), FailsWith("MatMul"));
+  EXPECT_OK(PollUntilReady(*op, {3, 3}));
+}
+
+TEST_F(LaunchReuseTest, AForkedChildCompilesAndRunsOnThreadsOfItsOwn) {
+  if (options.device.is_gpu()) GTEST_SKIP() << "GPU drivers do not survive a fork";
+  options.threads = 3;
+  const auto op = MakeLayer();
+  ExpectRight(*op, 3000);
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(60);
+    for (const int rows : {3000, 1}) ExpectRight(*op, rows);
+    _exit(HasFailure() ? 1 : 0);
+  }
+  int status = -1;
+  ASSERT_EQ(waitpid(child, &status, 0), child);
+  EXPECT_EQ(status, 0);
+  ExpectRight(*op, 3001);
 }
 
 TEST_F(LaunchReuseTest, ExplainsForAnAbsentDeviceAndGeneratesNothing) {
@@ -108,9 +175,9 @@ TEST_F(LaunchReuseTest, ManyThreadsPlanAndDeriveOnce) {
   const auto op = MakeLayer();
   const Growth programs(Counter::kProgramsPlanned);
   const Growth derived(Counter::kDerivedComputed);
-  std::latch start(16);
+  std::latch start(64);
   std::vector<std::jthread> threads;
-  for (int i = 0; i < 16; ++i) {
+  for (int i = 0; i < 64; ++i) {
     threads.emplace_back([&] {
       start.arrive_and_wait();
       ExpectRight(*op, 9);

@@ -1,6 +1,5 @@
 """The subjit command itself: flags, variables, messages and exit statuses."""
 
-import json
 import os
 import pty
 import re
@@ -11,47 +10,7 @@ import numpy as np
 import onnx
 import onnx.parser
 import pytest
-
-ROOT = Path(__file__).parents[2]
-BINARY = ROOT / "build/bin/subjit"
-DEMO = ROOT / "examples/models/encoder_layer.onnx"
-ADD = "(float[N, 2] a, float[N, 2] b) => (float[N, 2] y) { s = Add(a, b) y = Floor(s) }"
-
-
-@pytest.fixture(autouse=True)
-def _isolate(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    for name in [name for name in os.environ if name.startswith("SUBJIT_")]:
-        monkeypatch.delenv(name)
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-
-
-def subjit(*arguments, status=0, **variables):
-    done = subprocess.run(
-        [BINARY, *arguments], capture_output=True, text=True, env=os.environ | variables, timeout=60
-    )
-    assert done.returncode == status, done.stderr
-    return done
-
-
-def model(text=ADD, path="m.onnx", rename=None):
-    proto = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": 20]> g {text}')
-    rename = rename or {}
-    for value in proto.graph.input:
-        value.name = rename.get(value.name, value.name)
-    for node in proto.graph.node:
-        node.input[:] = [rename.get(name, name) for name in node.input]
-    onnx.save(proto, path)
-    return path
-
-
-def array(values, path="x.npy", dtype=np.float32):
-    np.save(path, np.array(values, dtype))
-    return path
-
-
-def stats():
-    return json.loads(Path("stats.json").read_text())
+from command_line import BINARY, DEMO, ROOT, array, model, stats, subjit
 
 
 def test_run_writes_outputs_and_stats():

@@ -1,0 +1,34 @@
+// Asks a cache for one subgraph's programs, and tells it how to make those that it lacks.
+
+#ifndef SUBJIT_RUNTIME_PROGRAM_SOURCE_H_
+#define SUBJIT_RUNTIME_PROGRAM_SOURCE_H_
+
+#include <memory>
+#include <span>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "cache/program_cache.h"
+#include "graph/graph.h"
+
+namespace subjit {
+
+struct ProgramSource {
+  ProgramCache& cache;
+  const Graph& body;
+  Digest key;  // The body's.
+
+  // `targets` are those that would do, best first.
+  absl::StatusOr<std::shared_ptr<const CachedProgram>> Get(const Signature& signature,
+                                                           const CompileOptions& options,
+                                                           std::span<const Target> targets,
+                                                           ProgramCache::Purpose purpose,
+                                                           const LogCallback& log) const;
+
+  // Warms the cache with what this compiler makes of the recipe for `target`.
+  absl::Status Rebuild(const Recipe& recipe, const Target& target, const LogCallback& log) const;
+};
+
+}  // namespace subjit
+
+#endif  // SUBJIT_RUNTIME_PROGRAM_SOURCE_H_

@@ -1,0 +1,174 @@
+#include "tools/warm.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
+#include <cstdint>
+#include <cstdlib>
+#include <exception>
+#include <filesystem>
+#include <limits>
+#include <optional>
+#include <sstream>
+#include <stdexcept>
+#include <string>
+#include <system_error>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "subjit/subjit.hpp"
+#include "tools/commands.h"
+#include "tools/console.h"
+#include "tools/inputs.h"
+#include "tools/shape_sets.h"
+#include "tools/stats.h"
+#include "tools/stopwatch.h"
+
+namespace subjit::tools {
+namespace {
+
+// An empty cache folder beside a bundle, which is removed on destruction.
+class ScratchFolder {
+ public:
+  explicit ScratchFolder(const std::string& bundle) : path_(bundle + ".XXXXXX") {
+    if (mkdtemp(path_.data()) != nullptr) return;
+    throw std::system_error(errno, std::generic_category(), "cannot write " + Quote(bundle));
+  }
+  ScratchFolder(const ScratchFolder&) = delete;
+  ScratchFolder& operator=(const ScratchFolder&) = delete;
+  ~ScratchFolder() {
+    std::error_code unused;
+    std::filesystem::remove_all(path_, unused);
+  }
+
+  const std::string& path() const { return path_; }
+
+ private:
+  std::string path_;
+};
+
+// One request per arch that it names.
+std::vector<Request> SplitByArch(const Request& request) {
+  std::vector<Request> requests;
+  std::istringstream archs(Setting(request, "arch", "SUBJIT_ARCH"));
+  for (std::string arch; std::getline(archs, arch, ',');) {
+    requests.emplace_back(request).options["arch"] = arch;
+  }
+  return requests.empty() ? std::vector{request} : requests;
+}
+
+class Warmer {
+ public:
+  explicit Warmer(const Request& request)
+      : inputs_(request.inputs), shapes_(ExpandShapeSets(request.inputs.shapes)) {
+    std::vector<GraphView> views;
+    for (const std::string& path : request.models) {
+      ShowProgress("loading " + Quote(path));
+      Try("", [&] { views.push_back(models_.emplace_back(path, Graph::Load(path)).second); });
+    }
+    inputs_.shapes = shapes_.front();
+    if (failures_ == 0) CheckNames(inputs_, views);
+  }
+
+  void WarmTarget(const Request& request, const std::string& suffix) {
+    const Options options = MakeOptions(request);
+    for (const auto& model : models_) {
+      const std::string name = model.first + suffix;
+      Timed(name, [&] { WarmModel(name, Session(model.second, options)); });
+    }
+    for (const std::string& source : request.warm_sources) {
+      Timed(source + suffix, [&] { cache::WarmFrom(source, options, ConsoleContext()); });
+    }
+  }
+
+  int failures() const { return failures_; }
+  const Stats& stats() const { return stats_; }
+
+ private:
+  template <typename Work>
+  void Try(const std::string& prefix, const Work& work) {
+    try {
+      work();
+    } catch (const std::exception& error) {
+      Report("error", prefix + error.what());
+      ++failures_;
+    }
+  }
+
+  template <typename Work>
+  void Timed(const std::string& name, const Work& work) {
+    const Stopwatch stopwatch;
+    const double compiled = Counters()["kernels_compiled"];
+    const int failed = failures_;
+    Try(name + ": ", work);
+    if (failures_ > failed) return;
+    Print(name + ": compiled " + Count(Counters()["kernels_compiled"] - compiled, "kernel") +
+          " in " + FormatDuration(stopwatch.Seconds()) + "\n");
+  }
+
+  // Code is generated in parallel anyway, but most shapes only plan.
+  void WarmModel(const std::string& name, const Session& session) {
+    std::atomic<size_t> next = 0;
+    const auto work = [&] {
+      for (size_t i = next++; i < shapes_.size(); i = next++) WarmShape(name, session, i);
+    };
+    const size_t threads = std::min<size_t>(shapes_.size(), std::thread::hardware_concurrency());
+    std::vector<std::jthread> helpers;
+    while (helpers.size() + 1 < threads) helpers.emplace_back(work);
+    work();
+    helpers.clear();
+    for (const auto& [key, value] : session.Stats()) stats_[key] += value;
+  }
+
+  void WarmShape(std::string name, const Session& session, size_t position) {
+    InputRequest inputs = inputs_;
+    inputs.shapes = shapes_[position];
+    if (shapes_.size() > 1) {
+      for (const std::string& shape : inputs.shapes) name += " " + shape;
+    }
+    ShowProgress("compiling " + name + " (" + std::to_string(position + 1) + " of " +
+                 std::to_string(shapes_.size()) + ")");
+    Try(name + ": ", [&] {
+      const std::vector<Tensor> tensors =
+          MakeInputs(inputs, session.graph(), /*data_matters=*/false);
+      session.Warm(std::vector<DLTensor>(tensors.begin(), tensors.end()), ConsoleContext());
+    });
+  }
+
+  InputRequest inputs_;
+  std::vector<std::vector<std::string>> shapes_;
+  std::vector<std::pair<std::string, Graph>> models_;
+  std::atomic<int> failures_ = 0;
+  Stats stats_;
+};
+
+}  // namespace
+
+void Warm(const Request& request) {
+  // Here --bundle names the file to write, and none is read.
+  Request warming = request;
+  const std::string bundle = std::exchange(warming.options["bundle"], "");
+  std::optional<ScratchFolder> scratch;
+  if (!bundle.empty()) {
+    warming.options["cache_dir"] = scratch.emplace(bundle).path();
+    warming.options["disk_cache"] = "true";
+    warming.options["disk_cache_bytes"] = std::to_string(std::numeric_limits<int64_t>::max());
+  }
+
+  Warmer warmer(warming);
+  std::vector<Request> targets = SplitByArch(warming);
+  for (Request& target : targets) {
+    warmer.WarmTarget(target, targets.size() > 1 ? " for " + target.options["arch"] : "");
+  }
+  WriteStats(warmer.stats(), request.stats_file);
+  if (warmer.failures() > 0) {
+    throw std::runtime_error("warming met " + Count(warmer.failures(), "error") +
+                             (scratch ? ", so the bundle was not written" : ""));
+  }
+  if (!scratch) return;
+  cache::Pack(bundle, MakeOptions(warming), ConsoleContext());
+  Print("wrote " + bundle + "\n");
+}
+
+}  // namespace subjit::tools
