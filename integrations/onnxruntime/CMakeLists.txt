@@ -17,7 +17,10 @@ target_include_directories(subjit_onnxruntime PRIVATE ${PROJECT_SOURCE_DIR})
 target_include_directories(subjit_onnxruntime SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE_DIR})
 target_compile_definitions(subjit_onnxruntime PRIVATE ORT_API_MANUAL_INIT)
 target_link_libraries(subjit_onnxruntime PRIVATE subjit::subjit)
-set_target_properties(subjit_onnxruntime PROPERTIES INSTALL_RPATH $ORIGIN)
+
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+target_link_options(subjit_onnxruntime PRIVATE LINKER:--version-script=${exports})
+set_target_properties(subjit_onnxruntime PROPERTIES INSTALL_RPATH $ORIGIN LINK_DEPENDS ${exports})
 
 include(GNUInstallDirs)
 install(TARGETS subjit_onnxruntime DESTINATION ${CMAKE_INSTALL_LIBDIR})

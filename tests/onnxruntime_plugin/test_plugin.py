@@ -10,7 +10,6 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-
 import subjit
 from subjit.onnxruntime import PROVIDER, create_session, library_path
 
@@ -84,7 +83,8 @@ def test_an_empty_batch_gives_an_empty_result():
 
 
 def test_arguments_and_results_go_by_name():
-    source = model("""g (float[4] z, float[4] m, float[4] a) => (float[4] q, float[4] d, float[4] p) {
+    source = model("""g (float[4] z, float[4] m, float[4] a)
+        => (float[4] q, float[4] d, float[4] p) {
         d = Sub(a, z)  p = Sub(m, d)  q = Div(p, a) }""")
     feeds = {name: normal(3, 4)[i] for i, name in enumerate("amz")}
     assert run(source, feeds) == ["Launch"]
@@ -162,11 +162,11 @@ def test_the_models_opset_gives_each_op_its_meaning():
 
 
 @pytest.mark.parametrize(
-    "dtype", "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float64".split()
+    "dtype",
+    ["bool", "float16", "double", *(f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64))],
 )
 def test_every_dtype_passes_through(dtype):
-    name = dtype.replace("float64", "double")
-    source = model(f"g ({name}[2, 3] x) => ({name}[3, 2] y) {{ y = Transpose(x) }}")
+    source = model(f"g ({dtype}[2, 3] x) => ({dtype}[3, 2] y) {{ y = Transpose(x) }}")
     assert run(source, {"x": np.arange(6).reshape(2, 3).astype(dtype)}) == ["Launch"]
 
 
@@ -214,6 +214,22 @@ def test_many_threads_run_one_session():
     with ThreadPoolExecutor(4) as pool:
         sizes = [2048, 3, 700, 2048] * 3
         list(pool.map(lambda n: assert_matches(session, DENSE, {"x": normal(n, 64)}), sizes))
+
+
+def test_a_run_starts_no_pool_of_its_own():
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads = 11
+    session = create_session(DENSE, settings)
+    before = set(os.listdir("/proc/self/task"))
+    session.run(None, {"x": normal(8192, 64)})
+    # Such a pool would have 10 workers. A thread that compiled may still be on its way out.
+    assert len(set(os.listdir("/proc/self/task")) - before) < 10
+
+
+def test_a_gpu_launch_takes_and_gives_host_tensors(monkeypatch):
+    for variable in ("SUBJIT_HIP_LIBRARY", "SUBJIT_HIPRTC_LIBRARY"):
+        monkeypatch.setenv(variable, str(ROOT / "build/lib/libsubjit_emulator.so"))
+    assert run(DENSE, {"x": normal(5, 64)}, device="hip") == ["Launch"]
 
 
 def test_options_reach_the_partitioner():

@@ -21,6 +21,7 @@ import numpy.typing as npt
 import onnxruntime
 
 ROOT = Path(__file__).resolve().parents[2]
+EXPORTS = ROOT / ".cache/published"
 TOLERANCE = 1e-4  # Relative L2 error of each output.
 EXPORTERS = ("dynamo", "torchscript")
 
@@ -140,9 +141,7 @@ def check(command: list[str], feeds: Feeds, want: list[Array], mixed: bool) -> t
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=list(CASES), default=list(CASES))
-    parser.add_argument(
-        "--folder", type=Path, default=ROOT / ".cache/published", help="for exports"
-    )
+    parser.add_argument("--folder", type=Path, default=EXPORTS, help="for exports")
     parser.add_argument("--subjit", default=str(ROOT / "build/bin/subjit"), help="the command")
     parser.add_argument("--device", default="cpu")
     args = parser.parse_args()
