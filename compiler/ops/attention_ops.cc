@@ -96,9 +96,12 @@ Value BuildAttention(OpContext& op) {
   op.SetOutput(2, v);
 
   const Value queries = SplitAxis(q, "Q, split into heads,", 1, k.dim(1));
-  const Value products = Dot(queries, Transpose(Widen(k), {0, 1, 3, 2}), 2);
-  const Value scaled =
-      op.Has("scale") ? products * op.Float("scale") : products * DefaultScale(q, q.dim(3));
+  const Value keys = Transpose(k, {0, 1, 3, 2});
+  const Value scale = op.Has("scale") ? op.builder().Scalar(q.dtype(), op.Float("scale"))
+                                      : DefaultScale(q, q.dim(3));
+  // 16-bit operands stay so for matrix units, and scaling first keeps their product in range.
+  const Value scaled = IsNarrowFloat(k.dtype()) ? Widen(Dot(op.Narrow(queries * scale), keys, 2))
+                                                : Dot(queries, keys, 2) * scale;
   const double cap = op.Float("softcap", 0);
   const Value capped = cap > 0 ? Tanh(scaled / cap) * cap : scaled;
   const Value masked = ApplyMasks(op, capped);
@@ -114,8 +117,8 @@ Value BuildAttention(OpContext& op) {
   }
   op.SetOutput(3, op.Narrow(Reshape(stages[stage], {q.dim(0), q.dim(1), q.dim(2), k.dim(2)})));
 
-  const Value y = Dot(weights, Cast(v, q.dtype()), 2);
-  return op.Narrow(JoinHeads(op, Reshape(y, {q.dim(0), q.dim(1), q.dim(2), v.dim(3)})));
+  const Value y = Dot(op.Narrow(weights), op.Narrow(v), 2);
+  return JoinHeads(op, Reshape(y, {q.dim(0), q.dim(1), q.dim(2), v.dim(3)}));
 }
 
 // cos_cache or sin_cache, as [batch, 1, sequence, pairs] or what broadcasts to it.

@@ -117,13 +117,29 @@ Taps AlignedTaps(OpContext& op, int axis, int64_t bins, bool averages) {
           .live = averages ? inside & (sample < count) : sample < count};
 }
 
+// For an average: the same sum with one tap per pixel, if that is fewer.
+Taps MergeTaps(const Taps& taps, Dim extent) {
+  if (taps.index.dim(-1) <= extent) return taps;
+  ir::Builder& builder = taps.index.builder();
+  const auto per_pixel = [](Value x) { return Place(x, 1, 3, 4); };
+  const Value reads =
+      per_pixel(taps.live) & Equal(per_pixel(taps.index), builder.Positions(extent, 2, 4));
+  const Value live = Reduce(Fn::kOr, reads, {3});
+  return {Broadcast(builder.Iota(extent), live.dims()),
+          Sum(Select(reads, per_pixel(taps.weight), 0), {3}), live};
+}
+
 Value BuildRoiAlign(OpContext& op) {
   const Value batch = op.Input(2);
   const Dim regions = op.Input(1).dim(0);
   const bool averages = op.Choice("mode", {"avg", "max"}) == "avg";
   if (!CheckRegions(op, 4) || !CheckDims(batch, "batch_indices", {regions})) return batch;
-  const Taps rows = AlignedTaps(op, 0, PositiveInt(op, "output_height", 1), averages);
-  const Taps columns = AlignedTaps(op, 1, PositiveInt(op, "output_width", 1), averages);
+  const auto along = [&](int axis, const char* bins) {
+    const Taps taps = AlignedTaps(op, axis, PositiveInt(op, bins, 1), averages);
+    return averages ? MergeTaps(taps, op.Input(0).dim(2 + axis)) : taps;
+  };
+  const Taps rows = along(0, "output_height");
+  const Taps columns = along(1, "output_width");
   return op.Narrow(PoolRegions(averages ? Fn::kAdd : Fn::kMax, op.WideInput(0),
                                Reshape(batch, {regions, 1, 1}), rows, columns));
 }

@@ -72,7 +72,9 @@ Value Coordinates(ir::Builder& builder, const ResizedAxis& axis, const Method& m
   }
   if (method.transform == "half_pixel") return centers - 0.5;
   if (axis.output == 1) return y;
-  return method.transform == "align_corners" ? y * last / (unrounded - 1) : centers - 0.5;
+  if (method.transform != "align_corners") return centers - 0.5;
+  // ONNX's own cases shrink by the length before rounding. Runtimes and PyTorch use the real one.
+  return axis.scale() < 1 ? y * last / (unrounded - 1) : y * last / (axis.output - 1);
 }
 
 Value ClampedIndices(Value positions, const ResizedAxis& axis) {

@@ -25,6 +25,10 @@ class Node:
     attributes: dict = field(default_factory=dict)
     outputs: int = 1
 
+    def __str__(self):
+        shapes = [None if x is None else x.shape for x in self.inputs]
+        return f"{self.op} {self.opset} {self.attributes} {shapes}"
+
     def model(self, form):
         """The model and its inputs, in one of FORMS."""
         arrays = {f"in{i}": np.asarray(x) for i, x in enumerate(self.inputs) if x is not None}

@@ -19,7 +19,7 @@ DTYPES = {TensorProto.DataType.Value(name) for name in DTYPE_NAMES.split()}
 RANDOM = re.compile("test_bernoulli.*|test_training_dropout(?!_zero).*")
 
 # A model with one of these may leave nodes to the host.
-HOST_OPS = {"Compress", "If", "Loop", "NonMaxSuppression", "NonZero", "Scan", "Unique"}
+HOST_OPS = {"Compress", "Dropout", "If", "Loop", "NonMaxSuppression", "NonZero", "Scan", "Unique"}
 
 # A pattern of case names, and what their refusal must say.
 KNOWN_REFUSALS = {

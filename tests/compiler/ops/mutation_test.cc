@@ -15,7 +15,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "compiler/ir/decompose.h"
+#include "compiler/compile.h"
 #include "compiler/ir/evaluator.h"
 #include "compiler/ops/lower.h"
 #include "compiler/ops/op_table.h"
@@ -295,8 +295,8 @@ class Mutator {
   std::mt19937 random_;
 };
 
-// Lowers the node with dynamic shapes, and evaluates it unless it is large.
-absl::Status Try(const Subject& subject) {
+// Plans the node with dynamic shapes, and evaluates it unless it is large.
+absl::Status Try(const Subject& subject, const Target& target) {
   Graph graph = {.nodes = {subject.node}};
   graph.values.resize(subject.operands.size() + subject.node.outputs.size());
   for (ValueId id = 0; id < graph.values.size(); ++id) {
@@ -315,7 +315,7 @@ absl::Status Try(const Subject& subject) {
     EXPECT_THAT(function, FailsWith("\"subject\""));
     return function.status();
   }
-  SUBJIT_ASSIGN_OR_RETURN(function, ir::Decompose(*function));
+  SUBJIT_RETURN_IF_ERROR(Compile(*function, signature, target).status());
   const auto is_large = [](const ir::Instruction& instruction) {
     return instruction.type.size() > 10000;
   };
@@ -324,14 +324,16 @@ absl::Status Try(const Subject& subject) {
 }
 
 TEST(MutationTest, DamagedNodesRunOrAreRefused) {
+  const Target targets[] = {ParseTarget(Platform::kCpu, "").value(),
+                            ParseTarget(Platform::kHip, "gfx90a").value()};
   for (const ops::OpInfo* op : ops::AllOps()) {
     const Subject valid = ValidSubject(*op);
-    EXPECT_OK(Try(valid)) << op->name << " needs an example";
+    EXPECT_OK(Try(valid, targets[0])) << op->name << " needs an example";
     for (int seed = 0; seed < kMutantsPerNode; ++seed) {
       Subject subject = valid;
       Mutator mutator(seed);
       for (int i = 0; i <= seed % 3; ++i) mutator.Mutate(subject, *op);
-      const absl::Status status = Try(subject);
+      const absl::Status status = Try(subject, targets[seed % 2]);
       EXPECT_FALSE(absl::IsInternal(status)) << op->name << ", seed " << seed << ": " << status;
     }
   }
