@@ -53,7 +53,8 @@ class ScheduledKernels : public KernelSet {
       result.uses.push_back({call.buffers[i], call.kernel.buffers[i].written});
     }
     kernel::Scheduled<Schedule> code = {std::move(call.kernel), std::move(schedule)};
-    kernel::ParameterTable parameters;
+    // Each GPU thread does all of its own index arithmetic, while a CPU does it outside its loops.
+ kernel::ParameterTable parameters(/*share=*/target_.is_gpu());
     parameters.Extract(code);
     result.step.parameters = std::move(parameters).values();
     code.parameter_count = static_cast<int>(result.step.parameters.size());

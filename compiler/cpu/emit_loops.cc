@@ -22,20 +22,22 @@ using Body = llvm::function_ref<void(Scope&)>;
 // The steps of a blocked sum between additions to its total.
 constexpr int kSumBlock = 64;
 
-// Interleaving row i with row i + n/2, log2(n) times over, transposes an n x n tile.
+// Interleaving row i with row i + n/2, log2(n) times over, transposes an n x n tile. The rounds are
+// a loop, or LLVM would spend 10 ms on trying to merge their shuffles.
 void Transpose(Code& code, llvm::Type* row_type, llvm::Value* tile, int n) {
   auto address = [&](int row) { return code.Element(row_type, tile, code(row)); };
-  std::vector<llvm::Value*> rows(n);
-  for (int row = 0; row < n; ++row) rows[row] = code.Read(row_type, address(row));
+  std::vector<llvm::AllocaInst*> rows(n);
+  for (int row = 0; row < n; ++row) rows[row] = code.Variable(code.Read(row_type, address(row)));
   const llvm::SmallVector<int, 16> mask = llvm::createInterleaveMask(n, 2);
-  for (int width = 1; width < n; width *= 2) {
-    const std::vector<llvm::Value*> old = rows;
+  code.For(code(0), code(llvm::Log2_32(n)), code(1), [&](Int /*round*/) {
+    std::vector<llvm::Value*> old(n);
+    for (int row = 0; row < n; ++row) old[row] = code.Get(rows[row]);
     for (int row = 0; row < n; ++row) {
-      rows[row] = code.CreateShuffleVector(old[row / 2], old[row / 2 + n / 2],
-                                           llvm::ArrayRef(mask).slice(row % 2 == 0 ? 0 : n, n));
+      code.Set(rows[row], code.CreateShuffleVector(old[row / 2], old[row / 2 + n / 2],
+                                           llvm::ArrayRef(mask).slice(row % 2 == 0 ? 0 : n, n)));
     }
-  }
-  for (int row = 0; row < n; ++row) code.Write(rows[row], address(row));
+  });
+  for (int row = 0; row < n; ++row) code.Write(code.Get(rows[row]), address(row));
 }
 
 class LoopEmitter {
@@ -205,14 +207,18 @@ class LoopEmitter {
     if (axes.empty()) return body(scope);
     scope.Evaluate(needs);
     const int axis = axes[0];
+    auto step = [&](Int position) {
+      Scope inner = scope;
+      inner.Bind(axis, position);
+      ForInner(inner, axes.subspan(1), needs, body, end_block);
+    };
+    if (schedule_.unrolled) {
+      for (int64_t position = 0; position < kernel_.extents[axis]; ++position) step(code_(position));
+      return;
+    }
     auto run = [&](Int begin, Int end) {
-      if (axis == schedule_.lane_axis)
-        return scope.ForLanes(axis, begin, end, schedule_.lanes, body);
-      code_.For(begin, end, code_(1), [&](Int position) {
-        Scope inner = scope;
-        inner.Bind(axis, position);
-        ForInner(inner, axes.subspan(1), needs, body, end_block);
-      });
+      if (axis == schedule_.lane_axis) return scope.ForLanes(axis, begin, end, schedule_.lanes, body);
+      code_.For(begin, end, code_(1), step);
     };
     if (axes.size() > 1 || !schedule_.blocked_sums) return run(code_(0), Extent(axis));
     const Int block = Step(axis) * code_(kSumBlock);

@@ -14,7 +14,7 @@ namespace {
 
 using kernel::NodeId;
 
-// A number of rows that varies ends with tiles of this many.
+// The last rows get a tile of this height if they fit, and otherwise a full one.
 constexpr int kRaggedRows = 2;
 
 class TileEmitter {
@@ -102,17 +102,12 @@ class TileEmitter {
 
   // A tile's worth of rows from `row` on, or what is left. Scratch memory starts at row `base`.
   void EmitRows(const Run& run, Int row, Int base, Depth depth) {
-    const Dim rows = Product(row_extents_);
-    const int full = schedule_.rows;
-    if (rows.IsMultipleOf(full)) return EmitTile(run, row, full, base, depth);
-    auto ragged = [&] {
-      if (!rows.varies())
-        return EmitTile(run, row, static_cast<int>(rows.value() % full), base, depth);
-      code_.For(row, run.end, code_(kRaggedRows),
-                [&](Int at) { EmitTile(run, at, kRaggedRows, base, depth, /*clamp=*/true); });
-    };
-    code_.If(run.end < row + code_(full), ragged, [&] { EmitTile(run, row, full, base, depth); });
+    const auto full = [&] { EmitTile(run, row, schedule_.rows, base, depth); };
+    if (!IsRagged() || schedule_.rows <= kRaggedRows) return full();
+    code_.If(row + code_(kRaggedRows) < run.end, full, [&] { EmitTile(run, row, kRaggedRows, base, depth); });
   }
+
+  bool IsRagged() const { return !Product(row_extents_).IsMultipleOf(schedule_.rows); }
 
   Scope AtRow(const Scope& scope, Int row) {
     Scope result = scope;
@@ -121,12 +116,12 @@ class TileEmitter {
     return result;
   }
 
-  // If `clamp`, rows past the end repeat the last one.
-  void EmitTile(const Run& run, Int row, int height, Int base, Depth depth, bool clamp = false) {
+  // Rows past the end repeat the last one.
+  void EmitTile(const Run& run, Int row, int height, Int base, Depth depth) {
     std::vector<llvm::Value*> rows;
     std::vector<llvm::AllocaInst*> sums;
     for (int r = 0; r < height; ++r) {
-      const Int at = clamp ? Min(row + code_(r), run.end - code_(1)) : row + code_(r);
+      const Int at = IsRagged() && r > 0 ? Min(row + code_(r), run.end - code_(1)) : row + code_(r);
       rows.push_back(
           code_.Element(element_, code_.buffer(a_.buffer), AtRow(run.scope, at).Offset(a_.index)));
       for (int v = 0; v < schedule_.vectors; ++v) {
@@ -134,9 +129,9 @@ class TileEmitter {
       }
     }
     const Prefetcher prefetcher = StartPrefetch(run, row, depth);
-    ForDepth(kernel_.outer_rank, depth, code_(0), code_(0), [&](Int a_offset, Int b_offset) {
+    ForDepth(kernel_.outer_rank, depth, code_(0), run.panel, [&](Int a_offset, llvm::Value* panel_row) {
       Advance(prefetcher);
-      EmitStep(rows, a_offset, code_.Element(element_, run.panel, b_offset), sums);
+      EmitStep(rows, a_offset, panel_row, sums);
     });
     for (int i = 0; i < sums.size(); ++i) {
       llvm::Value* address = code_.Element(sums_, SumsAt(row - base, code_(0)), code_(i));
@@ -146,14 +141,22 @@ class TileEmitter {
     }
   }
 
-  void ForDepth(int axis, Depth range, Int a_offset, Int b_offset,
-                llvm::function_ref<void(Int, Int)> body) {
-    code_.For(range.begin, range.end, code_(1), [&](Int k) {
-      const Int a = a_offset + k * code_(a_.index.strides[axis]);
-      const Int b = b_offset + k * code_(b_.index.strides[axis]);
-      if (axis + 1 == kernel_.rank()) return body(a, b);
-      ForDepth(axis + 1, {code_(0), code_(kernel_.extents[axis + 1])}, a, b, body);
-    });
+  // Counts in elements of a row, and carries a pointer into the panel along.
+  void ForDepth(int axis, Depth range, Int a_offset, llvm::Value* panel_row,
+                llvm::function_ref<void(Int, llvm::Value*)> body) {
+    const Int a_stride = code_(a_.index.strides[axis]);
+    const Int b_stride = code_(b_.index.strides[axis]);
+    llvm::AllocaInst* b = code_.Variable(code_.Element(element_, panel_row, range.begin * b_stride));
+    auto step = [&](Int a) {
+      if (axis + 1 == kernel_.rank()) {
+        body(a, code_.Get(b));
+      } else {
+        ForDepth(axis + 1, {code_(0), code_(kernel_.extents[axis + 1])}, a, code_.Get(b), body);
+      }
+      code_.Set(b, code_.Element(element_, code_.Get(b), b_stride));
+    };
+    if (a_stride.Is(1)) return code_.For(a_offset + range.begin, a_offset + range.end, a_stride, step);
+    code_.For(range.begin, range.end, code_(1), [&](Int k) { step(a_offset + k * a_stride); });
   }
 
   // Adds the outer product of one element of each row and one row of the panel.
@@ -190,7 +193,7 @@ class TileEmitter {
   Prefetcher StartPrefetch(const Run& run, Int row, Depth depth) {
     if (!schedule_.prefetch) return {};
     const Int one = code_(1);
-    const Int slice = code_(b_.index.strides[kernel_.outer_rank] * SizeOf(b_.dtype));
+    const Int slice = code_(b_.index.strides[kernel_.outer_rank]) * code_(SizeOf(b_.dtype));
     const Int share = (depth.end - depth.begin) * slice / run.tiles;
     const Int start = depth.end * slice + (row - run.begin) / code_(schedule_.rows) * share;
     const Int row_bytes = code_(schedule_.columns() * SizeOf(b_.dtype));

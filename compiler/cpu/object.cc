@@ -1,6 +1,7 @@
 // From a scheduled kernel to machine code. The emitters hoist, share and vectorize by themselves,
 // so the IR goes straight to instruction selection.
 
+#include <map>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -11,6 +12,7 @@
 #include "llvm/IR/Module.h"
 #include "llvm/IR/Verifier.h"
 #include "llvm/MC/TargetRegistry.h"
+#include "llvm/Support/CommandLine.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
 #include "llvm/TargetParser/Host.h"
@@ -19,19 +21,31 @@
 namespace subjit::cpu {
 namespace {
 
-absl::StatusOr<std::unique_ptr<llvm::TargetMachine>> MakeMachine(const Target& target) {
+void InitializeLlvm() {
+  llvm::InitializeNativeTarget();
+  llvm::InitializeNativeTargetAsmPrinter();
+  // This LLVM is subjit's own. Strength reduction would take two fifths of the compile time to
+  // find the addressing that the emitters already write.
+  for (const char* name : {"disable-lsr", "disable-x86-domain-reassignment"}) {
+    if (llvm::cl::Option* option = llvm::cl::getRegisteredOptions().lookup(name)) option->addOccurrence(0, name, "true");
+  }
+}
+
+// Making a machine takes a millisecond, and one serves one thread at a time.
+absl::StatusOr<llvm::TargetMachine*> MachineOfThisThread(const Target& target) {
   static std::once_flag initialized;
-  std::call_once(initialized, [] {
-    llvm::InitializeNativeTarget();
-    llvm::InitializeNativeTargetAsmPrinter();
-  });
+  std::call_once(initialized, InitializeLlvm);
+  thread_local std::map<std::string, std::unique_ptr<llvm::TargetMachine>> machines;
+  std::unique_ptr<llvm::TargetMachine>& machine = machines[target.arch];
+  if (machine != nullptr) return machine.get();
+
   const llvm::Triple triple(llvm::sys::getProcessTriple());
   std::string error;
   const llvm::Target* family = llvm::TargetRegistry::lookupTarget(triple.str(), error);
   if (family == nullptr) return Internal(error);
-  return std::unique_ptr<llvm::TargetMachine>(family->createTargetMachine(
-      triple.str(), triple.isX86() ? target.arch : "generic", "", {}, llvm::Reloc::PIC_,
+  machine.reset(family->createTargetMachine(triple.str(), triple.isX86() ? target.arch : "generic", "", {}, llvm::Reloc::PIC_,
       llvm::CodeModel::Small, llvm::CodeGenOptLevel::Less));
+  return machine.get();
 }
 
 absl::Status AddKernel(llvm::Module& module, const llvm::TargetMachine& machine,
@@ -49,7 +63,7 @@ absl::Status AddKernel(llvm::Module& module, const llvm::TargetMachine& machine,
   function->setDoesNotThrow();
   function->addFnAttr("prefer-vector-width", std::to_string(8 * target.vector_bytes));
 
-  Code code(target, *function, static_cast<int>(kernel.kernel.buffers.size()),
+ Code code(target, *function, static_cast<int>(kernel.kernel.buffers.size()),
             kernel.parameter_count);
   std::visit([&](const auto& schedule) { EmitBody(code, kernel.kernel, schedule); },
              kernel.schedule);
@@ -66,7 +80,7 @@ absl::Status AddKernel(llvm::Module& module, const llvm::TargetMachine& machine,
 
 absl::StatusOr<std::string> EmitSource(const Target& target, const std::string& symbol,
                                        const kernel::Scheduled<Schedule>& kernel) {
-  SUBJIT_ASSIGN_OR_RETURN(const std::unique_ptr<llvm::TargetMachine> machine, MakeMachine(target));
+  SUBJIT_ASSIGN_OR_RETURN(llvm::TargetMachine* const machine, MachineOfThisThread(target));
   llvm::LLVMContext context;
   llvm::Module module(symbol, context);
   SUBJIT_RETURN_IF_ERROR(AddKernel(module, *machine, target, symbol, kernel));
@@ -77,7 +91,7 @@ absl::StatusOr<std::string> EmitSource(const Target& target, const std::string& 
 
 absl::StatusOr<std::string> EmitObject(const Target& target, const std::string& symbol,
                                        const kernel::Scheduled<Schedule>& kernel) {
-  SUBJIT_ASSIGN_OR_RETURN(const std::unique_ptr<llvm::TargetMachine> machine, MakeMachine(target));
+  SUBJIT_ASSIGN_OR_RETURN(llvm::TargetMachine* const machine, MachineOfThisThread(target));
   llvm::LLVMContext context;
   context.setDiscardValueNames(true);
   llvm::Module module(symbol, context);

@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "compiler/cpu/backend.h"
 #include "compiler/cpu/schedulers.h"
+#include "compiler/kernel/simplify.h"
 
 namespace subjit::cpu {
 
@@ -15,13 +16,47 @@ kernel::Geometry SpreadUnits(const Dims& unit_extents, double cycles, int64_t sc
           scratch_bytes};
 }
 
+bool RunsOnce(const kernel::Call& call, const kernel::Plan& plan) {
+  const auto written = std::ranges::find(call.kernel.buffers, true, &kernel::Buffer::written);
+  return plan.buffers[call.buffers[written - call.kernel.buffers.begin()]].is_constant;
+}
+
+void ParameterizeSizes(kernel::Kernel& kernel, std::initializer_list<int> vector_axes, int lanes) {
+  for (int axis = 0; axis < kernel.rank(); ++axis) {
+    Dim& extent = kernel.extents[axis];
+    const bool is_whole = std::ranges::count(vector_axes, axis) > 0 && extent.IsMultipleOf(lanes);
+    extent = Dim::Varying(extent.value(), is_whole ? lanes : 1);
+  }
+  for (kernel::Node& node : kernel.nodes) {
+    for (Dim& stride : node.index.strides) {
+      if (stride.varies() || stride > kWidestSpacing) stride = Dim::Varying(stride.value());
+    }
+  }
+}
+
+kernel::Call RedirectToCopy(kernel::Call& call, kernel::Node& load, kernel::Builder builder, kernel::Index source,
+    kernel::NodeId guard, bool is_constant, kernel::Plan& plan) {
+  const Dims extents = builder.kernel().extents;
+  const kernel::NodeId value = builder.Load(builder.AddBuffer(call.kernel.buffers[load.buffer]), std::move(source), guard);
+  builder.Store(builder.AddBuffer({.dtype = load.dtype, .written = true}), {.strides = DenseStrides(extents)}, value);
+  const kernel::BufferId buffer = plan.AddBuffer({.bytes = Product(extents) * SizeOf(load.dtype), .is_constant = is_constant});
+  kernel::Call copy = {std::move(builder).Finish(), {call.buffers[load.buffer], buffer}, call.sources};
+  kernel::Simplify(copy);
+
+  load.index = {.strides = Dims(call.kernel.rank(), 0)};
+  load.buffer = static_cast<int>(call.buffers.size());
+  call.kernel.buffers.push_back({.dtype = load.dtype});
+  call.buffers.push_back(buffer);
+  return copy;
+}
+
 std::vector<ScheduledCall> SchedulePlan(const Target& target, kernel::Plan& plan) {
   std::vector<ScheduledCall> calls;
   for (kernel::Call& call : std::exchange(plan.calls, {})) {
     if (call.kernel.kind == kernel::Kind::kContraction) {
       ScheduleContraction(target, std::move(call), plan, calls);
     } else {
-      calls.push_back(ScheduleLoops(target, std::move(call)));
+      ScheduleLoops(target, std::move(call), plan, calls);
     }
   }
   return calls;

@@ -17,6 +17,13 @@ namespace subjit::cpu {
 
 inline constexpr int kNoAxis = -1;
 
+inline constexpr int kWidestSpacing = 4;
+
+// Whether lanes this far apart are moved as whole masked vectors and shuffled, not one by one.
+inline bool IsSpaced(Dim stride, DType dtype) {
+  return !stride.varies() && stride >= 2 && stride <= kWidestSpacing && SizeOf(dtype) >= 4;
+}
+
 // A map, reduce or serial kernel. One axis runs in the lanes of a vector. If it is an inner axis,
 // reductions end with a sum across lanes; if it is an outer one, each lane has its own.
 struct LoopSchedule {
@@ -36,6 +43,9 @@ struct LoopSchedule {
   // These nodes are saved in scratch memory by the first pass that needs them, for the later ones.
   std::vector<kernel::NodeId> kept;
 
+  // The inner axes are a small window, which is written out with no loops.
+  bool unrolled = false;
+
   // Float sums are long enough to lose digits, so they go into a float64 total block by block.
   bool blocked_sums = false;
 
@@ -47,8 +57,7 @@ struct LoopSchedule {
   int prefetch_stage = 0;
   std::vector<kernel::NodeId> prefetched;
 
-  SUBJIT_FIELDS(lane_axis, lanes, unit_axes, unit_extents, tile_axis, transposed, kept,
-                blocked_sums, streaming, prefetch_stage, prefetched)
+  SUBJIT_FIELDS(lane_axis, lanes, unit_axes, unit_extents, tile_axis, transposed, kept, unrolled, blocked_sums, streaming, prefetch_stage, prefetched)
 };
 
 // A contraction, as register tiles of `rows` x `vectors`. The Dot's first operand is broadcast, one

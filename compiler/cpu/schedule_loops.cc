@@ -10,6 +10,8 @@
 
 #include "compiler/cpu/schedulers.h"
 #include "compiler/kernel/analysis.h"
+#include "compiler/kernel/builder.h"
+#include "compiler/kernel/simplify.h"
 
 namespace subjit::cpu {
 namespace {
@@ -31,12 +33,16 @@ constexpr int64_t kLongestPlainSum = 256;
 constexpr int64_t kPrivateCacheBytes = 1 << 20;
 constexpr int64_t kSharedCacheBytes = 32 << 20;
 constexpr int kMaxTransposedLoads = 4;
+// Unrolling costs compile time, which a small kernel does not earn back.
+constexpr int64_t kMaxUnrolledNodes = 300;
+constexpr int64_t kFewestUnrolledPoints = 1 << 14;
 constexpr double kCrossLaneCycles = 12;
 
 class LoopScheduler {
  public:
-  LoopScheduler(const Target& target, const Kernel& kernel)
-      : target_(target), kernel_(kernel), analysis_(kernel) {}
+  // The `movable` loads can be given any layout.
+  LoopScheduler(const Target& target, const Kernel& kernel, std::span<const NodeId> movable)
+      : target_(target), kernel_(kernel), analysis_(kernel), movable_(movable) {}
 
   std::pair<LoopSchedule, kernel::Geometry> Run() const {
     LoopSchedule best;
@@ -52,7 +58,8 @@ class LoopScheduler {
     const double cycles =
         CyclesPerPoint(best) * static_cast<double>(Product(kernel_.extents).value());
     WidenLongRows(best);
-    best.blocked_sums = InnerSteps(best) > kLongestPlainSum;
+    best.unrolled = IsSmallWindow(best);
+ best.blocked_sums = InnerSteps(best) > kLongestPlainSum;
     const int64_t scratch_bytes = ChooseKept(best);
     ChooseUnits(best);
     ChoosePrefetches(best);
@@ -73,8 +80,9 @@ class LoopScheduler {
     return target_.vector_bytes / std::max(bytes, 4);
   }
 
-  bool IsScattered(const Node& node, int axis) const {
-    const std::optional<Dim> stride = analysis_.Stride(node.index, axis);
+  bool IsScattered(NodeId id, int axis) const {
+    if (std::ranges::count(movable_, id) > 0) return false;
+    const std::optional<Dim> stride = analysis_.Stride(kernel_[id].index, axis);
     return !stride || !(stride->Is(0) || stride->Is(1) || stride->Is(-1));
   }
 
@@ -91,7 +99,7 @@ class LoopScheduler {
     for (NodeId id = 0; id < kernel_.size(); ++id) {
       const Node& node = kernel_[id];
       if (node.op != Op::kLoad || node.dtype == DType::kBool || !node.index.terms.empty() ||
-          !IsScattered(node, schedule.lane_axis)) {
+          !IsScattered(id, schedule.lane_axis)) {
         continue;
       }
       for (int axis = 0; axis < kernel_.rank(); ++axis) {
@@ -112,8 +120,10 @@ class LoopScheduler {
     if (node.op != Op::kLoad && node.op != Op::kStore)
       return node.fn ? Info(*node.fn).cost / 2.0 : 0;
     const double access = node.op == Op::kStore ? 3 : 2;
-    if (schedule.lane_axis == kNoAxis || !IsScattered(node, schedule.lane_axis)) return access;
-    return std::ranges::count(schedule.transposed, id) > 0 ? 4 * access : schedule.lanes * access;
+    if (schedule.lane_axis == kNoAxis || !IsScattered(id, schedule.lane_axis)) return access;
+    if (std::ranges::count(schedule.transposed, id) > 0) return 4 * access;
+    const Dim stride = analysis_.Stride(node.index, schedule.lane_axis).value_or(0);
+    return access * (IsSpaced(stride, node.dtype) ? static_cast<double>(stride.value()) : schedule.lanes);
   }
 
   double CyclesPerPoint(const LoopSchedule& schedule) const {
@@ -147,6 +157,12 @@ class LoopScheduler {
     if (extent >= 64 * wide || (extent.IsMultipleOf(wide) && Nominal(extent) >= 2 * wide)) {
       schedule.lanes = wide;
     }
+  }
+
+  bool IsSmallWindow(const LoopSchedule& schedule) const {
+    const Dim points = Product(std::span(kernel_.extents).subspan(kernel_.outer_rank));
+    return kernel_.kind == Kind::kReduce && !IsInner(schedule.lane_axis) && !points.varies() &&
+           points * kernel_.size() <= kMaxUnrolledNodes && Nominal(Product(kernel_.extents)) >= kFewestUnrolledPoints;
   }
 
   // How often the body of a pass runs.
@@ -253,13 +269,75 @@ class LoopScheduler {
   const Target& target_;
   const Kernel& kernel_;
   Analysis analysis_;
+ std::span<const NodeId> movable_;
 };
+
+// The elements that a Load visits, as a loop nest with `last` innermost.
+std::vector<int> AxesRead(const Kernel& kernel, const Node& load, int last = kNoAxis) {
+  std::vector<int> axes;
+  for (int axis = 0; axis < kernel.rank(); ++axis) {
+    if (axis != last && !load.index.strides[axis].Is(0)) axes.push_back(axis);
+  }
+  if (last != kNoAxis) axes.push_back(last);
+  return axes;
+}
+
+// The Loads of weights that a kernel which runs every time reads over and over, as a depthwise
+// convolution does its filters.
+std::vector<NodeId> FindMovableLoads(const kernel::Call& call, const kernel::Plan& plan) {
+  std::vector<NodeId> loads;
+  if (RunsOnce(call, plan)) return loads;
+  const Kernel& kernel = call.kernel;
+  for (NodeId id = 0; id < kernel.size() && call.buffers.size() + loads.size() < kernel::kMaxBuffers; ++id) {
+    const Node& node = kernel[id];
+    if (node.op != Op::kLoad || node.guard != kernel::kNoNode || !node.index.terms.empty() ||
+        node.index.offset.varies() || AnyVaries(node.index.strides)) {
+      continue;
+    }
+    const kernel::PlanBuffer& buffer = plan.buffers[call.buffers[node.buffer]];
+    Dim count = 1;
+    for (int axis : AxesRead(kernel, node)) count *= kernel.extents[axis];
+    if (buffer.is_constant && !count.varies() && count * SizeOf(node.dtype) <= buffer.bytes &&
+        Nominal(Product(kernel.extents)) >= count * 8) {
+      loads.push_back(id);
+    }
+  }
+  return loads;
+}
+
+// Makes the call that copies what `load` reads so that `lane_axis` is contiguous, and points `load` at the copy.
+kernel::Call MoveLanesLast(kernel::Call& call, Node& load, int lane_axis, kernel::Plan& plan) {
+  const std::vector<int> axes = AxesRead(call.kernel, load, lane_axis);
+  Dims extents;
+  kernel::Index source = {.offset = load.index.offset};
+  for (int axis : axes) {
+    extents.push_back(call.kernel.extents[axis]);
+    source.strides.push_back(load.index.strides[axis]);
+  }
+  kernel::Builder builder(Kind::kMap, extents, static_cast<int>(extents.size()));
+  kernel::Call copy = RedirectToCopy(call, load, std::move(builder), source, kernel::kNoNode, /*is_constant=*/true, plan);
+  const Dims strides = DenseStrides(extents);
+  for (int i = 0; i < axes.size(); ++i) load.index.strides[axes[i]] = strides[i];
+  return copy;
+}
 
 }  // namespace
 
-ScheduledCall ScheduleLoops(const Target& target, kernel::Call call) {
-  auto [schedule, geometry] = LoopScheduler(target, call.kernel).Run();
-  return {std::move(call), std::move(schedule), geometry};
+void ScheduleLoops(const Target& target, kernel::Call call, kernel::Plan& plan, std::vector<ScheduledCall>& calls) {
+  const std::vector<NodeId> movable = FindMovableLoads(call, plan);
+  auto [schedule, geometry] = LoopScheduler(target, call.kernel, movable).Run();
+  for (NodeId id : movable) {
+    Node& load = call.kernel.nodes[id];
+    const Dim stride = schedule.lane_axis == kNoAxis ? 0 : load.index.strides[schedule.lane_axis];
+    if (stride == 0 || stride == 1) continue;
+    ScheduleLoops(target, MoveLanesLast(call, load, schedule.lane_axis, plan), plan, calls);
+  }
+  kernel::RemoveDeadBuffers(call);
+  if (call.kernel.kind == Kind::kMap && RunsOnce(call, plan)) {
+    ParameterizeSizes(call.kernel, {schedule.lane_axis, schedule.tile_axis}, schedule.lanes);
+    for (Dim& extent : schedule.unit_extents) extent = Dim::Varying(extent.value());
+  }
+  calls.push_back({std::move(call), std::move(schedule), geometry});
 }
 
 }  // namespace subjit::cpu

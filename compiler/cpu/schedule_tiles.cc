@@ -90,25 +90,11 @@ Call PackPanels(Call& call, Node& load, TileSchedule& schedule, kernel::Plan& pl
   }
   const kernel::NodeId guard =
       columns.IsMultipleOf(schedule.columns()) ? kernel::kNoNode : builder.Below(column, columns);
-  const kernel::NodeId value =
-      builder.Load(builder.AddBuffer(kernel.buffers[load.buffer]), source, guard);
-  builder.Store(builder.AddBuffer({.dtype = load.dtype, .written = true}), {.strides = strides},
-                value);
-
-  const kernel::BufferId original = call.buffers[load.buffer];
-  schedule.prefetch = plan.buffers[original].is_constant && !AnyVaries(extents) &&
+  schedule.prefetch = plan.buffers[call.buffers[load.buffer]].is_constant && !AnyVaries(extents) &&
                       !AnyVaries(source.strides) && !source.offset.varies();
-  const kernel::BufferId packed = plan.AddBuffer(
-      {.bytes = Product(extents) * SizeOf(load.dtype), .is_constant = schedule.prefetch});
-  Call pack = {std::move(builder).Finish(), {original, packed}, call.sources};
-  kernel::Simplify(pack);
-
-  load.index = {.strides = Dims(kernel.rank(), 0)};
+  Call pack = RedirectToCopy(call, load, std::move(builder), source, guard, schedule.prefetch, plan);
   for (int i = 0; i < axes.size(); ++i) load.index.strides[axes[i]] = i == panel ? 1 : strides[i];
   schedule.panel_stride = strides[panel];
-  load.buffer = static_cast<int>(call.buffers.size());
-  call.kernel.buffers.push_back({.dtype = load.dtype});
-  call.buffers.push_back(packed);
   kernel::RemoveDeadBuffers(call);
   return pack;
 }
@@ -119,6 +105,16 @@ Dim ChooseDepthBlock(const Kernel& kernel, const TileSchedule& schedule, DType d
   if (bytes <= kMaxPanelBytes && depth <= 2048) return 0;
   const Dim blocks = CeilDiv(Max(bytes * 2, depth * 256), kMaxPanelBytes);
   return CeilDiv(kernel.extents[kernel.outer_rank], blocks);
+}
+
+void ShareAcrossSizes(Kernel& kernel, TileSchedule& schedule) {
+  Dim& step = kernel.nodes[DotOf(kernel).operands[1]].index.strides.back();
+  const Dim baked_step = step;
+  ParameterizeSizes(kernel, {schedule.lane_axis}, schedule.lanes);
+  step = baked_step;
+  for (Dim& extent : schedule.unit_extents) extent = Dim::Varying(extent.value());
+  schedule.panel_stride = Dim::Varying(schedule.panel_stride.value());
+  if (schedule.depth_block != 0) schedule.depth_block = Dim::Varying(schedule.depth_block.value());
 }
 
 }  // namespace
@@ -158,14 +154,13 @@ void ScheduleContraction(const Target& target, Call call, kernel::Plan& plan,
   }
   if (!can_tile) {
     kernel::ExpandDot(kernel);
-    calls.push_back(ScheduleLoops(target, std::move(call)));
-    return;
+    return ScheduleLoops(target, std::move(call), plan, calls);
   }
 
   schedule.rows = ChooseRows(target, rows, schedule.vectors);
   schedule.depth_block = ChooseDepthBlock(kernel, schedule, dot.dtype);
   schedule.panel_stride = schedule.columns();
-  if (!in_place) calls.push_back(ScheduleLoops(target, PackPanels(call, panels, schedule, plan)));
+  if (!in_place) ScheduleLoops(target, PackPanels(call, panels, schedule, plan), plan, calls);
 
   const Dim blocks = CeilDiv(rows, kMaxBlockRows);
   const Dim tiles = CeilDiv(rows, blocks * schedule.rows);
@@ -174,12 +169,14 @@ void ScheduleContraction(const Target& target, Call call, kernel::Plan& plan,
       schedule.unit_extents.end(),
       {blocks, CeilDiv(kernel.extents[schedule.lane_axis], schedule.columns()), tiles});
 
-  // The sums of a tile, or of a block if depth is blocked, and a spare row for a ragged end.
-  const int64_t scratch_rows = (schedule.depth_block.Is(0) ? 1 : tiles.value()) * schedule.rows + 1;
+  // The sums of a tile, or of a block if depth is blocked.
+  const int64_t scratch_rows = (schedule.depth_block.Is(0) ? 1 : tiles.value()) * schedule.rows;
   const double cycles = static_cast<double>(Product(kernel.extents).value()) / schedule.lanes *
                         (1 + 2.0 / schedule.rows);
   const kernel::Geometry geometry = SpreadUnits(
       schedule.unit_extents, cycles, scratch_rows * schedule.vectors * target.vector_bytes);
+  // With one axis of rows, finding a row takes no division, and no size is worth baking.
+  if (schedule.row_axes.size() <= 1 ) ShareAcrossSizes(kernel, schedule);
   calls.push_back({std::move(call), std::move(schedule), geometry});
 }
 

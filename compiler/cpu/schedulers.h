@@ -4,9 +4,11 @@
 #define SUBJIT_COMPILER_CPU_SCHEDULERS_H_
 
 #include <cstdint>
+#include <initializer_list>
 #include <vector>
 
 #include "compiler/cpu/schedule.h"
+#include "compiler/kernel/builder.h"
 #include "compiler/kernel/plan.h"
 #include "compiler/kernel/target.h"
 
@@ -22,9 +24,20 @@ inline int64_t Nominal(Dim dim) { return dim.varies() ? dim.multiple_of() * 256 
 
 kernel::Geometry SpreadUnits(const Dims& unit_extents, double cycles, int64_t scratch_bytes);
 
-ScheduledCall ScheduleLoops(const Target& target, kernel::Call call);
+// Whether the call derives a constant.
+bool RunsOnce(const kernel::Call& call, const kernel::Plan& plan);
 
-// Appends the call, after one that packs its operand if that pays.
+// Turns extents and long strides into parameters. Where baking them would gain nothing, this lets
+// layers of different sizes share their code.
+void ParameterizeSizes(kernel::Kernel& kernel, std::initializer_list<int> vector_axes, int lanes);
+
+// Finishes `builder` as the call that copies `source`, in the buffer of `load`, into a new dense
+// buffer. `load` then reads that buffer, through an index that is left for the caller to fill in.
+kernel::Call RedirectToCopy(kernel::Call& call, kernel::Node& load, kernel::Builder builder, kernel::Index source,
+    kernel::NodeId guard, bool is_constant, kernel::Plan& plan);
+
+// Each appends the call, after those that rearrange its operands where that pays.
+void ScheduleLoops(const Target& target, kernel::Call call, kernel::Plan& plan, std::vector<ScheduledCall>& calls);
 void ScheduleContraction(const Target& target, kernel::Call call, kernel::Plan& plan,
                          std::vector<ScheduledCall>& calls);
 

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "compiler/cpu/math.h"
+#include "llvm/Analysis/VectorUtils.h"
 
 namespace subjit::cpu {
 namespace {
@@ -19,11 +20,12 @@ bool IsVector(const llvm::Value* value) {
 }  // namespace
 
 struct Scope::Access {
-  enum class Form : uint8_t { kScalar, kForward, kBackward, kScattered };
+  enum class Form : uint8_t { kScalar, kForward, kBackward, kSpaced, kScattered };
   Form form = Form::kScalar;
   llvm::Type* type = nullptr;      // Of what moves.
   llvm::Value* address = nullptr;  // The lowest, or one per lane.
   llvm::Value* active = nullptr;   // In the order of `address`. Null if all are.
+ int spacing = 1;
 };
 
 Scope::Scope(Code& code, const kernel::Kernel& kernel, const kernel::Analysis& analysis)
@@ -36,6 +38,8 @@ Scope::Scope(Code& code, const kernel::Kernel& kernel, const kernel::Analysis& a
 void Scope::Bind(int axis, Int position) {
   positions_[axis] = position;
   bound_ |= kernel::AxisBit(axis);
+ std::erase(nest_, axis);
+ nest_.push_back(axis);
 }
 
 void Scope::BindLanes(int axis, Int position, int lanes, llvm::Value* mask) {
@@ -123,11 +127,30 @@ llvm::Value* Scope::Emit(const Node& node) {
 Int Scope::Offset(const kernel::Index& index) const {
   Code& code = *code_;
   Int offset = code(index.offset);
-  for (int axis = 0; axis < kernel_->rank(); ++axis) {
-    if (axis != lane_axis_) offset = offset + positions_[axis] * code(index.strides[axis]);
+  for (int axis : nest_) offset = offset + positions_[axis] * code(index.strides[axis]);
+  return offset;
+}
+
+// The address at lane 0 is built from the outermost loop inwards and ends with a constant. Each
+// part then leaves the loops that it can, and neighbouring accesses share their registers.
+llvm::Value* Scope::Address(const Node& node) const {
+  Code& code = *code_;
+  llvm::Type* element = MemoryType(code.getContext(), node.dtype);
+  llvm::Value* address = code.buffer(node.buffer);
+  Int constant = code(0);
+  auto add = [&](Int step) {
+    if (llvm::isa<llvm::Constant>(step.value())) {
+      constant = constant + step;
+    } else {
+      address = code.Element(element, address, step);
+    }
+  };
+  add(code(node.index.offset));
+  for (const kernel::Index::Term& term : node.index.terms) {
+    add(Int(code, values_[term.node]) * code(term.scale));
   }
-  if (lane_axis_ == kNoAxis) return offset;
-  return offset + positions_[lane_axis_] * code(index.strides[lane_axis_]);
+  for (int axis : nest_) add(positions_[axis] * code(node.index.strides[axis]));
+  return code.Element(element, address, constant);
 }
 
 llvm::Value* Scope::EmitIndex(const kernel::Index& index) const {
@@ -152,34 +175,40 @@ llvm::Value* Scope::ActiveLanes(const Node& node) const {
   return mask_ == nullptr ? guard : code_->CreateAnd(mask_, guard);
 }
 
+// Puts lane i of `value` at i * spacing, and the first lane of `filler` between.
+llvm::Value* Scope::SpaceOut(llvm::Value* value, llvm::Value* filler, int spacing) const {
+  llvm::SmallVector<int, 64> order(lanes_ * spacing, lanes_);
+  for (int lane = 0; lane < lanes_; ++lane) order[lane * spacing] = lane;
+  return code_->CreateShuffleVector(value, filler, order);
+}
+
 Scope::Access Scope::Locate(const Node& node) const {
   using Form = Access::Form;
   Code& code = *code_;
   llvm::Type* element = MemoryType(code.getContext(), node.dtype);
-  auto address = [&](llvm::Value* index) {
-    return code.CreateGEP(element, code.buffer(node.buffer), index);
-  };
   llvm::Value* guard = node.guard == kernel::kNoNode ? nullptr : values_[node.guard];
   const Dim stride = lane_axis_ == kNoAxis ? 0 : node.index.strides[lane_axis_];
   const bool by_data = std::ranges::any_of(node.index.terms, [&](const kernel::Index::Term& term) {
     return IsVector(values_[term.node]);
   });
   if (!by_data && stride.Is(0) && !IsVector(guard)) {
-    return {Form::kScalar, element, address(EmitIndex(node.index)), guard};
+    return {Form::kScalar, element, Address(node), guard};
   }
 
   llvm::Type* type = llvm::FixedVectorType::get(element, lanes_);
   llvm::Value* active = ActiveLanes(node);
-  if (by_data || !(stride.Is(1) || stride.Is(-1))) {
-    return {Form::kScattered, type, address(Spread(EmitIndex(node.index))), active};
+  if (!by_data && stride.Is(1)) return {Form::kForward, type, Address(node), active};
+  if (!by_data && stride.Is(-1)) {
+    return {Form::kBackward, type, code.Element(element, Address(node), code(1 - lanes_)),
+            active == nullptr ? nullptr : code.CreateVectorReverse(active)};
   }
-  Int first = Offset(node.index);
-  for (const kernel::Index::Term& term : node.index.terms) {
-    first = first + Int(code, values_[term.node]) * code(term.scale);
+  if (!by_data && IsSpaced(stride, node.dtype)) {
+    const int spacing = static_cast<int>(stride.value());
+    active = SpaceOut(active == nullptr ? Spread(code.getTrue()) : active, Spread(code.getFalse()), spacing);
+    return {Form::kSpaced, llvm::FixedVectorType::get(element, lanes_ * spacing), Address(node), active, spacing};
   }
-  if (stride.Is(1)) return {Form::kForward, type, address(first.value()), active};
-  return {Form::kBackward, type, address((first - code(lanes_ - 1)).value()),
-          active == nullptr ? nullptr : code.CreateVectorReverse(active)};
+  return {Form::kScattered, type,
+          code.CreateGEP(element, code.buffer(node.buffer), Spread(EmitIndex(node.index))), active};
 }
 
 llvm::Value* Scope::Load(const Node& node, const Access& access) const {
@@ -200,6 +229,7 @@ llvm::Value* Scope::Load(const Node& node, const Access& access) const {
     value = code.CreateMaskedLoad(access.type, access.address, alignment, access.active, zero);
   }
   if (access.form == Form::kBackward) value = code.CreateVectorReverse(value);
+  if (access.form == Form::kSpaced) value = code.CreateShuffleVector(value, llvm::createStrideMask(0, access.spacing, lanes_));
   return FromMemory(code, node.dtype, value);
 }
 
@@ -215,6 +245,8 @@ void Scope::Store(const Node& node, bool streaming) const {
   }
   value = ToMemory(code, node.dtype, value);
   if (access.form == Form::kBackward) value = code.CreateVectorReverse(value);
+
+  if (access.form == Form::kSpaced) value = SpaceOut(value, llvm::PoisonValue::get(value->getType()), access.spacing);
 
   const llvm::Align alignment(SizeOf(node.dtype));
   if (access.form == Form::kScattered) {
@@ -232,9 +264,10 @@ void Scope::Prefetch(NodeId load, int axis) const {
   Code& code = *code_;
   const Node& node = (*kernel_)[load];
   const int size = SizeOf(node.dtype);
-  const Int next = (Offset(node.index) + code(node.index.strides[axis])) * code(size);
+  const Int ahead = code(node.index.strides[axis]) * code(size);
+  llvm::Value* next = code.Element(code.getInt8Ty(), Address(node), ahead);
   for (int byte = 0; byte < lanes_ * size; byte += kCacheLine) {
-    code.Prefetch(code.Element(code.getInt8Ty(), code.buffer(node.buffer), next + code(byte)));
+    code.Prefetch(code.Element(code.getInt8Ty(), next, code(byte)));
   }
 }
 

@@ -15,6 +15,7 @@ constexpr int kMaxInlinedLoads = 16;
 
 // Recomputing this many additions costs less than a store and a load.
 constexpr int kCheap = 4;
+constexpr int kGuardCost = 2;
 // Work that is repeated this often over this many elements is worth a kernel, however cheap.
 constexpr double kHeavyReuse = 16;
 constexpr double kLargeTensor = 1 << 16;
@@ -60,6 +61,9 @@ std::vector<Readers> FindReaders(const ir::Function& function,
       Readers use = {size(user.Is<ir::Gather>() ? id : operand), !is_constant[id],
                      user.Is<ir::Dot>()};
       if (IsView(user) && readers[id].elements > 0) use = readers[id];
+      if (user.Is<ir::Pad>() && i == 0 && !readers[id].needs_memory) {
+        use.elements *= std::max(1.0, readers[id].elements / size(id));
+      }
       readers[operand].elements += use.elements;
       readers[operand].in_every_run |= use.in_every_run;
       readers[operand].needs_memory |= use.needs_memory;
@@ -92,6 +96,7 @@ struct Expression {
   int cost = 0;
   int loads = 0;
   double traffic = 0;  // Elements loaded from memory. A broadcast row counts for next to nothing.
+ bool follows_dot = false;  // It can be part of an epilogue, where keeping it costs nothing.
 };
 constexpr Expression kLoad = {.loads = 1, .traffic = 1};
 
@@ -105,7 +110,7 @@ Expression Inline(const ir::Function& function, const ir::Instruction& instructi
   if (const auto* elementwise = instruction.As<ir::Elementwise>()) {
     sum.cost = Info(elementwise->fn).cost;
   } else if (!IsView(instruction) && !instruction.Is<ir::Iota>()) {
-    sum.cost = 2;
+    sum.cost = kGuardCost;
   }
   for (int i = 0; i < instruction.operands.size(); ++i) {
     const ir::Id id = instruction.operands[i];
@@ -115,6 +120,7 @@ Expression Inline(const ir::Function& function, const ir::Instruction& instructi
     const auto result_size = static_cast<double>(instruction.type.size().value());
     sum.instructions += operand.instructions;
     sum.loads += operand.loads;
+ sum.follows_dot |= size == result_size && (operand.follows_dot || function[id].Is<ir::Dot>());
     sum.traffic += operand.traffic * std::min(1.0, size / result_size);
     if (size > 1 || result_size == 1) sum.cost += operand.cost;  // A scalar leaves the loops.
   }
@@ -141,6 +147,9 @@ bool IsWorthKeeping(const ir::Instruction& instruction, const Expression& expres
   // Each piece of an inlined Concat is computed at every position.
   if (instruction.Is<ir::Concat>() && expression.cost > 4 * kCheap) return true;
   if (size == 1 && is_constant) return false;
+  // What is padded has been kept already, if it was worth it.
+  if (instruction.Is<ir::Pad>() && expression.cost <= kCheap + kGuardCost) return false;
+  if (expression.follows_dot && instruction.Is<ir::Elementwise>() && reuse > 1) return true;
   if (costly) return reuse > 1 || (is_constant && readers.in_every_run && size < 16 * kLargeTensor);
   return expression.cost > 1 && size > 1 && reuse >= kHeavyReuse &&
          (size.varies() || readers.elements >= kLargeTensor);

@@ -17,7 +17,7 @@ void ParameterTable::Share(Dim& dim) {
     }
   }
   Extract(dim);
-  shared_.push_back(dim);
+  if (share_) shared_.push_back(dim);
 }
 
 void ParameterTable::Extract(Kernel& kernel) {

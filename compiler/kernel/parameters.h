@@ -17,8 +17,11 @@ namespace subjit::kernel {
 
 class ParameterTable {
  public:
-  // Replaces each varying Dim within `value` by a parameter. A kernel's equal extents and strides
-  // share one. Anything else equals them only by chance, and a chance must not change the kernel.
+  // With `share`, a kernel's equal extents and strides become one parameter. That saves index
+  // arithmetic, but sizes that are equal by chance then make another kernel.
+  explicit ParameterTable(bool share) : share_(share) {}
+
+  // Replaces each varying Dim within `value` by a parameter.
   void Extract(Dim& dim);
   void Extract(Kernel& kernel);
   template <typename T>
@@ -41,7 +44,8 @@ class ParameterTable {
  private:
   void Share(Dim& dim);
 
-  std::vector<int64_t> values_;
+  bool share_;
+ std::vector<int64_t> values_;
   std::vector<Dim> shared_;  // Parameters that another equal size may use too.
 };
 
