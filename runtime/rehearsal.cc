@@ -1,7 +1,7 @@
 #include "runtime/rehearsal.h"
 
+#include <algorithm>
 #include <cstddef>
-#include <deque>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -19,8 +19,6 @@
 namespace subjit {
 namespace {
 
-// Nothing if only a run can tell the type. The data may be null.
-using MaybeView = std::optional<TensorView>;
 using OutputTypes = std::vector<OutputType>;
 
 class Rehearsal {
@@ -29,7 +27,9 @@ class Rehearsal {
   virtual ~Rehearsal() = default;
 
   absl::Status Walk(const Executor& executor, std::span<const TensorView> inputs) {
-    return WalkGraph(executor, {inputs.begin(), inputs.end()});
+    Sketches sketches(inputs.size());
+    std::ranges::transform(inputs, sketches.begin(), Borrow);
+    return WalkGraph(executor, sketches).status();
   }
 
  protected:
@@ -45,73 +45,80 @@ class Rehearsal {
   int depth() const { return depth_; }
 
  private:
-  absl::Status WalkGraph(const Executor& executor, const std::vector<MaybeView>& inputs) {
+  static Sketches Gather(std::span<const Sketch> values, std::span<const ValueId> ids) {
+    Sketches gathered;
+    for (const ValueId id : ids) gathered.push_back(id == kNoValue ? std::nullopt : values[id]);
+    return gathered;
+  }
+
+  absl::StatusOr<Sketches> WalkGraph(const Executor& executor, const Sketches& inputs) {
     const Graph& graph = executor.graph();
-    std::vector<MaybeView> values;
+    Sketches values;
     for (const GraphValue& value : graph.values) {
-      values.push_back(value.data ? MaybeView(ViewOf(*value.data)) : std::nullopt);
+      values.push_back(value.data ? Sketch(ToOwned(*value.data)) : std::nullopt);
     }
     for (size_t i = 0; i < inputs.size(); ++i) values[graph.inputs[i]] = inputs[i];
 
     for (const Executor::Step& step : executor.steps()) {
       if (!IsLaunch(*step.node)) OnHostNode(graph, *step.node);
-      SUBJIT_RETURN_IF_ERROR(step.op != nullptr ? WalkOp(graph, step, values)
-                                                : WalkBodies(step, values));
+      const Sketches operands = Gather(values, step.inputs);
+      SUBJIT_ASSIGN_OR_RETURN(const Sketches results, step.op != nullptr
+                                                          ? WalkOp(graph, step, operands)
+                                                          : WalkRunner(step, operands));
+      for (size_t i = 0; i < std::min(results.size(), step.outputs.size()); ++i) {
+        if (step.outputs[i] != kNoValue) values[step.outputs[i]] = results[i];
+      }
     }
-    return absl::OkStatus();
+    return Gather(values, graph.outputs);
   }
 
-  absl::Status WalkOp(const Graph& graph, const Executor::Step& step, std::span<MaybeView> values) {
+  absl::StatusOr<Sketches> WalkOp(const Graph& graph, const Executor::Step& step,
+                                  const Sketches& operands) {
     const auto skip = [&](const std::string& why) {
       if (IsLaunch(*step.node)) OnSkippedLaunch(graph, step, why);
-      return absl::OkStatus();
+      return Sketches();
     };
     const Graph& body = step.op->body();
     const std::vector<bool> needed = ValuesNeededAtCompileTime(body);
     std::vector<TensorView> arguments;
-    for (size_t i = 0; i < step.inputs.size(); ++i) {
-      const MaybeView& value = values[step.inputs[i]];
+    for (size_t i = 0; i < operands.size(); ++i) {
+      const Sketch& operand = operands[i];
       const std::string& name = graph.values[step.inputs[i]].name;
-      if (!value) return skip("only a run can tell the shape of \"" + name + "\"");
-      if (LacksData(*value) && needed[body.inputs[step.op->argument_inputs()[i]]]) {
+      if (!operand) return skip("only a run can tell the shape of \"" + name + "\"");
+      TensorView& view = arguments.emplace_back(ViewOf(*operand));
+      // The evaluator would be given a copy on the host.
+      if (step.is_interpreted && view.device.is_gpu()) view = {view.dtype, view.shape};
+      if (LacksData(view) && needed[body.inputs[step.op->argument_inputs()[i]]]) {
         return skip("its shapes depend on the elements of \"" + name + "\"");
       }
-      arguments.push_back(*value);
-      if (step.is_interpreted && value->device.is_gpu()) {
-        return skip("\"" + name + "\" is on a GPU");
-      }
     }
-    absl::StatusOr<OutputTypes> types = IsLaunch(*step.node)
-                                            ? OnLaunch(graph, step, arguments)
-                                            : step.op->OutputTypes(arguments, context_);
+    const absl::StatusOr<OutputTypes> types = IsLaunch(*step.node)
+                                                  ? OnLaunch(graph, step, arguments)
+                                                  : step.op->OutputTypes(arguments, context_);
     // These shapes may be the very reason that a run would not enter this body.
     if (depth_ > 0 && absl::IsInvalidArgument(types.status())) {
       return skip(std::string(types.status().message()));
     }
     if (!types.ok()) return types.status();
-    for (size_t i = 0; i < step.outputs.size(); ++i) {
-      const OutputType& type = types_.emplace_back(std::move((*types)[i]));
-      if (step.outputs[i] != kNoValue) values[step.outputs[i]] = {type.dtype, type.shape};
-    }
-    return absl::OkStatus();
+    Sketches results;
+    for (const OutputType& type : *types) results.emplace_back(OwnedTensor{type.dtype, type.shape});
+    return results;
   }
 
-  absl::Status WalkBodies(const Executor::Step& step, std::span<const MaybeView> values) {
-    for (const auto& [name, body] : step.bodies) {
-      std::vector<MaybeView> inputs(body->graph().inputs.size() - CaptureCount(*step.node));
-      for (const ValueId id : std::span(step.inputs).last(CaptureCount(*step.node))) {
-        inputs.push_back(values[id]);
+  absl::StatusOr<Sketches> WalkRunner(const Executor::Step& step, const Sketches& operands) {
+    return step.runner->Rehearse(operands, [&](const Executor& body, Sketches inputs) {
+      inputs.insert(inputs.end(), operands.end() - CaptureCount(*step.node), operands.end());
+      for (const auto& [name, candidate] : step.bodies) {
+        if (candidate.get() == &body) OnBody(name);
       }
-      OnBody(name);
       ++depth_;
-      SUBJIT_RETURN_IF_ERROR(WalkGraph(*body, inputs));
+      absl::StatusOr<Sketches> outputs = WalkGraph(body, inputs);
       --depth_;
-    }
-    return absl::OkStatus();
+      return outputs;
+    });
   }
 
   const CallContext& context_;
-  std::deque<OutputType> types_;  // Holds the shapes that views point to.
   int depth_ = 0;
 };
 

@@ -1,7 +1,7 @@
 // Follows dtypes and shapes through a graph without running it, to warm or explain its launches.
 //
-// The trail ends at a host kernel, whose outputs only a run can tell, and at a launch whose shapes
-// depend on data. Both branches of an If are followed.
+// The trail ends where a shape depends on data. It goes through both branches of an If, and through
+// the first iteration of a Loop or Scan.
 
 #ifndef SUBJIT_RUNTIME_REHEARSAL_H_
 #define SUBJIT_RUNTIME_REHEARSAL_H_

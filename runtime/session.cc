@@ -45,15 +45,6 @@ SoleLaunch FindSoleLaunch(const Executor& executor) {
   return sole.arguments.size() == graph.inputs.size() ? sole : SoleLaunch{};
 }
 
-// Borrows the elements. No count of owners is kept.
-OwnedTensor Borrow(const TensorView& view) {
-  return {view.dtype,
-          {view.shape.begin(), view.shape.end()},
-          {view.strides.begin(), view.strides.end()},
-          {std::shared_ptr<std::byte>(), view.data},
-          view.device};
-}
-
 // Makes a result into an output: dense, in `home`, and the caller's alone.
 absl::Status Deliver(int output, OwnedTensor& result, DeviceId home, const CallContext& context) {
   if (context.allocator == nullptr && result.device == home && result.strides.empty() &&

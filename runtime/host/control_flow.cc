@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -66,6 +67,14 @@ const GraphValue& OutputOf(const Executor& body, size_t output) {
   return body.graph().values[body.graph().outputs[output]];
 }
 
+Sketch TypeOf(const Sketch& sketch) {
+  return sketch ? Sketch({sketch->dtype, sketch->shape}) : std::nullopt;
+}
+
+bool HaveOneType(const Sketch& a, const Sketch& b) {
+  return a && b && a->dtype == b->dtype && a->shape == b->shape;
+}
+
 class If final : public NodeRunner {
  public:
   If(const Executor& then_branch, const Executor& else_branch)
@@ -76,6 +85,16 @@ class If final : public NodeRunner {
     SUBJIT_ASSIGN_OR_RETURN(const int64_t condition,
                             ReadScalar(*inputs[0], "the condition", context.stream));
     return (condition != 0 ? then_branch_ : else_branch_).Run(inputs.subspan(1), outputs, context);
+  }
+
+  absl::StatusOr<Sketches> Rehearse(const Sketches& /*inputs*/, FollowBody follow) const override {
+    SUBJIT_ASSIGN_OR_RETURN(const Sketches a, follow(then_branch_, {}));
+    SUBJIT_ASSIGN_OR_RETURN(const Sketches b, follow(else_branch_, {}));
+    Sketches outputs(std::min(a.size(), b.size()));
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (HaveOneType(a[i], b[i])) outputs[i] = TypeOf(a[i]);
+    }
+    return outputs;
   }
 
  private:
@@ -118,6 +137,16 @@ class Loop final : public NodeRunner {
                           : Stack(slices[i - carried_], 0, OutputOf(body_, 1 + i), context.stream));
     }
     return absl::OkStatus();
+  }
+
+  // If one iteration keeps the types of the carried values, then all do.
+  absl::StatusOr<Sketches> Rehearse(const Sketches& inputs, FollowBody follow) const override {
+    Sketches own = {TypeOf(ScalarFor(0, DType::kInt64, 0)),
+                    TypeOf(inputs[1].value_or(ScalarFor(1, DType::kBool, 1)))};
+    for (const Sketch& input : std::span(inputs).subspan(2, carried_)) own.push_back(TypeOf(input));
+    SUBJIT_ASSIGN_OR_RETURN(const Sketches results, follow(body_, own));
+    if (!std::equal(own.begin() + 1, own.end(), results.begin(), HaveOneType)) return Sketches();
+    return Sketches(own.begin() + 2, own.end());
   }
 
  private:
@@ -197,6 +226,33 @@ class Scan final : public NodeRunner {
     return absl::OkStatus();
   }
 
+  absl::StatusOr<Sketches> Rehearse(const Sketches& inputs, FollowBody follow) const override {
+    Sketches own(states_ + ins_.size());
+    std::ranges::transform(std::span(inputs).first(states_), own.begin(), TypeOf);
+    int64_t length = 0;
+    for (size_t k = 0; k < ins_.size(); ++k) {
+      const Sketch& sequence = inputs[states_ + k];
+      if (!sequence) continue;
+      SUBJIT_ASSIGN_OR_RETURN(const int axis,
+                              NormalizeAxis(ins_[k].axis, std::ssize(sequence->shape)));
+      length = sequence->shape[axis];
+      own[states_ + k] = SliceAt({sequence->dtype, sequence->shape, sequence->strides}, axis, 0);
+    }
+    SUBJIT_ASSIGN_OR_RETURN(Sketches results, follow(body_, own));
+    own.resize(states_);
+    if (length == 0 || !std::equal(own.begin(), own.end(), results.begin(), HaveOneType)) {
+      return Sketches();
+    }
+    for (size_t k = 0; k < outs_.size(); ++k) {
+      Sketch& stack = own.emplace_back(TypeOf(results[states_ + k]));
+      if (!stack) continue;
+      SUBJIT_ASSIGN_OR_RETURN(const int axis,
+                              NormalizeAxis(outs_[k].axis, std::ssize(stack->shape) + 1));
+      stack->shape.insert(stack->shape.begin() + axis, length);
+    }
+    return own;
+  }
+
  private:
   const Executor& body_;
   const size_t states_;
@@ -233,6 +289,11 @@ class BatchedScan final : public NodeRunner {
       SUBJIT_ASSIGN_OR_RETURN(outputs[i], Stack(slices[i], 0, OutputOf(body_, i), context.stream));
     }
     return absl::OkStatus();
+  }
+
+  absl::StatusOr<Sketches> Rehearse(const Sketches& /*inputs*/, FollowBody follow) const override {
+    SUBJIT_RETURN_IF_ERROR(follow(body_, Sketches(batched_inputs_)).status());
+    return Sketches();
   }
 
  private:

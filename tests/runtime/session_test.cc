@@ -137,22 +137,27 @@ TEST(Session, RunsOnManyThreadsAtOnce) {
   }
 }
 
-TEST(Session, WarmsLaunchesBehindDeniedNodesAndInBranches) {
+TEST(Session, WarmsLaunchesInAndBehindHostNodes) {
   ASSERT_OK_AND_ASSIGN(const auto session, Open(ParseGraph(R"(
-    (bool c, float[7] x) => (float[7] y) {
+    (bool c, float[7, 4] x) => (float[] y) <int64 n = {2}, bool go = {1}> {
       a = Floor(x)
-      y = If(c) <then_branch = t () => (float[7] r) { r = Sign(a) },
-                 else_branch = e () => (float[7] r) { r = Abs(a) }>
+      b = If(c) <then_branch = t () => (float[] r) { r = Sign(a) },
+                 else_branch = e () => (float[] r) { r = Abs(a) }>
+      d = Loop(n, go, b) <body = l (int64 i, bool k, float[] v) => (bool k, float[] w) { w = Cos(v) }>
+      f = Scan(d) <num_scan_inputs = 1, scan_output_axes = [1],
+                   body = s (float[] v) => (float[] w) { w = Sin(v) }>
+      g = RandomNormalLike(f)
+      y = MatMul(g, x)
     })"),
                                                 {"Floor"}));
-  const Tensor x = RandomTensor(DType::kFloat32, {7}, /*seed=*/1);
+  const Tensor x = RandomTensor(DType::kFloat32, {7, 4}, /*seed=*/1);
   ASSERT_OK_AND_ASSIGN(const WarmReport report,
                        session->Warm({{{DType::kBool}, {x.dtype(), x.shape()}}}));
-  EXPECT_EQ(report.warmed, 2);
-  const double planned = ReadCounter(Counter::kProgramsPlanned);
+  EXPECT_EQ(report.warmed, 5);
+  const double compiled = ReadCounter(Counter::kKernelsCompiled);
   EXPECT_OK(RunOn(*session, {Bool(true), x}));
   EXPECT_OK(RunOn(*session, {Bool(false), x}));
-  EXPECT_EQ(ReadCounter(Counter::kProgramsPlanned), planned);
+  EXPECT_EQ(ReadCounter(Counter::kKernelsCompiled), compiled);
 }
 
 TEST(Session, SaysWhichLaunchesOnlyARunCanWarm) {
