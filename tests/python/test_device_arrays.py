@@ -141,6 +141,12 @@ def test_work_queued_by_producers_comes_first(add, first, second, own_stream):
         assert a.consumers == b.consumers == [stream or 0]
 
 
+def test_a_view_that_is_negated_by_a_flag_is_resolved(add):
+    negated = Exchanged(X)
+    negated.is_neg, negated.resolve_neg = lambda: True, lambda: Pending(-X)
+    np.testing.assert_array_equal(np.asarray(add(negated, 3 * X)), 2 * X)
+
+
 def test_a_cpu_session_refuses_device_arrays(model):
     session = subjit.Session(model("(float[6] x) => (float[6] y) { y = Neg(x) }"))
     with pytest.raises(subjit.Error, match="hip:0"):

@@ -103,6 +103,8 @@ void InputReader::Append(nb::handle name, nb::handle array, Inputs& inputs) cons
 bool InputReader::AppendByExchange(nb::handle array, Inputs& inputs) const {
   const ExchangeTable* table = ExchangeTableOf(array.type(), exchange_attribute_);
   if (table == nullptr) return false;
+  const nb::object is_negated = nb::getattr(array, negation_test_, nb::none());
+  if (!is_negated.is_none() && nb::cast<bool>(is_negated())) return false;
   void* tensor = nullptr;
   if (table->to_versioned_tensor(array.ptr(), &tensor) != 0) {
     PyErr_Clear();

@@ -38,6 +38,7 @@ class InputReader {
   nanobind::module_ helpers_ = nanobind::module_::import_("subjit._arrays");
   nanobind::object numpy_array_ = nanobind::module_::import_("numpy").attr("ndarray");
   nanobind::str exchange_attribute_{"__dlpack_c_exchange_api__"};
+  nanobind::str negation_test_{"is_neg"};  // See `export` in subjit._arrays.
 };
 
 }  // namespace subjit::python
