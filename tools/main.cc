@@ -11,6 +11,7 @@
 #include <cstdlib>
 #include <exception>
 #include <limits>
+#include <memory>
 #include <set>
 #include <stdexcept>
 #include <string>
@@ -33,6 +34,24 @@ constexpr int kRefused = 1;
 constexpr int kWrongUsage = 2;
 
 using Command = void (*)(const Request&);
+
+// Leaves out each flag's variable, which the footer gives the rule for.
+class HelpFormatter final : public CLI::Formatter {
+ public:
+  HelpFormatter() { column_width(kFlagColumnWidth); }
+
+  std::string make_option_name(const CLI::Option* option, bool is_positional) const override {
+    if (option->get_fnames().empty()) return Formatter::make_option_name(option, is_positional);
+    return "--[no-]" + option->get_lnames().front();
+  }
+
+  std::string make_option_opts(const CLI::Option* option) const override {
+    return " " + option->get_type_name();
+  }
+
+ private:
+  static constexpr size_t kFlagColumnWidth = 30;
+};
 
 std::string VariableFor(const CLI::Option& flag) {
   std::string name = "SUBJIT_" + flag.get_lnames().front();
@@ -78,13 +97,10 @@ void AddLibraryOptions(CLI::App& app, Request& request, const std::set<std::stri
     const auto set = [&request, name = info.name](const std::string& value) {
       request.options[name] = value;
     };
-    CLI::Option* option =
-        info.value_name == "BOOL"
-            ? app.add_flag_function(
-                  flag + ",!--no" + flag.substr(1),
-                  [set](int64_t count) { set(count > 0 ? "true" : "false"); }, info.help)
-            : app.add_option_function<std::string>(flag, set, info.help)
-                  ->type_name(info.value_name);
+    CLI::Option* option = info.value_name == "BOOL"
+                              ? app.add_flag(flag + ",!--no" + flag.substr(1), info.help)->each(set)
+                              : app.add_option_function<std::string>(flag, set, info.help)
+                                    ->type_name(info.value_name);
     option->group("Library options");
   }
 }
@@ -152,7 +168,8 @@ void AddCacheCommands(CLI::App& app, Request& request, Command& chosen) {
 void AddRunFlags(CLI::App& app, Request& request) {
   AddValue(app, "--output-dir", "DIR", request.output_dir,
            "Write DIR/output_<i>.<format>, in the model's order of outputs");
-  AddValue(app, "--output-format", "npy|pb", request.output_format, "(default npy)")
+  AddValue(app, "--output-format", "npy|pb", request.output_format,
+           "The files' format (default npy)")
       ->check(CLI::IsMember({"npy", "pb"}).description(""));
   WithVariable(app.add_flag("--verify", request.verify,
                             "Fail unless the outputs match the reference evaluator's"));
@@ -183,7 +200,7 @@ void DefineCommands(CLI::App& app, Request& request, Command& chosen) {
       "Exit status: 0, 1 for a refused model or input, or 2 for wrong usage.");
   app.option_defaults()->take_last();
   app.require_subcommand(0, 1);
-  app.get_formatter()->column_width(34);
+  app.formatter(std::make_shared<HelpFormatter>());
 
   CLI::App& run = AddCommand(app, "run", "Run a model once", RunModel, chosen);
   AddModelFlags(run, request);

@@ -86,15 +86,15 @@ class Exchanged(Pending):
         result[0] = Exchanged.last.stream
         return 0
 
-    table = (Pointer * 7)(1, 0, 0, ctypes.cast(to_tensor, Pointer), 0, 0, ctypes.cast(current_stream, Pointer))
+    table = (Pointer * 7)(
+        1, 0, 0, ctypes.cast(to_tensor, Pointer), 0, 0, ctypes.cast(current_stream, Pointer)
+    )
     table_name = b"dlpack_exchange_api"  # A capsule only borrows its name.
     __dlpack_c_exchange_api__ = new_capsule(table, table_name, None)
 
 
 @pytest.fixture
-def add(model, monkeypatch):
-    monkeypatch.setenv("SUBJIT_HIP_LIBRARY", str(EMULATOR))
-    monkeypatch.setenv("SUBJIT_HIPRTC_LIBRARY", str(EMULATOR))
+def add(model):
     graph = model("(float[6] a, float[6] b) => (float[6] y) { y = Add(a, b) }")
     session = subjit.Session(graph, device="hip", disk_cache=False)
     return lambda a, b, **options: session.run({"a": a, "b": b}, **options)["y"]

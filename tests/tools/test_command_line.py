@@ -171,6 +171,8 @@ def test_progress_is_shown_on_a_terminal_and_then_erased():
         ("run m.onnx --shape N=99999999999999999999", "ids=1x128"),
         ("run m.onnx --device tpu", "cpu, cuda, hip or reference"),
         ("run m.onnx --threads -1", "threads"),
+        ("run m.onnx --disk-cache=maybe", "maybe"),
+        ("run m.onnx --seed -1", "--seed"),
         ("run m.onnx --output-format csv", "npy"),
         ("bench m.onnx --runs 0", "--runs"),
         ("bench m.onnx --seconds nan", "--seconds"),
@@ -223,7 +225,8 @@ def test_a_full_standard_output_is_an_error():
 
 @pytest.mark.parametrize("command", ["run", "bench", "explain", "warm"])
 def test_the_manual_has_every_flag(command):
-    flags = re.findall(r"^  (--[a-z-]+)", subjit(command, "--help").stdout, re.M)
+    listing = subjit(command, "--help").stdout.replace("[no-]", "")
+    flags = re.findall(r"^  (--[a-z-]+)", listing, re.M)
     manual = (ROOT / "docs/cli.md").read_text()
     assert "--cache-dir" in flags
     assert [flag for flag in flags if f"`{flag}" not in manual] == []
