@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -150,6 +151,10 @@ absl::StatusOr<std::string> Compile(const Rtc& rtc, const Target& target, Progra
 absl::StatusOr<std::string> CompileSource(const Target& target, const std::string& source) {
   const absl::StatusOr<Rtc>& rtc = RtcFor(target.platform);
   if (!rtc.ok()) return rtc.status();
+  // ROCm 5's hiprtc crashes at times when two threads compile at once.
+  static std::mutex hiprtc_mutex;
+  std::unique_lock lock(hiprtc_mutex, std::defer_lock);
+  if (target.platform == Platform::kHip) lock.lock();
   Program* program = nullptr;
   if (const int result = rtc->create(&program, source.c_str(), "subjit.cu", 0, nullptr, nullptr);
       result != kSuccess) {
