@@ -211,6 +211,23 @@ class Importer {
     return absl::OkStatus();
   }
 
+  const pb::FunctionProto* FindFunction(const pb::NodeProto& call) const {
+    const auto found = functions_.find({Domain(call.domain()), call.op_type(), call.overload()});
+    return found == functions_.end() ? nullptr : found->second;
+  }
+
+  // A lower bound on the nodes of one call, so that too many are refused before any is made.
+  int64_t ExpandedSize(const pb::FunctionProto& function, int depth) {
+    const auto [entry, is_new] = expanded_sizes_.try_emplace(&function, function.node_size());
+    if (!is_new || depth > kMaxNesting) return entry->second;
+    int64_t size = function.node_size();
+    for (const pb::NodeProto& node : function.node()) {
+      if (const pb::FunctionProto* callee = FindFunction(node))
+        size += ExpandedSize(*callee, depth + 1);
+    }
+    return entry->second = std::min(size, kMaxNodes + 1);
+  }
+
   absl::Status ImportNode(const pb::NodeProto& proto, Scope& scope) {
     GraphNode node{.name = proto.name().empty() ? "" : scope.prefix + proto.name(),
                    .domain = Domain(proto.domain()),
@@ -219,9 +236,9 @@ class Importer {
     for (const std::string& name : proto.output()) node.outputs.push_back(scope.Declare(name));
     BoundAttributes attributes = BindAttributes(proto, scope);
 
-    const auto function = functions_.find(std::tuple(node.domain, node.op_type, proto.overload()));
-    if (function != functions_.end()) {
-      return Inline(*function->second, node, std::move(attributes), scope);
+    if (const pb::FunctionProto* function = FindFunction(proto)) {
+      SUBJIT_RETURN_IF_ERROR(CheckNodeCount(ExpandedSize(*function, scope.depth)));
+      return Inline(*function, node, std::move(attributes), scope);
     }
     SUBJIT_ASSIGN_OR_RETURN(node.opset, FindOpset(scope, node.domain));
     Graph& graph = scope.frame->graph;
@@ -307,6 +324,7 @@ class Importer {
   TensorReader tensors_;
   // By domain, name and overload.
   std::map<std::tuple<std::string, std::string, std::string>, const pb::FunctionProto*> functions_;
+  std::map<const pb::FunctionProto*, int64_t> expanded_sizes_;
   int64_t node_count_ = 0;
   int nameless_calls_ = 0;
 };
