@@ -16,6 +16,8 @@ from onnx import numpy_helper
 BUILD = Path(__file__).parents[2] / "build"
 EMULATOR = BUILD / "lib/libsubjit_emulator.so"
 
+onnxruntime.set_default_logger_severity(3)
+
 # Where the tests run that do not name a device.
 DEVICE = os.environ.get("SUBJIT_TEST_DEVICE", "cpu")
 
@@ -91,7 +93,6 @@ def run_onnxruntime(model, inputs):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
-    options.log_severity_level = 3
     session = onnxruntime.InferenceSession(model.SerializeToString(), options)
     return session.run(None, dict(zip(input_names(model), map(np.asarray, inputs), strict=True)))
 

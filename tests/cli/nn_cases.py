@@ -226,6 +226,8 @@ def attention(r):
     mask = r.floats(*r.pick((), (batch, 1), (batch, heads * sharing)), queries, past + keys)
     mask[..., 0] = 1  # No query is left without a key.
     inputs.append(r.pick(None, mask, mask > 0))
+    if past and queries == 1:
+        attributes["is_causal"] = 0  # ONNX Runtime lets a lone query see every new key.
     if past:
         inputs += [r.floats(batch, heads, past, size), r.floats(batch, heads, past, value_size)]
     return Node("Attention", r.pick(23, 24), inputs, attributes, 3 if past else 1)
