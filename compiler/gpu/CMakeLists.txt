@@ -7,6 +7,8 @@ subjit_library(gpu
           emit_tiling.cc
           emit_transpose.cc
           fuse_attention.cc
+          fuse_siblings.cc
+          join_calls.cc
           kernel_writer.cc
           matrix_prelude.cc
           node_emitter.cc

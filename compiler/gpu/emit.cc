@@ -42,10 +42,8 @@ void EmitKernel(const Target& target, const NamedKernel& named, std::string& out
   writer.Line("\n// ", Name(named.kernel->kernel.kind), ": ", ToString(schedule));
   writer.Open("extern \"C\" __global__ void ", Attributes(schedule), " ", named.symbol, "(",
               Signature(target, *named.kernel), ")");
-  if (KernelsStartEarly(target)) {
-    writer.Line(
-        R"(asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");)");
-  }
+  // MultiplyTile has work to do before it waits.
+  if (!std::holds_alternative<MatrixTiling>(schedule.layout)) writer.Line("AwaitEarlierKernel();");
   // Signed offsets let the compiler fold constants into addresses. Wide ones gain nothing from
   // that, and as values they may wrap.
   if (schedule.wide) {

@@ -31,9 +31,9 @@ void EmitOffset(KernelWriter& writer, const std::string& name, kernel::Index ind
 }
 
 // Declares the Panel `name` of an operand of the Dot, for `side` positions from `first` on, and its
-// offsets along k as <name>_k.
+// offsets along k as <name>_k. `data` may name another buffer than the operand's own.
 void EmitPanel(KernelWriter& writer, const std::string& name, const Factors& factors, bool is_left,
-               int side, const char* first) {
+               int side, const char* first, const std::string& data = "") {
   const Kernel& kernel = writer.kernel();
   const Contraction parts = ContractionOf(kernel, factors);
   const Node& load = kernel[kernel[parts.dot].operands[is_left ? 0 : 1]];
@@ -43,23 +43,27 @@ void EmitPanel(KernelWriter& writer, const std::string& name, const Factors& fac
   EmitOffset(writer, name + "_k", {.strides = load.index.strides}, parts.k, OuterAxes(kernel), {});
   writer.Line("const Panel<", StorageType(load.dtype), ", ", CeilDiv(side, 64).value() * 64, ", ",
               writer.schedule().threads, ", ", operand.along_k ? "true" : "false", ", ",
-              operand.lanes, ", Count, Offset> ", name, "(b", load.buffer, ", ", name, "_side, ",
-              first, ", ", writer.Count(axes), ");");
+              operand.lanes, ", Count, Offset> ", name, "(",
+              data.empty() ? absl::StrCat("b", load.buffer) : data, ", ", name, "_side, ", first,
+              ", ", writer.Count(axes), ");");
+}
+
+std::string RightBuffer(const Kernel& kernel) {
+  return absl::StrCat("b", kernel[kernel[FindDot(kernel)].operands[1]].buffer);
 }
 
 // Runs the epilogue on the sums of `product`.
-void EmitFinish(KernelWriter& writer, const MatrixTiling& tiling) {
+void EmitFinish(KernelWriter& writer, const MatrixTiling& tiling, int lanes, int unroll) {
   const Contraction parts = ContractionOf(writer.kernel(), tiling.factors);
-  const int lanes = tiling.factors.lanes;
   writer.Open(
       "const auto Epilogue = [&](Count m, Count step, Count end, Count n, const Vector<f32, ",
       lanes, ">* sums)");
   writer.Unflatten("n", parts.n);
   NodeEmitter nodes(writer, {.unrolled_axes = parts.m.set(),
-                             .unroll = tiling.unroll,
+                             .unroll = unroll,
                              .vector_axis = parts.n.last(),
                              .lanes = lanes});
-  for (int u = 0; u < tiling.unroll; ++u) {
+  for (int u = 0; u < unroll; ++u) {
     const std::string row = absl::StrCat("m + ", u, " * step");
     writer.Line("const bool live_", u, " = ", row, " < end;");
     writer.Unflatten("Min<Count>(" + row + ", end - 1)", parts.m, 1, absl::StrCat("_", u));
@@ -73,7 +77,7 @@ void EmitFinish(KernelWriter& writer, const MatrixTiling& tiling) {
   }
   writer.Close(";");
   writer.Line("FinishTile<", tiling.rows, ", ", tiling.columns, ", ", tiling.split, ", ", lanes,
-              ", ", tiling.unroll, ">(product, top, left, rows, columns, Epilogue);");
+              ", ", unroll, ">(product, top, left, rows, columns, Epilogue);");
 }
 
 // Runs one of an Attention's first two kernels on a thread's part of a row, in place in `x`.
@@ -136,8 +140,7 @@ class RowEmitter {
       writer_.Line("if (live_", i / lanes_, ") ", value, " = ", combine, "(", value, ", ",
                    nodes_.Value(node.operands[0], i / lanes_, i % lanes_), ");");
     }
-    writer_.Line(value, " = AllReduce<1, 4>(", value, ", nullptr, [](", type, " a, ", type,
-                 " b) { return ", combine, "(a, b); });");
+    writer_.Line(value, " = ", AllReduce(node, 1, 4, value, "nullptr"), ";");
   }
 
   KernelWriter& writer_;
@@ -175,13 +178,30 @@ void EmitWeigh(KernelWriter& writer, const Attention& attention) {
 
 void EmitBody(KernelWriter& writer, const MatrixTiling& tiling) {
   const Contraction parts = ContractionOf(writer.kernel(), tiling.factors);
-  writer.PlaceTile(parts.batch, parts.m, parts.n, tiling.rows, tiling.columns, tiling.split);
+  const int products = static_cast<int>(tiling.siblings.size()) + 1;
+  writer.PlaceTile(parts.batch, parts.m, parts.n, tiling.rows, tiling.columns,
+                   tiling.split * products);
+  writer.Line("const u32 sibling = block / ", tiling.split, " % ", products, ";");
+  std::string right;
+  for (int i = 1; i < products; ++i) {
+    absl::StrAppend(&right, "sibling == ", i, " ? ", RightBuffer(tiling.siblings[i - 1].kernel),
+                    " : ");
+  }
   EmitPanel(writer, "a", tiling.factors, /*is_left=*/true, tiling.rows, "top");
-  EmitPanel(writer, "b", tiling.factors, /*is_left=*/false, tiling.columns, "left");
+  EmitPanel(writer, "b", tiling.factors, /*is_left=*/false, tiling.columns, "left",
+            right + RightBuffer(writer.kernel()));
   writer.Line("Product<", tiling.columns, "> product;");
   writer.Line("MultiplyTile<", tiling.stages, ", ", tiling.overlap ? 1 : 0, ", ", tiling.split,
-              ">(product, a, a_k, b, b_k, ", writer.Count(parts.k), ");");
-  EmitFinish(writer, tiling);
+              ", ", tiling.prefetch ? "true" : "false", ">(product, a, a_k, b, b_k, ",
+              writer.Count(parts.k), ");");
+  for (int i = 0; i < products; ++i) {
+    const MatrixTiling::Sibling* sibling = i == 0 ? nullptr : &tiling.siblings[i - 1];
+    KernelWriter epilogue(sibling != nullptr ? sibling->kernel : writer.kernel(), writer);
+    epilogue.Open("if (sibling == ", i, ")");
+    EmitFinish(epilogue, tiling, sibling != nullptr ? sibling->lanes : tiling.factors.lanes,
+               sibling != nullptr ? sibling->unroll : tiling.unroll);
+    epilogue.Close();
+  }
 }
 
 void EmitBody(KernelWriter& writer, const Attention& attention) {
@@ -197,7 +217,7 @@ void EmitBody(KernelWriter& writer, const Attention& attention) {
               "> product;");
   writer.Line("product.Run(query, query_k, key, key_k, value, value_k, top, rows, ",
               scores.Count(InnerAxes(attention.scores)), ", ", writer.Count(parts.k), ", Weigh);");
-  EmitFinish(writer, tiling);
+  EmitFinish(writer, tiling, tiling.factors.lanes, tiling.unroll);
 }
 
 }  // namespace subjit::gpu

@@ -67,7 +67,9 @@ class SweepEmitter {
     }
     for (const kernel::Stage& stage : analysis_.stages()) {
       nodes_.Emit(analysis_.Needs(stage.once), "live && member == 0");
-      if (!stage.loop.empty()) EmitPass(stage.loop);
+      std::vector<NodeId> sinks = stage.loop;
+      std::erase_if(sinks, [&](NodeId id) { return std::ranges::count(early_sums_, id) > 0; });
+      if (!sinks.empty()) EmitPass(sinks);
     }
   }
 
@@ -108,6 +110,11 @@ class SweepEmitter {
       if (kernel_[id].op == Op::kScan) DeclareScan(id);
     }
     for (NodeId id : reductions) DeclareReduction(id);
+    const std::vector<NodeId> sums = SumsOfExponentials(reductions);
+    for (NodeId id : sums) {
+      writer_.Line("RunningSoftmax softmax", id, ";");
+      early_sums_.push_back(id);
+    }
 
     if (!sweep_.resident) {
       writer_.Open("for (Count first = member; first < ", writer_.Count(inner_, inner_lanes_),
@@ -116,11 +123,52 @@ class SweepEmitter {
     }
     nodes_.Emit(inside, "live");
     for (NodeId id : reductions) Accumulate(id);
+    for (NodeId id : sums) AccumulateEarly(id);
     if (!sweep_.resident) {
       writer_.Close();
       for (NodeId id : inside) nodes_.SetInScope(id, false);
     }
     for (NodeId id : reductions) Complete(id);
+    for (NodeId id : sums) {
+      writer_.Line("f32 ", nodes_.Value(id, 0, 0), " = softmax", id, ".Sum(",
+                   nodes_.Value(MaximumOf(id), 0, 0), ");");
+      Share(id, 0);
+    }
+  }
+
+  // If `id` is the sum of exp(x - max(x)), the maximum.
+  NodeId MaximumOf(NodeId id) const {
+    const auto operand = [&](NodeId of, Op op, Fn fn, int position) {
+      const bool matches = of != kernel::kNoNode && kernel_[of].op == op && kernel_[of].fn == fn;
+      return matches ? kernel_[of].operands[position] : kernel::kNoNode;
+    };
+    const NodeId shifted = operand(operand(id, Op::kReduce, Fn::kAdd, 0), Op::kApply, Fn::kExp, 0);
+    const NodeId maximum = operand(shifted, Op::kApply, Fn::kSub, 1);
+    const bool matches =
+        operand(maximum, Op::kReduce, Fn::kMax, 0) == operand(shifted, Op::kApply, Fn::kSub, 0);
+    return matches ? maximum : kernel::kNoNode;
+  }
+
+  // The sums that can be taken in the same pass as their maxima, which spares reading a row again.
+  std::vector<NodeId> SumsOfExponentials(const std::vector<NodeId>& reductions) const {
+    std::vector<NodeId> sums;
+    for (NodeId id = 0; sweep_.rows && !sweep_.resident && id < kernel_.size(); ++id) {
+      if (IsFloat32Sum(kernel_[id]) && std::ranges::count(reductions, MaximumOf(id)) > 0) {
+        sums.push_back(id);
+      }
+    }
+    return sums;
+  }
+
+  void AccumulateEarly(NodeId id) {
+    const NodeId maximum = MaximumOf(id);
+    writer_.Line("softmax", id, ".Raise(", nodes_.Value(maximum, 0, 0), ");");
+    for (int u = 0; u < sweep_.unroll; ++u) {
+      for (int lane = 0; lane < inner_lanes_; ++lane) {
+        writer_.Line("if (live_", u, ") softmax", id, ".Take(",
+                     nodes_.Value(kernel_[maximum].operands[0], u, lane), ");");
+      }
+    }
   }
 
   // A later pass that needs the same scan runs it again.
@@ -175,16 +223,20 @@ class SweepEmitter {
   }
 
   void Complete(NodeId id) {
-    const Node& node = kernel_[id];
-    const std::string type = ValueType(node.dtype);
     for (int lane = 0; lane < nodes_.Lanes(id); ++lane) {
-      const std::string value = nodes_.Value(id, 0, lane);
-      if (HasWideTotal(id)) writer_.Line(value, " = (f32)", Total(id, lane), ";");
-      if (sweep_.team == 1) continue;
-      writer_.Line(value, " = AllReduce<", sweep_.rows ? 1 : teams_, ", ", sweep_.team, ">(", value,
-                   ", exchange, [](", type, " a, ", type, " b) { return ",
-                   Info(node.fn.value_or(Fn::kAdd)).name, "(a, b); });");
+      if (HasWideTotal(id))
+        writer_.Line(nodes_.Value(id, 0, lane), " = (f32)", Total(id, lane), ";");
+      Share(id, lane);
     }
+  }
+
+  // Combines the results of a team's threads.
+  void Share(NodeId id, int lane) {
+    if (sweep_.team == 1) return;
+    writer_.Line(nodes_.Value(id, 0, lane), " = ",
+                 AllReduce(kernel_[id], sweep_.rows ? 1 : teams_, sweep_.team,
+                           nodes_.Value(id, 0, lane), "exchange"),
+                 ";");
   }
 
   KernelWriter& writer_;
@@ -198,6 +250,7 @@ class SweepEmitter {
   const int teams_;  // Per block.
   NodeEmitter nodes_;
   std::vector<NodeId> scans_;
+  std::vector<NodeId> early_sums_;
 };
 
 }  // namespace

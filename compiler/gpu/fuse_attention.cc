@@ -4,6 +4,7 @@
 // each kernel walks those densely, as [batch, m, key], then all three mean the same by a row.
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <numeric>
 #include <optional>
@@ -11,6 +12,7 @@
 #include <vector>
 
 #include "compiler/gpu/contraction.h"
+#include "compiler/gpu/join_calls.h"
 #include "compiler/gpu/layouts.h"
 #include "compiler/kernel/simplify.h"
 
@@ -152,28 +154,10 @@ Call Join(Chain chain, Attention& attention) {
   chain.weights.kernel.nodes[chain.weights_in].buffer = Attention::kInRegisters;
   chain.weights.kernel.nodes[chain.weights_out].buffer = Attention::kInRegisters;
   chain.output.kernel.nodes[chain.output_in].buffer = Attention::kInRegisters;
-  Call joined;
-  std::vector<kernel::Buffer> buffers;
-  for (Call* call : {&chain.scores, &chain.weights, &chain.output}) {
-    for (Node& node : call->kernel.nodes) {
-      if (node.buffer < 0) continue;
-      const BufferId buffer = call->buffers[node.buffer];
-      const auto at = std::ranges::find(joined.buffers, buffer) - joined.buffers.begin();
-      if (at == joined.buffers.size()) {
-        joined.buffers.push_back(buffer);
-        buffers.push_back(call->kernel.buffers[node.buffer]);
-      }
-      node.buffer = static_cast<int>(at);
-    }
-    joined.sources.insert(joined.sources.end(), call->sources.begin(), call->sources.end());
-  }
-  std::ranges::sort(joined.sources);
-  joined.sources.erase(std::ranges::unique(joined.sources).begin(), joined.sources.end());
-  for (Call* call : {&chain.scores, &chain.weights, &chain.output}) call->kernel.buffers = buffers;
+  ShareBuffers(std::array{&chain.scores, &chain.weights, &chain.output});
   attention.scores = std::move(chain.scores.kernel);
   attention.weights = std::move(chain.weights.kernel);
-  joined.kernel = std::move(chain.output.kernel);
-  return joined;
+  return std::move(chain.output);
 }
 
 class Fuser {

@@ -25,8 +25,9 @@ std::optional<Schedule> ScheduleTiling(const Target& target, kernel::Kernel& ker
 // Whether both operands are 16-bit floats, and the target has matrix units for them.
 bool SuitsMatrixUnits(const Target& target, const kernel::Kernel& contraction);
 
-// For such a contraction, once its axes are sorted.
-Schedule ScheduleMatrixTiling(const Target& target, const kernel::Kernel& kernel, Factors factors);
+// For such a contraction, once its axes are sorted. `tiling` has its factors and siblings.
+Schedule ScheduleMatrixTiling(const Target& target, const kernel::Kernel& kernel,
+                              MatrixTiling tiling);
 
 // Chooses how a tile of the given size is read, and how its epilogue runs.
 void ChooseAccesses(const kernel::Kernel& kernel, MatrixTiling& tiling);
@@ -38,6 +39,12 @@ int SumBytes(const MatrixTiling& tiling);
 // Joins each chain of calls that an Attention schedule can run into its last call. Returns those
 // schedules, by position in plan.calls.
 std::vector<std::optional<Schedule>> FuseAttention(const Target& target, kernel::Plan& plan);
+
+using ScheduledCall = kernel::ScheduledCall<Schedule>;
+
+// Makes calls with a MatrixTiling the siblings of one before them, where they can be.
+void FuseSiblings(const Target& target, const kernel::Plan& plan,
+                  std::vector<ScheduledCall>& calls);
 
 }  // namespace subjit::gpu
 

@@ -29,6 +29,7 @@ template <int kBytes> INLINE void StartCopy(char* to, const void* from, bool val
                  :: "r"(SharedAddress(to)), "l"(from), "r"(valid ? kBytes : 0), "n"(kBytes) : "memory");
   }
 }
+INLINE void Prefetch(const void* place) { asm volatile("prefetch.global.L2 [%0];" :: "l"(place)); }
 INLINE void CloseCopies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 template <int kLeft> INLINE void AwaitCopies() { asm volatile("cp.async.wait_group %0;" :: "n"(kLeft) : "memory"); }
 
@@ -101,6 +102,18 @@ struct Panel {
 #pragma unroll
       for (int n = 0; n < kDepths * kSides; ++n) {
         *(Element*)(panel + Place(Side(n % kSides), Depth(n / kSides))) = held[n / kSides][n % kSides];
+      }
+    }
+  }
+
+  // Asks the second-level cache for every line from `begin` to `end`. The threads that share a line
+  // take turns.
+  template <class AtDepth> __device__ __forceinline__ void Warm(AtDepth at_depth, Count begin, Count end) const {
+#pragma unroll 1
+    for (Count k = begin + threadIdx.x % kPerLine * 64; k < end; k += kPerLine * 64) {
+#pragma unroll
+      for (int n = 0; n < kDepths * kSides; ++n) {
+        Prefetch(data + (Offset)(offsets[n % kSides] + at_depth(Min<Count>(k + Depth(n / kSides), end - 1))));
       }
     }
   }
@@ -223,11 +236,13 @@ template <bool kBrain, int kTurnLeft, int kTurnRight> INLINE void MultiplyPanels
 // A cluster of kSplit blocks takes a tile, and each of them a part of k.
 constexpr char kMatrixTile[] = R"(
 // Copies run kAhead steps ahead, and kOverlap products are still running when a step starts.
-template <int kStages, int kOverlap, int kSplit, class Sums, class Left, class Right, class AtLeft, class AtRight, class Count>
+template <int kStages, int kOverlap, int kSplit, bool kPrefetch, class Sums, class Left, class Right, class AtLeft, class AtRight, class Count>
 INLINE void MultiplyTile(Sums& product, const Left& left, AtLeft at_left, const Right& right, AtRight at_right, Count depth) {
   constexpr int kAhead = kStages - 1 - kOverlap, kBytes = Left::kBytes + Right::kBytes;
   const Count each = (depth + 64 * kSplit - 1) / (64 * kSplit) * 64;
   const Count begin = blockIdx.x % kSplit * each, end = Min<Count>(begin + each, depth);
+  if constexpr (kPrefetch) right.Warm(at_right, begin, end);
+  AwaitEarlierKernel();
   char* const memory = BlockMemory();
   u32 filled = 0, used = 0;
   const auto fetch = [&](Count k) {
@@ -258,7 +273,8 @@ INLINE void MultiplyTile(Sums& product, const Left& left, AtLeft at_left, const 
 // whole vectors, and so that the blocks of a cluster can add up their parts.
 template <int kRows, int kColumns, int kSplit, int kLanes, int kUnroll, class Sums, class Count, class Epilogue>
 INLINE void FinishTile(const Sums& product, Count top, Count left, Count rows, Count columns, Epilogue epilogue) {
-  constexpr u32 kPitch = kColumns + 8, kShare = kRows / kSplit, kStep = 2 * kRows * kLanes / kColumns;
+  constexpr u32 kPitch = kColumns + 8, kShare = kRows / kSplit;
+  constexpr u32 kStrip = kColumns & -kColumns, kStep = 2 * kRows * kLanes / kStrip;
   f32* const tile = (f32*)BlockMemory();
   f32* const own = tile + (Sums::Row() + threadIdx.x % 32 / 4) * kPitch + Sums::Column() + threadIdx.x % 4 * 2;
   __syncthreads();
@@ -272,23 +288,26 @@ INLINE void FinishTile(const Sums& product, Count top, Count left, Count rows, C
   }
   if (kSplit > 1) SyncCluster(); else __syncthreads();
 
-  const u32 column = threadIdx.x * kLanes % kColumns, first = blockIdx.x % kSplit * kShare;
-  const Count end = left + column < columns ? Min<Count>(top + first + kShare, rows) : 0;
+  const u32 first = blockIdx.x % kSplit * kShare;
+  const Count end = Min<Count>(top + first + kShare, rows);
 #pragma unroll 1
-  for (u32 row = first + threadIdx.x * kLanes / kColumns; top + row < end; row += kUnroll * kStep) {
-    Vector<f32, kLanes> sums[kUnroll];
+  for (u32 column = threadIdx.x * kLanes % kStrip; column < kColumns && left + column < columns; column += kStrip) {
+#pragma unroll 1
+    for (u32 row = first + threadIdx.x * kLanes / kStrip; top + row < end; row += kUnroll * kStep) {
+      Vector<f32, kLanes> sums[kUnroll];
 #pragma unroll
-    for (int u = 0; u < kUnroll; ++u) {
-      const f32* const place = tile + (row + u * kStep) * kPitch + column;
-      sums[u] = Load<kLanes>(kSplit > 1 ? InBlock(place, 0) : place);
+      for (int u = 0; u < kUnroll; ++u) {
+        const f32* const place = tile + (row + u * kStep) * kPitch + column;
+        sums[u] = Load<kLanes>(kSplit > 1 ? InBlock(place, 0) : place);
 #pragma unroll
-      for (int part = 1; part < kSplit; ++part) {
-        const Vector<f32, kLanes> more = Load<kLanes>(InBlock(place, part));
+        for (int part = 1; part < kSplit; ++part) {
+          const Vector<f32, kLanes> more = Load<kLanes>(InBlock(place, part));
 #pragma unroll
-        for (int j = 0; j < kLanes; ++j) sums[u].lane[j] += more.lane[j];
+          for (int j = 0; j < kLanes; ++j) sums[u].lane[j] += more.lane[j];
+        }
       }
+      epilogue(top + row, (Count)kStep, end, left + column, sums);
     }
-    epilogue(top + row, (Count)kStep, end, left + column, sums);
   }
   if (kSplit > 1) SyncCluster();
 }
@@ -375,8 +394,8 @@ std::string MatrixPrelude(const Target& target) {
   std::string source =
       absl::StrCat(target.platform == Platform::kCuda ? kInstructions : "", kPanel);
   if (MatrixUnitsOf(target) == MatrixUnits::kGroup) {
-    absl::StrAppend(&source, MultiplyPanels(64), MultiplyPanels(128), MultiplyPanels(256),
-                    kGroupProduct);
+    absl::StrAppend(&source, MultiplyPanels(64), MultiplyPanels(128), MultiplyPanels(192),
+                    MultiplyPanels(256), kGroupProduct);
   } else {
     source += kWaveProduct;
   }

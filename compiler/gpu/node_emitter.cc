@@ -64,6 +64,14 @@ std::string Identity(Fn fn, DType dtype) {
   return absl::StrCat("Integer<", type, ">::", fn == Fn::kMax ? "kLowest" : "kHighest");
 }
 
+std::string AllReduce(const Node& reduction, int stride, int size, const std::string& value,
+                      const char* exchange) {
+  const std::string type = ValueType(reduction.dtype);
+  return absl::StrCat("AllReduce<", stride, ", ", size, ">(", value, ", ", exchange, ", [](", type,
+                      " a, ", type, " b) { return ", Info(reduction.fn.value_or(Fn::kAdd)).name,
+                      "(a, b); })");
+}
+
 NodeEmitter::NodeEmitter(KernelWriter& writer, const Points& points)
     : writer_(writer),
       kernel_(writer.kernel()),

@@ -32,6 +32,10 @@ struct Points {
 // The value that `fn` combines with any other to give that other.
 std::string Identity(Fn fn, DType dtype);
 
+// `value`, combined as `reduction` does over a team of `size` threads that are `stride` apart.
+std::string AllReduce(const kernel::Node& reduction, int stride, int size, const std::string& value,
+                      const char* exchange);
+
 class NodeEmitter {
  public:
   NodeEmitter(KernelWriter& writer, const Points& points);

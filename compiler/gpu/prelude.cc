@@ -44,6 +44,12 @@ INLINE f32 Unpack(f16 x) { return (f32)Bitcast<_Float16>(x.bits); }
 INLINE f16 PackF16(f32 x) { return {Bitcast<u16>((_Float16)x)}; }
 )";
 
+// A kernel touches no buffer before this. It then lets the next one start, and get as far.
+constexpr char kEarlyStart[] = R"(
+INLINE void AwaitEarlierKernel() { asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory"); }
+)";
+constexpr char kStartInTurn[] = "INLINE void AwaitEarlierKernel() {}\n";
+
 // Single instructions from sm_80 on, in place of the portable forms.
 constexpr char kAmpereFloats[] = R"(
 INLINE bf16 PackBf16(f32 x) { u16 y; asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(y) : "f"(x)); return {y}; }
@@ -209,13 +215,31 @@ INLINE T AllReduce(T x, u64* exchange, Combine combine) {
 }
 )";
 
+constexpr char kRunningSoftmax[] = R"(
+// The sum of exp(x - top), where `top` follows the maximum so far. While that is minus infinity,
+// every term is 0.
+struct RunningSoftmax {
+  f32 top = -3.40282347e38f, recent = 0;
+  f64 total = 0;
+  __device__ __forceinline__ void Raise(f32 maximum) {
+    total += recent;
+    recent = 0;
+    if (maximum > top) total *= Exp(top - maximum), top = maximum;
+  }
+  __device__ __forceinline__ void Take(f32 x) { recent += Exp(x - top); }
+  __device__ __forceinline__ f32 Sum(f32 maximum) const { return (f32)(total + recent) * Exp(top - maximum); }
+};
+)";
+
 }  // namespace
 
 std::string Prelude(const Target& target) {
   return absl::StrCat("constexpr int kWave = ", target.wave_size, ";\n", kTypes,
-                      target.platform == Platform::kCuda ? kCudaDialect : kHipDialect, kIntegerFunctions,
-                      kFloatFunctions, ComputeCapability(target) >= 80 ? kAmpereFloats : kPortableFloats,
-                      kConversions, kMemory, kTeams);
+                      target.platform == Platform::kCuda ? kCudaDialect : kHipDialect,
+                      kIntegerFunctions, kFloatFunctions,
+                      ComputeCapability(target) >= 80 ? kAmpereFloats : kPortableFloats,
+                      kConversions, kMemory, kTeams, kRunningSoftmax,
+                      KernelsStartEarly(target) ? kEarlyStart : kStartInTurn);
 }
 
 }  // namespace subjit::gpu

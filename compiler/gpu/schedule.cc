@@ -32,6 +32,9 @@ bool FitsIn32Bits(const Kernel& kernel) {
 
 bool IsWide(const Kernel& kernel, const Schedule& schedule) {
   if (schedule.blocks > kMaxGrid || !FitsIn32Bits(kernel)) return true;
+  if (const auto* tiling = std::get_if<MatrixTiling>(&schedule.layout)) {
+    return !std::ranges::all_of(tiling->siblings, FitsIn32Bits, &MatrixTiling::Sibling::kernel);
+  }
   const auto* attention = std::get_if<Attention>(&schedule.layout);
   return attention != nullptr &&
          !(FitsIn32Bits(attention->scores) && FitsIn32Bits(attention->weights));
@@ -60,8 +63,12 @@ std::string Describe(const Tiling& tiling) {
 }
 
 std::string Describe(const MatrixTiling& tiling) {
-  return absl::StrCat(tiling.rows, "x", tiling.columns, " tiles on matrix units, ", tiling.stages,
-                      " stages", tiling.split > 1 ? absl::StrCat(", k in ", tiling.split) : "");
+  std::string text = absl::StrCat(tiling.rows, "x", tiling.columns, " tiles on matrix units, ",
+                                  tiling.stages, " stages");
+  if (tiling.split > 1) absl::StrAppend(&text, ", k in ", tiling.split);
+  if (!tiling.siblings.empty())
+    absl::StrAppend(&text, ", ", tiling.siblings.size() + 1, " products");
+  return text;
 }
 
 std::string Describe(const Attention& attention) {
@@ -85,18 +92,21 @@ std::vector<kernel::ScheduledCall<Schedule>> SchedulePlan(const Target& target,
                                                           kernel::Plan& plan) {
   PackWeights(plan);
   std::vector<std::optional<Schedule>> fused = FuseAttention(target, plan);
-  std::vector<kernel::ScheduledCall<Schedule>> calls;
+  std::vector<ScheduledCall> calls;
   for (int i = 0; i < plan.calls.size(); ++i) {
     kernel::Call& call = plan.calls[i];
     Schedule schedule = fused[i] ? *std::move(fused[i]) : ChooseLayout(target, call.kernel);
-    const kernel::Geometry geometry = {.units = std::min(schedule.blocks.value(), kMaxGrid),
-                                       .group = schedule.threads,
-                                       .scratch_bytes = schedule.shared_bytes};
-    schedule.wide = IsWide(call.kernel, schedule);
-    if (!schedule.wide) schedule.blocks = 0;
-    calls.push_back({std::move(call), std::move(schedule), geometry});
+    calls.push_back({std::move(call), std::move(schedule)});
   }
   plan.calls.clear();
+  FuseSiblings(target, plan, calls);
+  for (auto& [call, schedule, geometry] : calls) {
+    geometry = {.units = std::min(schedule.blocks.value(), kMaxGrid),
+                .group = schedule.threads,
+                .scratch_bytes = schedule.shared_bytes};
+    schedule.wide = IsWide(call.kernel, schedule);
+    if (!schedule.wide) schedule.blocks = 0;
+  }
   return calls;
 }
 

@@ -49,17 +49,19 @@ void ChooseAccesses(const Kernel& kernel, MatrixTiling& tiling) {
   const int budget = PointBudget(kernel);
   ChooseLanes(kernel, kMostLanes, std::min(budget, kMostLanes), tiling.factors);
   const int lanes = tiling.factors.lanes;
-  const int vectors = tiling.columns / (2 * lanes * tiling.split);  // For each thread.
+  const int strip = tiling.columns & -tiling.columns;
+  const int vectors = strip / (2 * lanes * tiling.split);  // For each thread.
   tiling.unroll = std::max(std::min({vectors, budget / lanes, kMostRows}), 1);
 }
 
-Schedule ScheduleMatrixTiling(const Target& target, const Kernel& kernel, Factors factors) {
-  const Contraction parts = ContractionOf(kernel, factors);
+Schedule ScheduleMatrixTiling(const Target& target, const Kernel& kernel, MatrixTiling tiling) {
+  const Contraction parts = ContractionOf(kernel, tiling.factors);
+  const int products = static_cast<int>(tiling.siblings.size()) + 1;
   const int64_t rows = BucketedCount(kernel, parts.m);
   const int64_t columns = BucketedCount(kernel, parts.n);
   const int64_t steps = CeilDiv(BucketedCount(kernel, parts.k), MatrixTiling::kDepth).value();
   const auto tiles = [&](const TileShape& shape) {
-    return BucketedCount(kernel, parts.batch) * CeilDiv(rows, shape.rows) *
+    return products * BucketedCount(kernel, parts.batch) * CeilDiv(rows, shape.rows) *
            CeilDiv(columns, shape.columns);
   };
   const TileShape shape =
@@ -68,7 +70,9 @@ Schedule ScheduleMatrixTiling(const Target& target, const Kernel& kernel, Factor
                tiles(shape) >= kBlocksThatFill;
       });
 
-  MatrixTiling tiling = {.factors = factors, .rows = shape.rows, .columns = shape.columns};
+  tiling.rows = shape.rows;
+  tiling.columns = shape.columns;
+  tiling.split = 1;
   while (MatrixUnitsOf(target) == MatrixUnits::kGroup && tiling.split < kLargestCluster &&
          tiles(shape) * tiling.split * 2 <= kBlocksThatFill &&
          steps >= kFewestSplitSteps * tiling.split * 2) {
@@ -76,6 +80,11 @@ Schedule ScheduleMatrixTiling(const Target& target, const Kernel& kernel, Factor
   }
   tiling.stages =
       static_cast<int>(std::min<int64_t>(shape.stages, CeilDiv(steps, tiling.split).value() + 1));
+  for (MatrixTiling::Sibling& sibling : tiling.siblings) {
+    ChooseAccesses(sibling.kernel, tiling);
+    sibling.lanes = tiling.factors.lanes;
+    sibling.unroll = tiling.unroll;
+  }
   ChooseAccesses(kernel, tiling);
   return {.layout = tiling,
           .threads = 2 * tiling.rows,
@@ -83,7 +92,7 @@ Schedule ScheduleMatrixTiling(const Target& target, const Kernel& kernel, Factor
               std::max(tiling.stages * PanelBytes(tiling.rows + tiling.columns), SumBytes(tiling)),
           .blocks = PointCount(kernel, parts.batch) *
                     CeilDiv(PointCount(kernel, parts.m), tiling.rows) *
-                    CeilDiv(PointCount(kernel, parts.n), tiling.columns) * tiling.split};
+                    CeilDiv(PointCount(kernel, parts.n), tiling.columns) * tiling.split * products};
 }
 
 }  // namespace subjit::gpu

@@ -31,7 +31,8 @@ int64_t InnerBucket(const Kernel& kernel) {
 }
 
 // Unrolls over all `vectors` of the inner axes if the budget allows, and otherwise loops.
-void Unroll(const Kernel& kernel, int64_t vectors, int looping_unroll, Sweep& sweep) {
+void Unroll(const Kernel& kernel, int64_t vectors, Sweep& sweep) {
+  const int looping_unroll = sweep.lanes == 1 ? 2 * kVectorsInFlight : kVectorsInFlight;
   const int64_t each = CeilDiv(vectors, sweep.team).value();
   const int most = PointBudget(kernel) / sweep.lanes;
   sweep.resident = each <= most;
@@ -55,7 +56,7 @@ Schedule ScheduleRows(const Target& target, const Kernel& kernel) {
   const int64_t wanted =
       std::max(std::min<int64_t>(vectors, target.wave_size), CeilDiv(vectors, each).value());
   sweep.team = static_cast<int>(PowerOfTwoAtLeast(std::min<int64_t>(wanted, kMostThreads)));
-  Unroll(kernel, vectors, kVectorsInFlight, sweep);
+  Unroll(kernel, vectors, sweep);
   return WithTeams(kernel, sweep, std::max(sweep.team, kFewestThreads));
 }
 
@@ -74,7 +75,7 @@ Schedule ScheduleColumns(const Kernel& kernel) {
   for (const int team : {8, 64, kMostThreads / width}) {
     if (2 * wanted >= team) sweep.team = team;
   }
-  Unroll(kernel, length, sweep.lanes == 1 ? 2 * kVectorsInFlight : kVectorsInFlight, sweep);
+  Unroll(kernel, length, sweep);
   return WithTeams(kernel, sweep, std::max(sweep.team * width, kThreads));
 }
 

@@ -58,7 +58,8 @@ std::optional<Schedule> ScheduleTiling(const Target& target, Kernel& kernel) {
   const int64_t columns = BucketedCount(kernel, parts.n);
   const int64_t depth = BucketedCount(kernel, parts.k);
   if (std::min({rows, columns, depth}) <= 2 || Dim(rows) * columns < 64) return std::nullopt;
-  if (SuitsMatrixUnits(target, kernel)) return ScheduleMatrixTiling(target, kernel, tiling.factors);
+  if (SuitsMatrixUnits(target, kernel))
+    return ScheduleMatrixTiling(target, kernel, {tiling.factors});
 
   const TileShape shape = ChooseShape(kernel, parts);
   tiling.side = shape.side;

@@ -69,6 +69,16 @@ const std::vector<KernelCase>& KernelCases() {
             y = Gemm<transA = 1, transB = 1>(a, b, c)
           })",
        "on matrix units"},
+      {"SiblingMatrices",
+       R"((float16[N,72] x, float16[72,40] wa, float16[72,40] wb, float16[40] wc) => (float16[N,40] y) {
+            a = MatMul(x, wa)
+            b = MatMul(x, wb)
+            c = Add(b, wc)
+            d = Softmax(c)
+            e = Softmax<axis = 0>(a)
+            y = Add(d, e)
+          })",
+       "2 products"},
       {"MatrixConvolution", Convolution("float16", 16), "on matrix units"},
       {"Attention", Attention("float16", "70", "48", 32), "attention"},
       {"DynamicAttention", Attention("bfloat16", "N", "N", 72), "attention"},
