@@ -19,7 +19,7 @@ std::string Signature(const Target& target, const kernel::Scheduled<Schedule>& s
                                       pointer, parameters.size()));
   }
   for (int slot = 0; slot < scheduled.parameter_count; ++slot) {
-    parameters.push_back(absl::StrCat("i64 p", slot));
+    parameters.push_back(absl::StrCat("s64 p", slot));
   }
   return absl::StrJoin(parameters, ", ");
 }
@@ -51,7 +51,7 @@ void EmitKernel(const Target& target, const NamedKernel& named, std::string& out
     writer.Open("for (Count block = blockIdx.x; block < (Count)", Int64(schedule.blocks),
                 "; block += ", kMaxGrid, ")");
   } else {
-    writer.Line("using Count = u32; using Offset = i32;");
+    writer.Line("using Count = u32; using Offset = s32;");
     writer.Line("const Count block = blockIdx.x;");
   }
   std::visit([&](const auto& layout) { EmitBody(writer, layout); }, schedule.layout);

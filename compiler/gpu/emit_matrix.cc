@@ -192,8 +192,7 @@ void EmitBody(KernelWriter& writer, const MatrixTiling& tiling) {
             right + RightBuffer(writer.kernel()));
   writer.Line("Product<", tiling.columns, "> product;");
   writer.Line("MultiplyTile<", tiling.stages, ", ", tiling.overlap ? 1 : 0, ", ", tiling.split,
-              ", ", tiling.prefetch ? "true" : "false", ">(product, a, a_k, b, b_k, ",
-              writer.Count(parts.k), ");");
+              ">(product, a, a_k, b, b_k, ", writer.Count(parts.k), ");");
   for (int i = 0; i < products; ++i) {
     const MatrixTiling::Sibling* sibling = i == 0 ? nullptr : &tiling.siblings[i - 1];
     KernelWriter epilogue(sibling != nullptr ? sibling->kernel : writer.kernel(), writer);

@@ -6,7 +6,8 @@ namespace subjit::gpu {
 
 std::string StorageType(DType dtype) {
   if (dtype == DType::kBFloat16) return "bf16";
-  const char* kind = IsFloat(dtype) ? "f" : IsSigned(dtype) ? "i" : IsUnsigned(dtype) ? "u" : "b";
+  if (dtype == DType::kBool) return "Bool";
+  const char* kind = IsFloat(dtype) ? "f" : IsSigned(dtype) ? "s" : "u";
   return absl::StrCat(kind, 8 * SizeOf(dtype));
 }
 
@@ -16,7 +17,7 @@ std::string ValueType(DType dtype) {
 
 std::string Int64(Dim dim) {
   if (dim.varies()) return absl::StrCat("p", dim.slot());
-  if (dim == std::numeric_limits<int64_t>::min()) return "Integer<i64>::kLowest";
+  if (dim == std::numeric_limits<int64_t>::min()) return "Integer<s64>::kLowest";
   return absl::StrCat(dim.value());
 }
 

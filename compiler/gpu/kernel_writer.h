@@ -17,7 +17,7 @@
 
 namespace subjit::gpu {
 
-// The device type of an element in memory, and of its value.
+// The device type of an element in memory, and of its value. None is spelled like a variable.
 std::string StorageType(DType dtype);
 std::string ValueType(DType dtype);
 
@@ -80,7 +80,7 @@ class KernelWriter {
     if (sum.empty() || !index.offset.Is(0)) {
       absl::StrAppend(&sum, sum.empty() ? "" : " + ", Offset(index.offset));
     }
-    return schedule().wide ? absl::StrCat("(i64)(", sum, ")") : sum;
+    return schedule().wide ? absl::StrCat("(s64)(", sum, ")") : sum;
   }
 
  private:

@@ -29,7 +29,6 @@ template <int kBytes> INLINE void StartCopy(char* to, const void* from, bool val
                  :: "r"(SharedAddress(to)), "l"(from), "r"(valid ? kBytes : 0), "n"(kBytes) : "memory");
   }
 }
-INLINE void Prefetch(const void* place) { asm volatile("prefetch.global.L2 [%0];" :: "l"(place)); }
 INLINE void CloseCopies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 template <int kLeft> INLINE void AwaitCopies() { asm volatile("cp.async.wait_group %0;" :: "n"(kLeft) : "memory"); }
 
@@ -67,6 +66,7 @@ struct Panel {
   static constexpr int kSides = kSide / (kAlongK ? kLines : 64), kDepths = kAlongK ? 1 : 64 / kLines;
   const Element* data;
   Offset offsets[kSides];
+  u32 sides;  // Before the edge.
 
   INLINE u32 Place(u32 side, u32 k) {
     const u32 line = kAlongK ? side : side / 64 * 64 + k, column = kAlongK ? k : side % 64;
@@ -76,24 +76,27 @@ struct Panel {
   INLINE u32 Side(int i) { return kAlongK ? Line(i) : i * 64 + threadIdx.x % kPerLine * kLanes; }
   INLINE u32 Depth(int j) { return kAlongK ? threadIdx.x % kPerLine * kLanes : Line(j); }
 
-  // An element lies at data[at_side(side) + at_depth(k)]. Sides past the edge repeat the last one.
+  // An element lies at data[at_side(side) + at_depth(k)].
   template <class AtSide>
-  __device__ __forceinline__ Panel(const Element* data, AtSide at_side, Count first, Count count) : data(data) {
+  __device__ __forceinline__ Panel(const Element* data, AtSide at_side, Count first, Count count)
+      : data(data), sides(Min<Count>(count - first, kSide)) {
 #pragma unroll
     for (int i = 0; i < kSides; ++i) offsets[i] = at_side(Min<Count>(first + Side(i), count - (kAlongK ? 1 : kLanes)));
   }
 
-  // Starts to copy the step at `k`, with zeros from `end` on.
+  // Starts to copy the step at `k`, with zeros from `end` on and past the edge. To repeat the last
+  // line instead would have every block queue for it.
   template <class AtDepth>
   __device__ __forceinline__ void Fetch(char* panel, AtDepth at_depth, Count k, Count end) const {
     Element held[kDepths][kSides];  // Single elements cannot be copied asynchronously.
 #pragma unroll
     for (int j = 0; j < kDepths; ++j) {
-      const bool valid = k + Depth(j) < end;
-      const Offset offset = at_depth(valid ? k + Depth(j) : 0);
+      const bool within = k + Depth(j) < end;
+      const Offset offset = at_depth(within ? k + Depth(j) : 0);
 #pragma unroll
       for (int i = 0; i < kSides; ++i) {
         const Element* const from = data + (Offset)(offsets[i] + offset);
+        const bool valid = within && Side(i) < sides;
         if constexpr (kLanes == 1) held[j][i].bits = valid ? from->bits : 0;
         else StartCopy<2 * kLanes>(panel + Place(Side(i), Depth(j)), from, valid);
       }
@@ -102,18 +105,6 @@ struct Panel {
 #pragma unroll
       for (int n = 0; n < kDepths * kSides; ++n) {
         *(Element*)(panel + Place(Side(n % kSides), Depth(n / kSides))) = held[n / kSides][n % kSides];
-      }
-    }
-  }
-
-  // Asks the second-level cache for every line from `begin` to `end`. The threads that share a line
-  // take turns.
-  template <class AtDepth> __device__ __forceinline__ void Warm(AtDepth at_depth, Count begin, Count end) const {
-#pragma unroll 1
-    for (Count k = begin + threadIdx.x % kPerLine * 64; k < end; k += kPerLine * 64) {
-#pragma unroll
-      for (int n = 0; n < kDepths * kSides; ++n) {
-        Prefetch(data + (Offset)(offsets[n % kSides] + at_depth(Min<Count>(k + Depth(n / kSides), end - 1))));
       }
     }
   }
@@ -236,12 +227,11 @@ template <bool kBrain, int kTurnLeft, int kTurnRight> INLINE void MultiplyPanels
 // A cluster of kSplit blocks takes a tile, and each of them a part of k.
 constexpr char kMatrixTile[] = R"(
 // Copies run kAhead steps ahead, and kOverlap products are still running when a step starts.
-template <int kStages, int kOverlap, int kSplit, bool kPrefetch, class Sums, class Left, class Right, class AtLeft, class AtRight, class Count>
+template <int kStages, int kOverlap, int kSplit, class Sums, class Left, class Right, class AtLeft, class AtRight, class Count>
 INLINE void MultiplyTile(Sums& product, const Left& left, AtLeft at_left, const Right& right, AtRight at_right, Count depth) {
   constexpr int kAhead = kStages - 1 - kOverlap, kBytes = Left::kBytes + Right::kBytes;
   const Count each = (depth + 64 * kSplit - 1) / (64 * kSplit) * 64;
   const Count begin = blockIdx.x % kSplit * each, end = Min<Count>(begin + each, depth);
-  if constexpr (kPrefetch) right.Warm(at_right, begin, end);
   AwaitEarlierKernel();
   char* const memory = BlockMemory();
   u32 filled = 0, used = 0;
@@ -349,7 +339,7 @@ template <int kDepth, int kKeys, int kColumns> struct Attention {
     __syncthreads();
 
     const bool busy = top + Row() < rows;
-    u32 a[4], b[4], weights[kKeys / 16][4];
+    u32 a[4], b[4], weights[kKeys / 16][4] = {};
     if (busy) {
       f32 scores[kKeys / 8][4] = {};
 #pragma unroll
@@ -361,15 +351,21 @@ template <int kDepth, int kKeys, int kColumns> struct Attention {
           MultiplySquares<typename Key::Element>(scores[j], scores[j + 1], a, b);
         }
       }
-#pragma unroll
+      // A thread has two rows. They change places, so that one copy of the code serves both.
+#pragma unroll 1
       for (int half = 0; half < 2; ++half) {
         f32 x[kKeys / 4];
 #pragma unroll
-        for (int i = 0; i < kKeys / 4; ++i) x[i] = scores[i / 2][2 * half + i % 2];
+        for (int i = 0; i < kKeys / 4; ++i) {
+          x[i] = scores[i / 2][i % 2];
+          scores[i / 2][i % 2] = scores[i / 2][2 + i % 2];
+        }
         weigh(Min<Count>(top + Row() + 8 * half + threadIdx.x % 32 / 4, rows - 1), x);
 #pragma unroll
         for (int j = 0; j < kKeys / 8; ++j) {
-          weights[j / 2][j % 2 * 2 + half] = Pair<typename Value::Element>(x[2 * j], x[2 * j + 1]);
+          u32* const pair = &weights[j / 2][j % 2 * 2];
+          pair[0] = pair[1];
+          pair[1] = Pair<typename Value::Element>(x[2 * j], x[2 * j + 1]);
         }
       }
     }

@@ -140,7 +140,7 @@ std::string NodeEmitter::Index(NodeId id, int u, int lane) const {
   });
   // A term may hold anything where the guard is false, so this arithmetic wraps.
   for (const kernel::Index::Term& term : index.terms) {
-    sum = absl::StrCat("MulAdd<i64>(", Int64(term.scale), ", ", Value(term.node, u, lane), ", ",
+    sum = absl::StrCat("MulAdd<s64>(", Int64(term.scale), ", ", Value(term.node, u, lane), ", ",
                        sum, ")");
   }
   return sum;
@@ -232,7 +232,7 @@ void NodeEmitter::EmitScalar(NodeId id, int u, int lane, const std::string& cond
                           Pack(kernel_.buffers[node.buffer].dtype, value), ";");
     }
     case Op::kFault:
-      return writer_.Line(Condition(id, u, lane, condition), "b", node.buffer, "[0] = (i32)",
+      return writer_.Line(Condition(id, u, lane, condition), "b", node.buffer, "[0] = (s32)",
                           Int64(node.bits), ";");
     case Op::kReduce:
     case Op::kDot:

@@ -9,10 +9,10 @@ namespace {
 constexpr char kTypes[] = R"(
 #define INLINE static __device__ __forceinline__
 
-using i8 = signed char;
-using i16 = short;
-using i32 = int;
-using i64 = long long;
+using s8 = signed char;
+using s16 = short;
+using s32 = int;
+using s64 = long long;
 using u8 = unsigned char;
 using u16 = unsigned short;
 using u32 = unsigned;
@@ -21,7 +21,7 @@ using f32 = float;
 using f64 = double;
 
 // These exist in memory alone. Their values are held as bool and f32.
-struct b8 { u8 bits; };
+struct Bool { u8 bits; };
 struct f16 { u16 bits; };
 struct bf16 { u16 bits; };
 
@@ -163,9 +163,9 @@ template <class T> INLINE f32 RoundToOdd(T x) {
 }
 
 template <class T> INLINE T Unpack(T x) { return x; }
-INLINE bool Unpack(b8 x) { return x.bits != 0; }
+INLINE bool Unpack(Bool x) { return x.bits != 0; }
 INLINE f32 Unpack(bf16 x) { return Bitcast<f32>((u32)x.bits << 16); }
-INLINE b8 PackBool(bool x) { return {x}; }
+INLINE Bool PackBool(bool x) { return {x}; }
 )";
 
 constexpr char kMemory[] = R"(

@@ -75,11 +75,10 @@ struct MatrixTiling {
   Factors factors;
   int rows = 0;
   int columns = 0;
-  int stages = 0;         // Steps that shared memory holds.
-  bool overlap = false;   // Whether a step's product may still be running when the next one starts.
-  int split = 1;          // Blocks that share a tile, each with a part of k.
-  int unroll = 1;         // Rows that a thread takes at once in the epilogue.
-  bool prefetch = false;  // Whether a block asks for all of its right operand at the start.
+  int stages = 0;        // Steps that shared memory holds.
+  bool overlap = false;  // Whether a step's product may still be running when the next one starts.
+  int split = 1;         // Blocks that share a tile, each with a part of k.
+  int unroll = 1;        // Rows that a thread takes at once in the epilogue.
 
   // A product that runs in the same grid. It differs from the scheduled kernel, whose buffers it
   // has, only in the buffer of its right operand and in its epilogue.
@@ -91,7 +90,7 @@ struct MatrixTiling {
   };
   std::vector<Sibling> siblings;
 
-  SUBJIT_FIELDS(factors, rows, columns, stages, overlap, split, unroll, prefetch, siblings)
+  SUBJIT_FIELDS(factors, rows, columns, stages, overlap, split, unroll, siblings)
 };
 
 // Three kernels in one. A contraction gives rows of scores, a reduction turns each into weights,

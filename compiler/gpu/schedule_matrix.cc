@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 
 #include "compiler/gpu/backend.h"
 #include "compiler/gpu/contraction.h"
@@ -13,22 +14,66 @@ using kernel::Kernel;
 
 namespace {
 
-constexpr int64_t kBlocksThatFill = 128;
+// The times here were measured on an H100, in microseconds.
+constexpr int64_t kMultiprocessors = 132;
 constexpr int kLargestCluster = 8;
-constexpr int kFewestSplitSteps = 3;  // Adding up the parts costs about as much as these.
+constexpr double kSplitTime = 1.8;
+constexpr int kFewestSplitSteps = 4;
 
 struct TileShape {
   int rows;
   int columns;
   int stages;
+  double step_time;
+  double fixed_time;  // For each tile, less what the other blocks on its multiprocessor hide.
 };
 
-// A larger tile reads less for each product, and a smaller one gives more blocks.
-constexpr std::array<TileShape, 3> kTileShapes = {{
-    {128, 128, 3},
-    {128, 64, 4},
-    {64, 64, 6},
+// A larger tile reads less for each product, and a smaller one shares the work out more evenly.
+// Those that leave no room for a second block need Hopper's shared memory.
+constexpr std::array<TileShape, 8> kTileShapes = {{
+    {64, 64, 4, 0.19, 0.8},
+    {64, 64, 8, 0.15, 2.0},
+    {128, 64, 4, 0.29, 1.2},
+    {64, 128, 3, 0.28, 1.3},
+    {128, 128, 3, 0.44, 1.5},
+    {128, 128, 5, 0.38, 3.0},
+    {128, 192, 5, 0.56, 3.8},
+    {128, 256, 4, 0.73, 4.5},
 }};
+
+bool RunsAlone(const TileShape& shape) {
+  return shape.stages * PanelBytes(shape.rows + shape.columns) > kMostBytesForTwoBlocks;
+}
+
+// Fills in the tile, the stages and the split that should take the least time.
+void ChooseTile(const Target& target, const Kernel& kernel, MatrixTiling& tiling) {
+  const Contraction parts = ContractionOf(kernel, tiling.factors);
+  const bool is_hopper = MatrixUnitsOf(target) == MatrixUnits::kGroup;
+  const Dim products = BucketedCount(kernel, parts.batch) * Dim(std::ssize(tiling.siblings) + 1);
+  const int64_t steps = CeilDiv(BucketedCount(kernel, parts.k), MatrixTiling::kDepth).value();
+  double least = std::numeric_limits<double>::infinity();
+  for (const TileShape& shape : kTileShapes) {
+    if (RunsAlone(shape) && !is_hopper) continue;
+    const Dim tiles = products * CeilDiv(BucketedCount(kernel, parts.m), shape.rows) *
+                      CeilDiv(BucketedCount(kernel, parts.n), shape.columns);
+    const bool can_split = is_hopper && shape.rows + shape.columns == 128;
+    for (int split = 1; split <= (can_split ? kLargestCluster : 1); split *= 2) {
+      const int64_t own_steps = CeilDiv(steps, split).value();
+      if (split > 1 && (own_steps < kFewestSplitSteps || tiles * split > kMultiprocessors)) break;
+      const auto turns = static_cast<double>(CeilDiv(tiles * split, kMultiprocessors).value());
+      const double time =
+          turns * (static_cast<double>(own_steps) * shape.step_time + shape.fixed_time) +
+          (split > 1 ? kSplitTime : 0);
+      if (time >= least) continue;
+      least = time;
+      tiling.rows = shape.rows;
+      tiling.columns = shape.columns;
+      tiling.stages = static_cast<int>(std::min<int64_t>(shape.stages, own_steps + 1));
+      tiling.overlap = RunsAlone(shape) && tiling.stages == shape.stages;
+      tiling.split = split;
+    }
+  }
+}
 
 }  // namespace
 
@@ -57,29 +102,7 @@ void ChooseAccesses(const Kernel& kernel, MatrixTiling& tiling) {
 Schedule ScheduleMatrixTiling(const Target& target, const Kernel& kernel, MatrixTiling tiling) {
   const Contraction parts = ContractionOf(kernel, tiling.factors);
   const int products = static_cast<int>(tiling.siblings.size()) + 1;
-  const int64_t rows = BucketedCount(kernel, parts.m);
-  const int64_t columns = BucketedCount(kernel, parts.n);
-  const int64_t steps = CeilDiv(BucketedCount(kernel, parts.k), MatrixTiling::kDepth).value();
-  const auto tiles = [&](const TileShape& shape) {
-    return products * BucketedCount(kernel, parts.batch) * CeilDiv(rows, shape.rows) *
-           CeilDiv(columns, shape.columns);
-  };
-  const TileShape shape =
-      *std::find_if(kTileShapes.begin(), kTileShapes.end() - 1, [&](const TileShape& shape) {
-        return 2 * rows > shape.rows && 2 * columns > shape.columns &&
-               tiles(shape) >= kBlocksThatFill;
-      });
-
-  tiling.rows = shape.rows;
-  tiling.columns = shape.columns;
-  tiling.split = 1;
-  while (MatrixUnitsOf(target) == MatrixUnits::kGroup && tiling.split < kLargestCluster &&
-         tiles(shape) * tiling.split * 2 <= kBlocksThatFill &&
-         steps >= kFewestSplitSteps * tiling.split * 2) {
-    tiling.split *= 2;
-  }
-  tiling.stages =
-      static_cast<int>(std::min<int64_t>(shape.stages, CeilDiv(steps, tiling.split).value() + 1));
+  ChooseTile(target, kernel, tiling);
   for (MatrixTiling::Sibling& sibling : tiling.siblings) {
     ChooseAccesses(sibling.kernel, tiling);
     sibling.lanes = tiling.factors.lanes;

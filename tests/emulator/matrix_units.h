@@ -62,8 +62,6 @@ void StartCopy(char* to, const void* from, bool valid) {
   copies.ring[copies.end++ % copies.kCapacity] = {to, valid ? from : nullptr, kBytes, copies.group};
 }
 
-inline void Prefetch(const void* /*place*/) {}
-
 inline void CloseCopies() { ++emulator::OfThread<emulator::Copies>(threadIdx.x).group; }
 
 template <int kLeft>

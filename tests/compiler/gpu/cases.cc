@@ -44,6 +44,21 @@ const std::vector<KernelCase>& KernelCases() {
       {"Pieces",
        "(float[N,8] a, float[N,24] b) => (float[N,32] y) { c = Concat<axis = 1>(a, b) y = Neg(c) }",
        "x4 points a thread"},
+      // Positions and buffers are numbered, and reach names such as i8 and b8.
+      {"ManyAxes",
+       R"((int8[2,2,2,2,2,2,2,2,2,2] x) => (int8[2,2,2,2,2,2,2,2,2,2] y) {
+            t = Transpose(x)
+            y = Max(t, x)
+          })",
+       "map"},
+      {"ManyBuffers",
+       R"((float[4] a, float[4] b, float[4] c, float[4] d, float[4] e, float[4] f, float[4] g,
+           float[4] h, float[4] i, bool[4] j) => (float[4] y) {
+            s = Sum(a, b, c, d, e, f, g, h, i)
+            t = Cast<to = 1>(j)
+            y = Add(s, t)
+          })",
+       "map"},
       {"Transpose", "(float[2,45,70] x) => (float[2,70,45] y) { y = Transpose<perm = [0,2,1]>(x) }",
        "transposes"},
       {"ShortRows", "(float[N,5] x) => (float[N,5] y) { y = Softmax(x) }", "rows, teams of 8"},
@@ -52,6 +67,10 @@ const std::vector<KernelCase>& KernelCases() {
        "in registers"},
       {"LongRows", "(float[2,20001] x) => (float[2,20001] y) { y = LogSoftmax(x) }",
        "rows, teams of"},
+      // Every other element is minus infinity, on average.
+      {"LongMaskedRows",
+       "(float[2,20001] x) => (float[2,20001] y) { r = Relu(x) l = Log(r) y = Softmax(l) }",
+       "8x1 points a thread, 512 threads"},
       {"Columns", "(float[300,50] x) => (float[1,50] y) <int64[1] a = {0}> { y = ReduceSum(x, a) }",
        "columns"},
       {"SplitSum", "(float[70001] x) => (float[1] y) { y = ReduceMean(x) }", "rows"},
