@@ -32,7 +32,7 @@ struct TileShape {
 // Those that leave no room for a second block need Hopper's shared memory.
 constexpr std::array<TileShape, 8> kTileShapes = {{
     {64, 64, 4, 0.19, 0.8},
-    {64, 64, 8, 0.15, 2.0},
+    {64, 64, 8, 0.21, 0.8},
     {128, 64, 4, 0.29, 1.2},
     {64, 128, 3, 0.28, 1.3},
     {128, 128, 3, 0.44, 1.5},
@@ -60,6 +60,9 @@ void ChooseTile(const Target& target, const Kernel& kernel, MatrixTiling& tiling
     for (int split = 1; split <= (can_split ? kLargestCluster : 1); split *= 2) {
       const int64_t own_steps = CeilDiv(steps, split).value();
       if (split > 1 && (own_steps < kFewestSplitSteps || tiles * split > kMultiprocessors)) break;
+      // Blocks that start early go wherever there is room, so a few may crowd together and leave
+      // other multiprocessors idle.
+      if (is_hopper && tiles * split <= kMultiprocessors && !RunsAlone(shape)) continue;
       const auto turns = static_cast<double>(CeilDiv(tiles * split, kMultiprocessors).value());
       const double time =
           turns * (static_cast<double>(own_steps) * shape.step_time + shape.fixed_time) +

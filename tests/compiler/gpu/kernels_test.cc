@@ -118,6 +118,14 @@ TEST(Schedules, OnlySomeGpusHaveMatrixUnits) {
   }
 }
 
+TEST(Schedules, LargerProductsGetLargerTiles) {
+  const std::string graph =
+      "(float16[N,2048] a, float16[2048,2048] w) => (float16[N,2048] y) { y = MatMul(a, w) }";
+  EXPECT_THAT(Summaries(Plan(graph, "sm_90", 16)), Each(HasSubstr("k in 4")));
+  EXPECT_THAT(Summaries(Plan(graph, "sm_90", 8192)), Each(HasSubstr("128x256")));
+  EXPECT_THAT(Summaries(Plan(graph, "sm_86", 8192)), Each(HasSubstr("128x128")));
+}
+
 TEST(Schedules, FiltersArePackedOnce) {
   EXPECT_EQ(Plan(GraphOf("MatrixConvolution"), "sm_90").program.derived.size(), 1);
 }
