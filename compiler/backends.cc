@@ -54,7 +54,7 @@ class ScheduledKernels : public KernelSet {
     }
     kernel::Scheduled<Schedule> code = {std::move(call.kernel), std::move(schedule)};
     // Each GPU thread does all of its own index arithmetic, while a CPU does it outside its loops.
- kernel::ParameterTable parameters(/*share=*/target_.is_gpu());
+    kernel::ParameterTable parameters(/*share=*/target_.is_gpu());
     parameters.Extract(code);
     result.step.parameters = std::move(parameters).values();
     code.parameter_count = static_cast<int>(result.step.parameters.size());
@@ -127,10 +127,9 @@ class GpuKernels final : public ScheduledKernels<gpu::Schedule> {
   absl::StatusOr<std::string> Source(int kernel) const override { return Unit({&kernel, 1}); }
 
  private:
-  // Starting hiprtc costs as much as several kernels.
+  // Calls of hiprtc take turns, and starting one costs as much as several kernels.
   int ModuleCount(int kernels) const override {
-    const int fewest = target().platform == Platform::kHip ? 4 : 1;
-    return std::min((kernels + fewest - 1) / fewest, AvailableCores());
+    return std::min(kernels, target().platform == Platform::kHip ? 1 : AvailableCores());
   }
 
   absl::StatusOr<std::string> Image(std::span<const int> kernels) const override {
