@@ -180,7 +180,7 @@ Term Draft::Indices(const Extents& dims, int64_t limit) {
 }
 
 void Draft::Keep(const Term& term, Extents dims) {
-  if (SizeOf(dims) > 4 * budget_ || dims.size() > kMaxRank) return;
+  if (!Fits(SizeOf(dims)) || dims.size() > kMaxRank) return;
   values_.push_back(results_.emplace_back(Value{term, std::move(dims)}));
 }
 

@@ -88,7 +88,8 @@ class Draft {
   // int64 positions in [-limit, limit).
   Term Indices(const Extents& dims, int64_t limit);
 
-  // Offers a result to later steps, unless it is too large.
+  // Offers a result to later steps, if it fits.
+  bool Fits(int64_t elements) const { return elements <= 4 * budget_; }
   void Keep(const Term& term, Extents dims);
 
   const Sketch& sketch() const { return sketch_; }

@@ -140,6 +140,33 @@ void Concat(Draft& draft) {
   draft.Keep(Pick({"Concat", {{"axis", axis}}}, pieces, x.dtype), dims);
 }
 
+// Cuts an axis into equal pieces and joins them in another order, or along a new axis after it.
+void Shuffle(Draft& draft) {
+  const Value x = draft.Choose(HasAxes);
+  const int64_t axis = draft.OneIn(2) ? x.rank() - 1 : draft.Below(x.rank());
+  const int count = draft.OneOf({2, 2, 3, 4});
+  const int64_t length = x.dims[axis].min() / count;
+  if (length == 0) return;
+  const bool interleaves = draft.OneIn(2);
+  Extents dims = x.dims;
+  dims[axis] = length;
+  Terms pieces;
+  for (const int64_t i : draft.Permutation(count)) {
+    Term piece =
+        Pick({"Slice"}, {x, Ints(x, {i * length}), Ints(x, {(i + 1) * length}), Ints(x, {axis})},
+             x.dtype);
+    if (HoldsNumbers(x) && draft.OneIn(2)) piece = piece * draft.Broadcasting(x.dtype, dims);
+    pieces.push_back(interleaves ? Pick({"Unsqueeze"}, {piece, Ints(x, {axis + 1})}, x.dtype)
+                                 : piece);
+  }
+  if (interleaves) {
+    dims.insert(dims.begin() + axis + 1, count);
+  } else {
+    dims[axis] = length * count;
+  }
+  draft.Keep(Pick({"Concat", {{"axis", interleaves ? axis + 1 : axis}}}, pieces, x.dtype), dims);
+}
+
 void Triangle(Draft& draft) {
   const Value x = draft.Choose([](const Value& v) { return v.rank() >= 2; });
   const Op op = {"Trilu", {{"upper", draft.Between(0, 1)}}};
@@ -237,7 +264,7 @@ void ByPosition(Draft& draft) {
 
 void AddView(Draft& draft) {
   draft.OneOf({Transpose, Transpose, Transpose, Reshape, Reshape, Reshape, Slice, Slice, Expand,
-               Pad, Concat, Concat, Tile, Triangle})(draft);
+               Pad, Concat, Concat, Shuffle, Tile, Triangle})(draft);
 }
 
 void AddIndexing(Draft& draft) {

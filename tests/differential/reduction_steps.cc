@@ -272,6 +272,25 @@ void Window(Draft& draft) {
   draft.Keep(Product(op, x, draft.Shaped(x.dtype, weight), window * channels / groups), dims);
 }
 
+// A convolution with enough channels and tiles for Winograd's method.
+void WideConvolution(Draft& draft) {
+  const Extent height = draft.OneIn(3) ? Extent(draft.Between(9, 14), 7) : draft.Between(7, 14);
+  Extents dims = {draft.Between(1, 2), draft.Between(32, 35), height, draft.Between(15, 23)};
+  const Term x = draft.Shaped(DType::kFloat32, dims);
+  const int64_t count = 9 * dims[1].max();
+  const Extents weight = {draft.Between(32, 49), dims[1], 3, 3};
+  std::vector<int64_t> pads(4);
+  for (size_t i = 0; i < pads.size(); ++i) {
+    pads[i] = draft.OneOf({0, 1, 1, 2});
+    dims[2 + i % 2] = dims[2 + i % 2] + (pads[i] - 1);
+  }
+  dims[1] = weight[0];
+  const Op op = {"Conv", {{"kernel_shape", std::vector<int64_t>{3, 3}}, {"pads", pads}}};
+  Term y = Product(op, x, draft.Shaped(DType::kFloat32, weight), count);
+  if (draft.OneIn(2)) y = y + draft.Broadcasting(y.dtype, dims);
+  draft.Keep(y, dims);
+}
+
 }  // namespace
 
 void AddReduction(Draft& draft) {
@@ -280,6 +299,7 @@ void AddReduction(Draft& draft) {
 
 void AddContraction(Draft& draft) {
   if (draft.OneIn(20)) return Vacuous(draft);
+  if (draft.Fits(30000) && draft.OneIn(8)) return WideConvolution(draft);
   draft.OneOf({MatMul, MatMul, MatMul, MatMulFromLeft, Attention, Window, Window})(draft);
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <variant>
 
 namespace subjit::differential {
 namespace {
@@ -31,6 +32,14 @@ double SumError(DType dtype, int64_t count) {
 }
 
 Op CastTo(DType dtype) { return {"Cast", {{"to", int64_t{Info(dtype).onnx_code}}}}; }
+
+Op Overall(const char* reduction) { return {reduction, {{"keepdims", int64_t{0}}}}; }
+
+bool MayUseWinograd(const Op& op, DType dtype) {
+  return op.type == "Conv" && dtype == DType::kFloat32 &&
+         std::get<std::vector<int64_t>>(op.attributes.at("kernel_shape")) ==
+             std::vector<int64_t>{3, 3};
+}
 
 // A float64 value of the shadow.
 struct Wide {
@@ -145,7 +154,13 @@ Term Product(const Op& op, const Term& a, const Term& b, int64_t count) {
   if (!a.exact()) bound = bound + BoundOf(a).Call(op, ValueOf(b).Abs());
   if (op.type.starts_with("Conv")) {
     // A weight that is not finite may or may not meet the zeros of the padding.
-    bound = bound + Largest(b).Call({"ReduceSum", {{"keepdims", int64_t{0}}}}) * 0;
+    bound = bound + Largest(b).Call(Overall("ReduceMax")) * 0;
+  }
+  if (MayUseWinograd(op, a.dtype)) {
+    // An element's error reaches its whole tile.
+    const Wide worst = Largest(a).Call(Overall("ReduceMax"));
+    bound = bound +
+            worst.Call({"Mul"}, Largest(b).Call(Overall("ReduceMax"))) * SumError(a.dtype, count);
   }
   return Rounded(result, ValueOf(a).Call(op, ValueOf(b)), bound);
 }
@@ -157,6 +172,10 @@ Term Apply(const std::string& op, const Term& x) {
   if (!x.exact() && op != "Sin" && op != "Cos") {
     // The last term keeps a bound that is not finite so, where the function saturates.
     bound = ((argument + bound).Call({op}) - (argument - bound).Call({op})).Abs() + bound * 0;
+  }
+  if (op == "Reciprocal") {
+    // NaN if the pole is within reach.
+    bound = bound + (argument.Abs() - BoundOf(x)).Call({"Sqrt"}) * 0;
   }
   return Rounded(Exact({op}, {x}, x.dtype), value, bound, SumError(x.dtype, 8));
 }

@@ -65,6 +65,7 @@ absl::Status Trial::Check(Coverage& coverage) {
   if (const absl::Status status = EvaluateReference(); !status.ok()) {
     return Annotate(status, Listing() + "the reference");
   }
+  SUBJIT_RETURN_IF_ERROR(CheckBounds());
   const absl::Status status = Check(whole_, coverage);
   if (status.ok()) return status;
   const Part least = Shrink();
@@ -131,6 +132,19 @@ absl::Status Trial::EvaluateReference() {
     SUBJIT_RETURN_IF_ERROR(session->Run(inputs, outputs));
     for (size_t i = 0; i < wanted.size(); ++i) {
       SUBJIT_ASSIGN_OR_RETURN(reference_[draft_.sketch().name(wanted[i])][run], ToHost(outputs[i]));
+    }
+  }
+  return absl::OkStatus();
+}
+
+// If the reference breaks a bound, the fault is the test's.
+absl::Status Trial::CheckBounds() const {
+  Coverage unused;
+  for (const Value& result : draft_.results()) {
+    for (int run = 0; run < kRuns && !result.exact(); ++run) {
+      const absl::Status status =
+          Compare(result, run, Input(draft_.sketch().name(result.id), run), unused);
+      if (!status.ok()) return Annotate(status, Listing({.outputs = {result}}) + "the reference");
     }
   }
   return absl::OkStatus();

@@ -48,6 +48,7 @@ class Trial {
   std::string Listing(const Part& part) const;
 
   absl::Status EvaluateReference();
+  absl::Status CheckBounds() const;
   const Tensor& Input(const std::string& name, int run) const;
   absl::StatusOr<std::vector<Tensor>> Run(const Session& session, int run) const;
   absl::Status Compare(const Value& value, int run, const Tensor& got, Coverage& coverage) const;
