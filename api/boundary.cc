@@ -80,7 +80,8 @@ absl::Status CheckStructSize(const void* given, const char* name) {
 absl::Status CheckUnknownFieldsAreZero(const void* given, size_t known_size, const char* name) {
   const auto* bytes = static_cast<const char*>(given);
   const size_t size = StructSize(given);
-  if (std::all_of(bytes + std::min(known_size, size), bytes + size, [](char c) { return c == 0; })) {
+  if (std::all_of(bytes + std::min(known_size, size), bytes + size,
+                  [](char c) { return c == 0; })) {
     return absl::OkStatus();
   }
   return Unimplemented("`", name, "` sets fields that subjit ", SUBJIT_VERSION,

@@ -40,7 +40,8 @@ std::optional<DType> FindDType(DLDataType dtype) {
 }
 
 std::optional<DeviceId> FindDevice(DLDevice device) {
-  if (device.device_type == kDLCPU) [[likely]] return DeviceId{};
+  if (device.device_type == kDLCPU) [[likely]]
+    return DeviceId{};
   switch (static_cast<int>(device.device_type)) {
     case kDLCUDAHost:
     case kDLROCMHost:
@@ -56,20 +57,18 @@ std::optional<DeviceId> FindDevice(DLDevice device) {
 }
 
 // Every tensor of every call comes through here, so it leaves the wording of an error to WhyNot.
-bool TryImport(const DLTensor& tensor, TensorView& view) {
+std::optional<TensorView> TryImport(const DLTensor& tensor) {
   const std::optional<DType> dtype = FindDType(tensor.dtype);
   const std::optional<DeviceId> device = FindDevice(tensor.device);
-  if (!dtype || !device || tensor.ndim < 0 || (tensor.ndim > 0 && tensor.shape == nullptr)) {
-    return false;
-  }
+  if (!dtype || !device) return std::nullopt;
+  if (tensor.ndim != 0 && (tensor.ndim < 0 || tensor.shape == nullptr)) return std::nullopt;
   const auto rank = static_cast<size_t>(tensor.ndim);
   auto* const base = static_cast<std::byte*>(tensor.data);
-  view.dtype = *dtype;
-  view.shape = {tensor.shape, rank};
-  view.strides = {tensor.strides, tensor.strides != nullptr ? rank : 0};
-  view.data = base != nullptr ? base + tensor.byte_offset : nullptr;
-  view.device = *device;
-  return true;
+  return TensorView{.dtype = *dtype,
+                    .shape = {tensor.shape, rank},
+                    .strides = {tensor.strides, tensor.strides != nullptr ? rank : 0},
+                    .data = base != nullptr ? base + tensor.byte_offset : nullptr,
+                    .device = *device};
 }
 
 absl::Status WhyNot(const DLTensor& tensor) {
@@ -86,7 +85,7 @@ DLDevice ExportDevice(DeviceId device) {
 
 // One allocation holds the struct that the host sees and everything that it points to.
 struct Exported {
-  explicit Exported(OwnedTensor owned) : tensor(std::move(owned)) {
+  explicit Exported(OwnedTensor&& owned) : tensor(std::move(owned)) {
     // DLPack 1.2 made strides mandatory.
     if (tensor.strides.empty()) tensor.strides = DenseStrides(tensor.shape);
     managed = {ExportView(ViewOf(tensor)), this,
@@ -115,9 +114,8 @@ absl::StatusOr<DeviceId> ImportDevice(DLDevice device) {
 DLDataType ExportDType(DType dtype) { return ToDLPack(dtype); }
 
 absl::StatusOr<TensorView> ImportView(const DLTensor& tensor) {
-  TensorView view;
-  if (!TryImport(tensor, view)) return WhyNot(tensor);
-  return view;
+  if (const std::optional<TensorView> view = TryImport(tensor)) return *view;
+  return WhyNot(tensor);
 }
 
 DLTensor ExportView(const TensorView& view) {
@@ -133,9 +131,9 @@ absl::Status ImportViews(const DLTensor* tensors, size_t count, const char* noun
                          TensorViews& views) {
   if (tensors == nullptr && count > 0) return InvalidArgument("`", noun, "s` is null");
   for (size_t i = 0; i < count; ++i) {
-    if (!TryImport(tensors[i], views.emplace_back())) {
-      return Annotate(WhyNot(tensors[i]), absl::StrCat(noun, " ", i));
-    }
+    const std::optional<TensorView> view = TryImport(tensors[i]);
+    if (!view) return Annotate(WhyNot(tensors[i]), absl::StrCat(noun, " ", i));
+    views.push_back(*view);
   }
   return absl::OkStatus();
 }
@@ -163,8 +161,13 @@ DLManagedTensor* ExportOwned(OwnedTensor tensor) {
 }
 
 void ExportOwned(std::span<OwnedTensor> tensors, DLManagedTensor** results) {
+  if (tensors.size() == 1) {
+    *results = ExportOwned(std::move(tensors.front()));
+    return;
+  }
   absl::InlinedVector<std::unique_ptr<Exported>, 8> exported;
-  for (OwnedTensor& tensor : tensors) exported.push_back(std::make_unique<Exported>(std::move(tensor)));
+  for (OwnedTensor& tensor : tensors)
+    exported.push_back(std::make_unique<Exported>(std::move(tensor)));
   for (std::unique_ptr<Exported>& tensor : exported) *results++ = &tensor.release()->managed;
 }
 

@@ -14,7 +14,8 @@
 
 struct subjit_graph {
  public:
-  explicit subjit_graph(subjit::Graph graph, int depth = 0) : nesting(depth), owned_(std::move(graph)), graph_(&owned_) {}
+  explicit subjit_graph(subjit::Graph graph, int depth = 0)
+      : nesting(depth), owned_(std::move(graph)), graph_(&owned_) {}
 
   // Borrows a graph, for a handle that is only ever given out as const.
   subjit_graph(const subjit::Graph* graph, int depth) : nesting(depth), graph_(graph) {}

@@ -45,8 +45,8 @@ extern "C" subjit_status* subjit_list_options(subjit_option_visitor visit, void*
   return Enter([&] {
     SUBJIT_REQUIRE(visit);
     for (const OptionInfo& info : OptionTable()) {
-      SUBJIT_RETURN_IF_ERROR(
-          Visit(visit, user, {.name = info.name, .value_name = info.value_name, .help = info.help}));
+      SUBJIT_RETURN_IF_ERROR(Visit(
+          visit, user, {.name = info.name, .value_name = info.value_name, .help = info.help}));
     }
     return absl::OkStatus();
   });

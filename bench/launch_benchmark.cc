@@ -32,7 +32,8 @@ void Time(benchmark::State& state, auto call) {
 void LaunchIntoHostOutputs(benchmark::State& state) {
   static const Launch launch(OneAdd().Partition(), 0);
   std::array<float, kSize> sum = {};
-  Time(state, [&](List<DLTensor> arguments) { launch.RunInto(arguments, {View(sum.data(), kShape)}); });
+  Time(state,
+       [&](List<DLTensor> arguments) { launch.RunInto(arguments, {View(sum.data(), kShape)}); });
 }
 BENCHMARK(LaunchIntoHostOutputs)->Threads(1)->Threads(2);
 

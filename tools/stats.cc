@@ -18,7 +18,8 @@ void WriteStats(Stats stats, const std::string& path) {
   nlohmann::json json;
   for (const auto& [name, value] : stats) {
     const auto whole = static_cast<int64_t>(value);
-    json[name] = static_cast<double>(whole) == value ? nlohmann::json(whole) : nlohmann::json(value);
+    json[name] =
+        static_cast<double>(whole) == value ? nlohmann::json(whole) : nlohmann::json(value);
   }
   std::ofstream file(path);
   file << json.dump(2) << '\n';

@@ -36,7 +36,10 @@ int main() try {
   const tiny::Network plain = {
       .input = "x",
       .output = "y",
-      .weights = {{"w1", Wave(24, 40)}, {"b1", Wave(1, 40)}, {"w2", Wave(40, 10)}, {"b2", Wave(1, 10)}},
+      .weights = {{"w1", Wave(24, 40)},
+                  {"b1", Wave(1, 40)},
+                  {"w2", Wave(40, 10)},
+                  {"b2", Wave(1, 10)}},
       .ops = {tiny::MakeOp("matmul", {"x", "w1"}, "a"), tiny::MakeOp("add_row", {"a", "b1"}, "b"),
               tiny::MakeOp("relu", {"b"}, "c"), tiny::MakeOp("running_median", {"c"}, "d"),
               tiny::MakeOp("matmul", {"d", "w2"}, "e"), tiny::MakeOp("add_row", {"e", "b2"}, "y")}};

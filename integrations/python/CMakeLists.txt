@@ -1,5 +1,5 @@
 # The package is laid out in python/subjit of the build folder, where it can be imported. This folder
-# also builds by itself, against an installed subjit, and then needs only Python and nanobind.
+# also builds by itself, against an installed subjit, and then needs only NumPy and nanobind.
 if(NOT TARGET subjit::subjit)
   cmake_minimum_required(VERSION 3.25)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type")
@@ -8,7 +8,7 @@ if(NOT TARGET subjit::subjit)
   find_package(subjit 0.1 REQUIRED)
 endif()
 
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 find_package(nanobind 3 CONFIG REQUIRED HINTS ${Python_SITELIB})
 
 set(package ${PROJECT_BINARY_DIR}/python/subjit)
@@ -16,8 +16,9 @@ set(package ${PROJECT_BINARY_DIR}/python/subjit)
 nanobind_add_module(subjit_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN subjit
   src/inputs.cc
   src/module.cc
+  src/numpy_arrays.cc
   src/outputs.cc)
-target_link_libraries(subjit_python PRIVATE subjit::subjit)
+target_link_libraries(subjit_python PRIVATE subjit::subjit Python::NumPy)
 set_target_properties(subjit_python PROPERTIES
   OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH "$ORIGIN/lib")
 

@@ -1,4 +1,5 @@
-// What the C++ layer cannot say: null arguments, struct sizes, malformed tensors, failed allocation.
+// What the C++ layer cannot say: null arguments, struct sizes, malformed tensors, failed
+// allocation.
 
 #include <algorithm>
 #include <array>
@@ -7,8 +8,8 @@
 #include <cstdlib>
 #include <cstring>
 #include <new>
-#include <utility>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "tests/api/from_c.h"
@@ -66,17 +67,16 @@ void ExpectRefusesZeros(subjit_status* (*function)(Parameters...)) {
 }
 
 TEST(CApi, NullArgumentsAreStatuses) {
-  [](auto... functions) {
-    (ExpectRefusesZeros(functions), ...);
-  }(subjit_options_create, subjit_options_set, subjit_list_options, subjit_list_devices,
-    subjit_list_counters, subjit_tensor_allocate, subjit_tensor_copy, subjit_tensor_load,
-    subjit_tensor_save, subjit_graph_create, subjit_graph_load, subjit_graph_parse,
-    subjit_graph_save, subjit_graph_add_value, subjit_graph_add_node, subjit_graph_set_attribute,
-    subjit_graph_add_output, subjit_graph_get_info, subjit_graph_get_value, subjit_graph_get_node,
-    subjit_graph_get_attribute, subjit_graph_partition, subjit_launch_create,
-    subjit_launch_create_for_node, subjit_launch_get_info, subjit_launch_bind, subjit_launch_run,
-    subjit_launch_run_into, subjit_launch_infer, subjit_session_create, subjit_session_get_graph,
-    subjit_session_run, subjit_session_warm, subjit_session_explain, subjit_session_list_stats);
+  [](auto... functions) { (ExpectRefusesZeros(functions), ...); }(
+      subjit_options_create, subjit_options_set, subjit_list_options, subjit_list_devices,
+      subjit_list_counters, subjit_tensor_allocate, subjit_tensor_copy, subjit_tensor_load,
+      subjit_tensor_save, subjit_graph_create, subjit_graph_load, subjit_graph_parse,
+      subjit_graph_save, subjit_graph_add_value, subjit_graph_add_node, subjit_graph_set_attribute,
+      subjit_graph_add_output, subjit_graph_get_info, subjit_graph_get_value, subjit_graph_get_node,
+      subjit_graph_get_attribute, subjit_graph_partition, subjit_launch_create,
+      subjit_launch_create_for_node, subjit_launch_get_info, subjit_launch_bind, subjit_launch_run,
+      subjit_launch_run_into, subjit_launch_infer, subjit_session_create, subjit_session_get_graph,
+      subjit_session_run, subjit_session_warm, subjit_session_explain, subjit_session_list_stats);
 
   subjit_options_destroy(nullptr);
   subjit_graph_destroy(nullptr);

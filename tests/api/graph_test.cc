@@ -21,7 +21,8 @@ std::string Outline(GraphView graph) {
   std::string text;
   for (NodeId id = 0; id < graph.node_count(); ++id) {
     const Node node = graph.node(id);
-    text += (id == 0 ? "" : " ") + node.op_type + (node.body ? "(" + Outline(*node.body) + ")" : "");
+    text +=
+        (id == 0 ? "" : " ") + node.op_type + (node.body ? "(" + Outline(*node.body) + ")" : "");
   }
   return text;
 }

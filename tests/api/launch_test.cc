@@ -1,5 +1,5 @@
-#include <array>
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <stdexcept>
@@ -75,8 +75,9 @@ TEST_F(LaunchTest, ReleasesABoundTensorOnceWhateverHappens) {
   int releases = 0;
   const std::array<float, 2> other = {1, 1};
   const std::array<int64_t, 1> two = {2};
-  DLManagedTensor managed = {View(other.data(), two), &releases,
-                             [](DLManagedTensor* self) { ++*static_cast<int*>(self->manager_ctx); }};
+  DLManagedTensor managed = {View(other.data(), two), &releases, [](DLManagedTensor* self) {
+                               ++*static_cast<int*>(self->manager_ctx);
+                             }};
   std::optional<Launch> launch = Bound();
   EXPECT_THAT(Floats(launch->Run({x}).at(0)), ElementsAre(0, 12, 1, 14));
   launch->Bind(bias_input, Tensor(&managed));

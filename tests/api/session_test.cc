@@ -68,7 +68,8 @@ TEST(Session, ARunAfterWarmingCompilesNothing) {
   const double before = Counters().at("kernels_compiled");
   session.Warm({View(nullptr, kFloat, kShape)});
   EXPECT_EQ(Counters().at("kernels_compiled"), before + 1);
-  EXPECT_THAT(Floats(session.Run({View(kElements.data(), kShape)}).at(0)), ElementsAre(1, -1, 1, 1));
+  EXPECT_THAT(Floats(session.Run({View(kElements.data(), kShape)}).at(0)),
+              ElementsAre(1, -1, 1, 1));
   EXPECT_EQ(Counters().at("kernels_compiled"), before + 1);
 }
 

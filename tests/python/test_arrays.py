@@ -5,7 +5,6 @@ import tracemalloc
 import ml_dtypes
 import numpy as np
 import pytest
-
 import subjit
 
 MATRIX = np.arange(24, dtype=np.float32).reshape(4, 6)
@@ -67,7 +66,9 @@ def test_any_layout_is_read(negate, x):
     np.testing.assert_array_equal(negate(x), -np.asarray(x), strict=x.dtype.isnative)
 
 
-@pytest.mark.parametrize("x", [Producer(MATRIX.T), Producer(read_only(MATRIX.T)), OldProducer(MATRIX.T)])
+@pytest.mark.parametrize(
+    "x", [Producer(MATRIX.T), Producer(read_only(MATRIX.T)), OldProducer(MATRIX.T)]
+)
 def test_any_dlpack_array_is_read(negate, x):
     np.testing.assert_array_equal(negate(x), -MATRIX.T, strict=True)
 
@@ -85,7 +86,13 @@ def test_numpy_allocates_nothing_for_inputs_or_outputs(negate, wrap):
 
 @pytest.mark.parametrize(
     "dtype",
-    ["bool", "float16", "float", "double", *(f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64))],
+    [
+        "bool",
+        "float16",
+        "float",
+        "double",
+        *(f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64)),
+    ],
 )
 def test_every_dtype_comes_back_in_memory_of_its_own(model, dtype):
     session = subjit.Session(model(f"({dtype}[3] x, {dtype} s) => ({dtype}[3] x, {dtype} s) {{}}"))
@@ -94,6 +101,11 @@ def test_every_dtype_comes_back_in_memory_of_its_own(model, dtype):
     np.testing.assert_array_equal(outputs["x"], x, strict=True)
     np.testing.assert_array_equal(outputs["s"], np.asarray(x[2]), strict=True)
     assert not np.shares_memory(outputs["x"], x)
+
+
+def test_both_of_numpys_64_bit_integers_are_read(model):
+    session = subjit.Session(model("(int64[2] x) => (int64[2] y) { y = Neg(x) }"))
+    assert [session.run({"x": np.ones(2, code)})["y"].tolist() for code in "lq"] == [[-1, -1]] * 2
 
 
 def test_bfloat16_comes_back_as_a_dlpack_array(model):

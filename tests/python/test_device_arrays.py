@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
 import subjit
 
 EMULATOR = Path(__file__).parents[2] / "build/lib/libsubjit_emulator.so"

@@ -13,7 +13,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
 import subjit
 
 ROOT = Path(__file__).parents[2]
@@ -37,7 +36,10 @@ def test_outputs_are_writable_numpy_arrays_in_the_graphs_order(model, tmp_path):
     for source in (path, str(path), path.read_bytes()):
         session = subjit.Session(source, device="cpu", threads=2, cache_dir=tmp_path / "c")
         outputs = session.run(types.MappingProxyType(FEED))
-        assert [(k, v.tolist()) for k, v in outputs.items()] == [("z", [[1, -2]]), ("s", [[1.5, -2]])]
+        assert [(k, v.tolist()) for k, v in outputs.items()] == [
+            ("z", [[1, -2]]),
+            ("s", [[1.5, -2]]),
+        ]
         assert all(type(v) is np.ndarray and v.flags.writeable for v in outputs.values())
     assert any((tmp_path / "c").iterdir())
 
@@ -194,5 +196,7 @@ def test_the_package_has_the_command():
 
 
 def test_the_manuals_example_runs():
-    (example,) = re.findall(r"^```python\n(import.*?)^```", (ROOT / "docs/python.md").read_text(), re.M | re.S)
+    (example,) = re.findall(
+        r"^```python\n(import.*?)^```", (ROOT / "docs/python.md").read_text(), re.M | re.S
+    )
     assert python("-c", example, cwd=ROOT).stdout == "(1, 128, 16)\n"

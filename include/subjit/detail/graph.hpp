@@ -76,7 +76,8 @@ inline Node GraphView::node(NodeId id) const {
 }
 
 inline Graph GraphView::Partition(const Options& options, Filter keep) const {
-  const subjit_node_filter filter = [](void* user, const subjit_graph* graph, NodeId id, int* kept) {
+  const subjit_node_filter filter = [](void* user, const subjit_graph* graph, NodeId id,
+                                       int* kept) {
     return detail::Catch([&] { *kept = (*static_cast<Filter*>(user))(GraphView(graph), id); });
   };
   return Graph(detail::Make<subjit_graph>(subjit_graph_partition, graph_, options.get(),

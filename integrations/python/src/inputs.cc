@@ -1,4 +1,4 @@
-// An array takes the first of three ways that is open to it. NumPy's go straight through nanobind.
+// An array takes the first of three ways that is open to it. NumPy's go through its C API.
 // Those with DLPack's table of C functions, as PyTorch's are, go through that, which spares
 // microseconds of Python. The rest go through subjit._arrays, which also words the errors.
 
@@ -9,6 +9,7 @@
 #include <optional>
 #include <utility>
 
+#include "numpy_arrays.h"
 #include "text.h"
 
 namespace subjit::python {
@@ -44,13 +45,18 @@ bool HasStreams(DLDevice device) {
          device.device_type == kDLROCM;
 }
 
-// `source` is a NumPy array or a DLPack capsule. Complex ones are turned away here, where the caller
-// can still name the input and the dtype.
-bool TryAppend(nb::handle source, Inputs& inputs) {
+bool AppendNumPy(nb::handle array, Inputs& inputs) {
+  const std::optional<DLTensor> tensor = ViewOfNumPy(array, inputs.arena);
+  if (!tensor) return false;
+  inputs.numpy_owners.push_back(nb::borrow(array));
+  inputs.tensors.push_back(*tensor);
+  return true;
+}
+
+bool AppendCapsule(nb::handle capsule, Inputs& inputs) {
   nb::ndarray<nb::ro> array;
-  if (!nb::try_cast(source, array, /*convert=*/false)) return false;
+  if (!nb::try_cast(capsule, array, /*convert=*/false)) return false;
   const nb::dlpack::dtype dtype = array.dtype();
-  if (dtype.code == kDLComplex) return false;
   inputs.tensors.push_back(
       {.data = const_cast<void*>(array.data()),
        .device = {static_cast<DLDeviceType>(array.device_type()), array.device_id()},
@@ -58,40 +64,38 @@ bool TryAppend(nb::handle source, Inputs& inputs) {
        .dtype = {dtype.code, dtype.bits, dtype.lanes},
        .shape = const_cast<int64_t*>(array.shape_ptr()),
        .strides = const_cast<int64_t*>(array.stride_ptr())});
-  inputs.owners.push_back(std::move(array));
+  inputs.dlpack_owners.push_back(std::move(array));
   return true;
 }
 
 }  // namespace
 
 InputReader::InputReader(GraphView model) {
+  ImportNumPy();
   for (const ValueId id : model.inputs()) names_.append(Decode(model.value(id).name));
 }
 
-Inputs InputReader::Read(nb::handle arrays, std::optional<uintptr_t> stream) const {
+void InputReader::Read(nb::handle arrays, Inputs& inputs) const {
   const auto checked = [&] {
     return nb::borrow<nb::dict>(helpers_.attr("by_name")(arrays, names_));
   };
   const bool is_plausible = PyDict_CheckExact(arrays.ptr()) && nb::len(arrays) == names_.size();
   const nb::dict by_name = is_plausible ? nb::borrow<nb::dict>(arrays) : checked();
 
-  Inputs inputs = {.stream = stream};
-  inputs.owners.reserve(names_.size());
+  inputs.numpy_owners.reserve(names_.size());
   inputs.tensors.reserve(names_.size());
   for (const nb::handle name : names_) {
     const nb::object array = nb::borrow(PyDict_GetItem(by_name.ptr(), name.ptr()));
     Append(name, array.is_valid() ? array : checked()[name], inputs);
   }
-  return inputs;
 }
 
 void InputReader::Append(nb::handle name, nb::handle array, Inputs& inputs) const {
-  const bool is_numpy = array.type().is(numpy_array_);
-  if (is_numpy ? TryAppend(array, inputs) : AppendByExchange(array, inputs)) return;
+  if (AppendNumPy(array, inputs) || AppendByExchange(array, inputs)) return;
 
   const nb::object exported = helpers_.attr("export")(name, array, inputs.stream.value_or(0));
-  if (!TryAppend(exported[0], inputs)) {
-    nb::raise_type_error("input %s has an unsupported dtype, or is not valid DLPack", nb::repr(name).c_str());
+  if (!AppendNumPy(exported[0], inputs) && !AppendCapsule(exported[0], inputs)) {
+    nb::raise_type_error("input %s gave no valid DLPack capsule", nb::repr(name).c_str());
   }
   DLTensor& tensor = inputs.tensors.back();
   if (nb::cast<bool>(exported[1])) tensor.dtype = kBFloat16;
@@ -110,7 +114,7 @@ bool InputReader::AppendByExchange(nb::handle array, Inputs& inputs) const {
     PyErr_Clear();
     return false;
   }
-  if (!TryAppend(nb::capsule(tensor, "dltensor_versioned"), inputs)) return false;
+  if (!AppendCapsule(nb::capsule(tensor, "dltensor_versioned"), inputs)) return false;
 
   const DLDevice device = inputs.tensors.back().device;
   if (!HasStreams(device)) return true;
@@ -120,7 +124,7 @@ bool InputReader::AppendByExchange(nb::handle array, Inputs& inputs) const {
   }
   if (!inputs.stream) inputs.stream = reinterpret_cast<uintptr_t>(producer);
   if (inputs.stream == reinterpret_cast<uintptr_t>(producer)) return true;
-  inputs.owners.pop_back();
+  inputs.dlpack_owners.pop_back();
   inputs.tensors.pop_back();
   return false;
 }

@@ -6,7 +6,10 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 
+#include <array>
+#include <cstddef>
 #include <cstdint>
+#include <memory_resource>
 #include <optional>
 #include <vector>
 
@@ -14,9 +17,15 @@
 
 namespace subjit::python {
 
+// It takes nothing from the heap for a call with a few NumPy arrays.
 struct Inputs {
-  std::vector<nanobind::ndarray<nanobind::ro>> owners;
-  std::vector<DLTensor> tensors;
+  explicit Inputs(std::optional<uintptr_t> stream = std::nullopt) : stream(stream) {}
+
+  std::array<std::byte, 1024> buffer;
+  std::pmr::monotonic_buffer_resource arena{buffer.data(), buffer.size()};
+  std::pmr::vector<nanobind::object> numpy_owners{&arena};
+  std::pmr::vector<nanobind::ndarray<nanobind::ro>> dlpack_owners{&arena};
+  std::pmr::vector<DLTensor> tensors{&arena};
 
   // Work queued here comes after all that produces the tensors. Nothing while none is on a GPU.
   std::optional<uintptr_t> stream;
@@ -27,8 +36,8 @@ class InputReader {
   explicit InputReader(GraphView model);
 
   // Takes one array per input of the model from `arrays`, a mapping by name. The call will run on
-  // `stream` if it is given, and otherwise on one that suits the arrays.
-  Inputs Read(nanobind::handle arrays, std::optional<uintptr_t> stream) const;
+  // `inputs.stream` if that is set, and otherwise on one that suits the arrays.
+  void Read(nanobind::handle arrays, Inputs& inputs) const;
 
  private:
   void Append(nanobind::handle name, nanobind::handle array, Inputs& inputs) const;
@@ -36,7 +45,6 @@ class InputReader {
 
   nanobind::list names_;
   nanobind::module_ helpers_ = nanobind::module_::import_("subjit._arrays");
-  nanobind::object numpy_array_ = nanobind::module_::import_("numpy").attr("ndarray");
   nanobind::str exchange_attribute_{"__dlpack_c_exchange_api__"};
   nanobind::str negation_test_{"is_neg"};  // See `export` in subjit._arrays.
 };

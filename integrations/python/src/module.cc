@@ -95,7 +95,8 @@ class PythonSession {
   }
 
   nb::dict Run(nb::handle arrays, std::optional<uintptr_t> stream) const {
-    const Inputs inputs = reader_.Read(arrays, stream);
+    Inputs inputs(stream);
+    reader_.Read(arrays, inputs);
     Call call(inputs);
     std::vector<Tensor> outputs =
         WithoutGil([&] { return session_.Run(inputs.tensors, call.context()); });
@@ -108,14 +109,16 @@ class PythonSession {
   }
 
   void Warm(nb::handle arrays) const {
-    const Inputs inputs = reader_.Read(arrays, std::nullopt);
+    Inputs inputs;
+    reader_.Read(arrays, inputs);
     Call call(inputs);
     WithoutGil([&] { session_.Warm(inputs.tensors, call.context()); });
     call.IssueWarnings();
   }
 
   nb::str Explain(nb::handle arrays, bool ir, bool code) const {
-    const Inputs inputs = reader_.Read(arrays, 0);
+    Inputs inputs(/*stream=*/0);
+    reader_.Read(arrays, inputs);
     const uint32_t details = (ir ? SUBJIT_EXPLAIN_IR : 0) | (code ? SUBJIT_EXPLAIN_CODE : 0);
     return Decode(WithoutGil([&] { return session_.Explain(inputs.tensors, details); }));
   }

@@ -11,6 +11,8 @@
 #include <string>
 #include <utility>
 
+#include "numpy_arrays.h"
+
 namespace subjit::python {
 namespace {
 
@@ -19,24 +21,12 @@ using nb::literals::operator""_a;
 
 using DLPackDevice = std::pair<int, int>;
 
-// `owner` keeps the elements alive.
-template <typename Framework>
-nb::object Share(const DLTensor& tensor, nb::handle owner) {
-  return nb::ndarray<Framework>(tensor.data, tensor.ndim, reinterpret_cast<size_t*>(tensor.shape),
-                                owner, tensor.strides,
-                                {tensor.dtype.code, tensor.dtype.bits, tensor.dtype.lanes},
-                                tensor.device.device_type, tensor.device.device_id)
-      .cast();
-}
-
-template <typename Framework>
-nb::object HandOver(Tensor tensor, DLDataType dtype) {
+nb::object HandToNumPy(Tensor tensor, DLDataType dtype) {
   DLTensor view = tensor;
   view.dtype = dtype;
-  const nb::capsule owner(tensor.release(), [](void* released) noexcept {
-    const Tensor dropped(static_cast<DLManagedTensor*>(released));
-  });
-  return Share<Framework>(view, owner);
+  return ToNumPy(view, nb::capsule(tensor.release(), [](void* released) noexcept {
+                   const Tensor dropped(static_cast<DLManagedTensor*>(released));
+                 }));
 }
 
 Tensor CopyTo(const Tensor& tensor, DLDevice device) {
@@ -71,18 +61,22 @@ nb::object ToDLPack(nb::pointer_and_handle<Tensor> self, nb::handle /*stream*/,
   const bool moves = DLPackDevice(type, index) != DeviceOf(tensor);
   if (moves && copy == false) throw nb::buffer_error("an array on another device is a copy");
   const DLDevice place = {static_cast<DLDeviceType>(type), index};
-  const nb::object exporter = moves || copy == true
-                                  ? HandOver<nb::array_api>(CopyTo(tensor, place), tensor.dtype())
-                                  : Share<nb::array_api>(tensor, self.h);
-  return exporter.attr("__dlpack__")("max_version"_a = max_version);
+  const nb::object array =
+      moves || copy == true ? nb::cast(CopyTo(tensor, place)) : nb::borrow(self.h);
+  const DLTensor& view = nb::cast<const Tensor&>(array);
+  nb::ndarray<nb::array_api> exporter(view.data, view.ndim, reinterpret_cast<size_t*>(view.shape),
+                                      array, view.strides,
+                                      {view.dtype.code, view.dtype.bits, view.dtype.lanes},
+                                      view.device.device_type, view.device.device_id);
+  return exporter.cast().attr("__dlpack__")("max_version"_a = max_version);
 }
 
 // NumPy converts the result to the dtype that it asked for.
-nb::object ToNumPy(const Tensor& tensor, nb::handle /*dtype*/, std::optional<bool> copy) {
+nb::object CopyToNumPy(const Tensor& tensor, nb::handle /*dtype*/, std::optional<bool> copy) {
   if (copy == false) throw nb::value_error("a NumPy array of a subjit.Array is a copy");
   if (!SameDType(tensor.dtype(), kBFloat16)) return ToPython(CopyTo(tensor, kHost));
   const nb::object bfloat16 = nb::module_::import_("ml_dtypes").attr("bfloat16");
-  return HandOver<nb::numpy>(CopyTo(tensor, kHost), DTypeOf<uint16_t>()).attr("view")(bfloat16);
+  return HandToNumPy(CopyTo(tensor, kHost), DTypeOf<uint16_t>()).attr("view")(bfloat16);
 }
 
 }  // namespace
@@ -92,7 +86,7 @@ nb::object ToPython(Tensor tensor) {
   if (tensor.device().device_type != kDLCPU || SameDType(dtype, kBFloat16)) {
     return nb::cast(std::move(tensor));
   }
-  return HandOver<nb::numpy>(std::move(tensor), dtype);
+  return HandToNumPy(std::move(tensor), dtype);
 }
 
 void BindArray(nb::module_& module) {
@@ -103,7 +97,7 @@ void BindArray(nb::module_& module) {
       .def("__dlpack_device__", DeviceOf)
       .def("__dlpack__", ToDLPack, nb::kw_only(), "stream"_a = nb::none(),
            "max_version"_a = nb::none(), "dl_device"_a = nb::none(), "copy"_a = nb::none())
-      .def("__array__", ToNumPy, "dtype"_a = nb::none(), "copy"_a = nb::none())
+      .def("__array__", CopyToNumPy, "dtype"_a = nb::none(), "copy"_a = nb::none())
       .def("__repr__",
            [](const Tensor& tensor) {
              return nb::str("subjit.Array(shape={}, dtype={!r}, device={!r})")
