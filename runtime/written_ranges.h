@@ -31,7 +31,10 @@ struct ByteRange {
 class WrittenRanges {
  public:
   void Add(ByteRange range, size_t output) {
-    if (range.begin < range.end) entries_.emplace_back(range.begin, range.end, range.end, output);
+    if (range.begin == range.end) return;
+    entries_.emplace_back(range.begin, range.end, range.end, output);
+    lowest_ = std::min(lowest_, range.begin);
+    highest_ = std::max(highest_, range.end);
   }
 
   // Ends the adding. Calls `visit` with each output that meets another.
@@ -49,7 +52,7 @@ class WrittenRanges {
 
   // Calls `visit` with each output that meets `range`.
   void Meet(ByteRange range, const auto& visit) const {
-    if (range.begin == range.end) return;
+    if (range.end <= lowest_ || range.begin >= highest_ || range.begin == range.end) return;
     const std::span<const Entry> entries(entries_);
     for (auto entry = std::ranges::upper_bound(entries, range.begin, {}, &Entry::reach);
          entry != entries.end() && entry->begin < range.end; ++entry) {
@@ -66,6 +69,8 @@ class WrittenRanges {
   };
 
   PooledVector<Entry, 4> entries_;
+  uintptr_t lowest_ = UINTPTR_MAX;
+  uintptr_t highest_ = 0;
 };
 
 }  // namespace subjit
