@@ -123,10 +123,10 @@ void Code::Stream(llvm::Value* value, llvm::Value* address) {
   streamed_ = true;
 }
 
-void Code::Prefetch(llvm::Value* address) {
+void Code::Prefetch(llvm::Value* address, Cache cache) {
   CreateIntrinsic(
       llvm::Intrinsic::prefetch, {getPtrTy()},
-      {address, /*write=*/getInt32(0), /*locality=*/getInt32(2), /*data=*/getInt32(1)});
+      {address, /*write=*/getInt32(0), getInt32(static_cast<int>(cache)), /*data=*/getInt32(1)});
 }
 
 void Code::If(llvm::Value* condition, llvm::function_ref<void()> body,

@@ -64,8 +64,9 @@ class Code : public llvm::IRBuilder<> {
 
   // Writes past the caches if `value` is a wide vector and `address` is aligned for it.
   void Stream(llvm::Value* value, llvm::Value* address);
-  // Into the second-level cache. Any address will do.
-  void Prefetch(llvm::Value* address);
+  // Any address will do. The values are LLVM's localities.
+ enum class Cache : uint8_t { kFirst = 3, kSecond = 2 };
+  void Prefetch(llvm::Value* address, Cache cache = Cache::kSecond);
 
   void If(llvm::Value* condition, llvm::function_ref<void()> body, llvm::function_ref<void()> otherwise = [] {});
   void For(Int begin, Int end, Int step, llvm::function_ref<void(Int)> body);

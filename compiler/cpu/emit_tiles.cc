@@ -16,6 +16,8 @@ using kernel::NodeId;
 
 // The last rows get a tile of this height if they fit, and otherwise a full one.
 constexpr int kRaggedRows = 2;
+// A panel is larger than the first-level cache, and is fetched into it this many bytes ahead.
+constexpr int kPanelLookahead = 1024;
 
 class TileEmitter {
  public:
@@ -163,10 +165,15 @@ class TileEmitter {
   void EmitStep(std::span<llvm::Value* const> rows, Int a_offset, llvm::Value* panel_row,
                 std::span<llvm::AllocaInst* const> sums) {
     llvm::Type* elements = llvm::FixedVectorType::get(element_, schedule_.lanes);
-    std::vector<llvm::Value*> columns;
+    const bool is_packed = b_.index.strides.back().Is(schedule_.columns());
+const int vector_bytes = schedule_.lanes * SizeOf(b_.dtype);
+std::vector<llvm::Value*> columns;
     for (int v = 0; v < schedule_.vectors; ++v) {
       llvm::Value* address = code_.Element(elements, panel_row, code_(v));
-      columns.push_back(FromMemory(code_, b_.dtype, code_.Read(elements, address)));
+      if (is_packed && v * vector_bytes % kCacheLine == 0) {
+ code_.Prefetch(code_.Element(code_.getInt8Ty(), address, code_(kPanelLookahead)), Code::Cache::kFirst);
+}
+columns.push_back(FromMemory(code_, b_.dtype, code_.Read(elements, address)));
     }
     auto sum = sums.begin();
     for (llvm::Value* row : rows) {
