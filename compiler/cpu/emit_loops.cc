@@ -22,6 +22,10 @@ using Body = llvm::function_ref<void(Scope&)>;
 // The steps of a blocked sum between additions to its total.
 constexpr int kSumBlock = 64;
 
+// How many bytes ahead a walk is fetched: if the innermost loop moves along it, and otherwise.
+constexpr int kLongLookahead = 1024;
+constexpr int kShortLookahead = 256;
+
 // Interleaving row i with row i + n/2, log2(n) times over, transposes an n x n tile. The rounds are
 // a loop, or LLVM would spend 10 ms on trying to merge their shuffles.
 void Transpose(Code& code, llvm::Type* row_type, llvm::Value* tile, int n) {
@@ -120,6 +124,7 @@ class LoopEmitter {
         across.Bind(schedule_.lane_axis, column + i);
         across.BindLanes(schedule_.tile_axis, tile_start_, n, mask);
         across.Evaluate(analysis_.Needs({&id, 1}));
+ FetchAhead(across, {&id, 1});
         code_.Write(across[id], code_.Element(VectorOf(id), tiles[id], i));
       });
       Transpose(code_, VectorOf(id), tiles[id], n);
@@ -135,11 +140,28 @@ class LoopEmitter {
     });
   }
 
+  void FetchAhead(const Scope& scope, std::span<const NodeId> nodes) {
+    const bool is_innermost = schedule_.tile_axis == kNoAxis && (inner_axes_.empty() || lanes_are_inner());
+    for (NodeId id : schedule_.walks) {
+      if (std::ranges::count(nodes, id) == 0) continue;
+      scope.Prefetch(id, code_(is_innermost ? kLongLookahead : kShortLookahead), is_innermost ? Code::Cache::kFirst : Code::Cache::kSecond);
+    }
+  }
+
+  void FetchNextRow(const Scope& scope) {
+    for (NodeId id : schedule_.prefetched) {
+      const Int step = code_(kernel_[id].index.strides[kernel_.outer_rank - 1]);
+      scope.Prefetch(id, step * code_(SizeOf(kernel_[id].dtype)), Code::Cache::kSecond);
+    }
+  }
+
   void EmitPoint(Scope& scope) {
     std::vector<NodeId> saved;
     for (int index = 0; index < analysis_.stages().size(); ++index) {
  const kernel::Stage& stage = analysis_.stages()[index];
-      scope.Evaluate(analysis_.Needs(stage.once, schedule_.transposed));
+      const std::vector<NodeId> needs = analysis_.Needs(stage.once, schedule_.transposed);
+ if (kernel_.kind == kernel::Kind::kMap && schedule_.tile_axis == kNoAxis) FetchAhead(scope, needs);
+ scope.Evaluate(needs);
       for (NodeId id : stage.once) scope.Run(id, schedule_.streaming);
       if (!stage.loop.empty()) EmitPass(scope, stage.loop, index == schedule_.prefetch_stage, saved);
     }
@@ -165,9 +187,8 @@ class LoopEmitter {
 
     llvm::AllocaInst* cursor = code_.Variable(code_.scratch());
     auto body = [&](Scope& point) {
-      for (NodeId id : schedule_.prefetched) {
-        if (prefetch) point.Prefetch(id, kernel_.outer_rank - 1);
-      }
+      FetchAhead(point, computed);
+      if (prefetch) FetchNextRow(point);
       std::map<NodeId, llvm::Value*> slots;
       for (NodeId id : schedule_.kept) {
         slots[id] = code_.Get(cursor);

@@ -53,11 +53,15 @@ struct LoopSchedule {
   // saves reading the old contents first.
   bool streaming = false;
 
+  // These contiguous Loads and Stores walk through more than the caches hold. Each is fetched
+  // ahead, since the hardware starts afresh on every page and follows only a few walks at once.
+  std::vector<kernel::NodeId> walks;
+
   // While this stage works on a row that is in cache, it fetches the next row for these Loads.
   int prefetch_stage = 0;
   std::vector<kernel::NodeId> prefetched;
 
-  SUBJIT_FIELDS(lane_axis, lanes, unit_axes, unit_extents, tile_axis, transposed, kept, unrolled, blocked_sums, streaming, prefetch_stage, prefetched)
+  SUBJIT_FIELDS(lane_axis, lanes, unit_axes, unit_extents, tile_axis, transposed, kept, unrolled, blocked_sums, streaming, walks, prefetch_stage, prefetched)
 };
 
 // A contraction, as register tiles of `rows` x `vectors`. The Dot's first operand is broadcast, one

@@ -33,6 +33,7 @@ constexpr int64_t kLongestPlainSum = 256;
 constexpr int64_t kPrivateCacheBytes = 1 << 20;
 constexpr int64_t kSharedCacheBytes = 32 << 20;
 constexpr int kMaxTransposedLoads = 4;
+constexpr int kMaxWalks = 12;
 // Unrolling costs compile time, which a small kernel does not earn back.
 constexpr int64_t kMaxUnrolledNodes = 300;
 constexpr int64_t kFewestUnrolledPoints = 1 << 14;
@@ -64,6 +65,7 @@ class LoopScheduler {
     ChooseUnits(best);
     ChoosePrefetches(best);
     best.streaming = kernel_.kind != Kind::kSerial && Footprint(&Dim::value) > kSharedCacheBytes;
+ ChooseWalks(best);
     const kernel::Geometry geometry = SpreadUnits(best.unit_extents, cycles, scratch_bytes);
     return {std::move(best), geometry};
   }
@@ -206,20 +208,36 @@ class LoopScheduler {
     return bytes;
   }
 
-  // The bytes that the kernel touches, with extents read by `size`.
+  // The bytes that a node or the whole kernel touches, with extents read by `size`.
+  template <typename Size>
+  double Footprint(NodeId id, Size size) const {
+    if (kernel_[id].op != Op::kLoad && kernel_[id].op != Op::kStore) return 0;
+    double bytes = SizeOf(kernel_[id].dtype);
+    for (int axis = 0; axis < kernel_.rank(); ++axis) {
+      if (!analysis_.DependsOn(id, axis)) continue;
+      bytes *= static_cast<double>(std::invoke(size, kernel_.extents[axis]));
+    }
+    return bytes;
+  }
+
   template <typename Size>
   double Footprint(Size size) const {
     double total = 0;
-    for (NodeId id = 0; id < kernel_.size(); ++id) {
-      if (kernel_[id].op != Op::kLoad && kernel_[id].op != Op::kStore) continue;
-      double bytes = SizeOf(kernel_[id].dtype);
-      for (int axis = 0; axis < kernel_.rank(); ++axis) {
-        if (!analysis_.DependsOn(id, axis)) continue;
-        bytes *= static_cast<double>(std::invoke(size, kernel_.extents[axis]));
-      }
-      total += bytes;
-    }
+    for (NodeId id = 0; id < kernel_.size(); ++id) total += Footprint(id, size);
     return total;
+  }
+
+  void ChooseWalks(LoopSchedule& schedule) const {
+    if (schedule.lane_axis == kNoAxis || schedule.unrolled || Footprint(Nominal) <= 2 * kPrivateCacheBytes) return;
+    for (NodeId id = 0; id < kernel_.size(); ++id) {
+      const Node& node = kernel_[id];
+      if (4 * Footprint(id, Nominal) < kPrivateCacheBytes || !node.index.terms.empty() ||
+          (node.op == Op::kStore && schedule.streaming)) {
+        continue;
+      }
+      if (node.index.strides[schedule.lane_axis].Is(1) || std::ranges::count(schedule.transposed, id) > 0) schedule.walks.push_back(id);
+    }
+    if (schedule.walks.size() > kMaxWalks) schedule.walks.clear();
   }
 
   // The first pass over a row waits for memory and the others leave it idle, unless they overlap.

@@ -260,14 +260,12 @@ void Scope::Store(const Node& node, bool streaming) const {
   }
 }
 
-void Scope::Prefetch(NodeId load, int axis) const {
+void Scope::Prefetch(NodeId access, Int bytes, Code::Cache cache) const {
   Code& code = *code_;
-  const Node& node = (*kernel_)[load];
-  const int size = SizeOf(node.dtype);
-  const Int ahead = code(node.index.strides[axis]) * code(size);
-  llvm::Value* next = code.Element(code.getInt8Ty(), Address(node), ahead);
-  for (int byte = 0; byte < lanes_ * size; byte += kCacheLine) {
-    code.Prefetch(code.Element(code.getInt8Ty(), next, code(byte)));
+  const Node& node = (*kernel_)[access];
+  llvm::Value* ahead = code.Element(code.getInt8Ty(), Address(node), bytes);
+  for (int byte = 0; byte < lanes_ * SizeOf(node.dtype); byte += kCacheLine) {
+    code.Prefetch(code.Element(code.getInt8Ty(), ahead, code(byte)), cache);
   }
 }
 

@@ -36,8 +36,8 @@ class Scope {
   void Evaluate(std::span<const kernel::NodeId> nodes);
   // Emits a Store or a Fault, whose inputs are evaluated.
   void Run(kernel::NodeId id, bool streaming = false);
-  // Fetches what a contiguous Load will read one step further along `axis`.
-  void Prefetch(kernel::NodeId load, int axis) const;
+  // Fetches the lines that lie `bytes` past those of a contiguous Load or Store.
+  void Prefetch(kernel::NodeId access, Int bytes, Code::Cache cache) const;
 
   llvm::Value* operator[](kernel::NodeId id) const { return values_[id]; }
   void Define(kernel::NodeId id, llvm::Value* value) { values_[id] = value; }
