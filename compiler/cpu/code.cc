@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "llvm/IR/Dominators.h"
+#include "llvm/IR/MDBuilder.h"
 #include "llvm/Transforms/Utils/PromoteMemToReg.h"
 
 namespace subjit::cpu {
@@ -146,7 +147,7 @@ void Code::If(llvm::Value* condition, llvm::function_ref<void()> body,
   SetInsertPoint(after);
 }
 
-void Code::For(Int begin, Int end, Int step, llvm::function_ref<void(Int)> body) {
+void Code::For(Int begin, Int end, Int step, llvm::function_ref<void(Int)> body, bool hot) {
   If(begin < end, [&] {
     if ((begin + step < end) == getFalse()) return body(begin);
     llvm::BasicBlock* before = GetInsertBlock();
@@ -159,7 +160,7 @@ void Code::For(Int begin, Int end, Int step, llvm::function_ref<void(Int)> body)
     const Int next = Int(*this, position) + step;
     position->addIncoming(next.value(), GetInsertBlock());
     llvm::BasicBlock* done = NewBlock("done");
-    CreateCondBr(next < end, loop, done);
+    CreateCondBr(next < end, loop, done, hot ? llvm::MDBuilder(getContext()).createLikelyBranchWeights() : nullptr);
     SetInsertPoint(done);
   });
 }

@@ -69,7 +69,8 @@ class Code : public llvm::IRBuilder<> {
   void Prefetch(llvm::Value* address, Cache cache = Cache::kSecond);
 
   void If(llvm::Value* condition, llvm::function_ref<void()> body, llvm::function_ref<void()> otherwise = [] {});
-  void For(Int begin, Int end, Int step, llvm::function_ref<void(Int)> body);
+  // A `hot` loop gets first choice of the registers, even over loops that are nested deeper.
+void For(Int begin, Int end, Int step, llvm::function_ref<void(Int)> body, bool hot = false);
 
   // Splits a row-major position into coordinates.
   std::vector<Int> Unflatten(Int position, std::span<const Dim> extents);

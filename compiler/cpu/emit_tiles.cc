@@ -16,8 +16,7 @@ using kernel::NodeId;
 
 // The last rows get a tile of this height if they fit, and otherwise a full one.
 constexpr int kRaggedRows = 2;
-// A panel is larger than the first-level cache, and is fetched into it this many bytes ahead.
-constexpr int kPanelLookahead = 1024;
+
 
 class TileEmitter {
  public:
@@ -149,29 +148,30 @@ class TileEmitter {
     const Int a_stride = code_(a_.index.strides[axis]);
     const Int b_stride = code_(b_.index.strides[axis]);
     llvm::AllocaInst* b = code_.Variable(code_.Element(element_, panel_row, range.begin * b_stride));
-    auto step = [&](Int a) {
-      if (axis + 1 == kernel_.rank()) {
+    const bool hot = axis + 1 == kernel_.rank();
+auto step = [&](Int a) {
+      if (hot) {
         body(a, code_.Get(b));
       } else {
         ForDepth(axis + 1, {code_(0), code_(kernel_.extents[axis + 1])}, a, code_.Get(b), body);
       }
       code_.Set(b, code_.Element(element_, code_.Get(b), b_stride));
     };
-    if (a_stride.Is(1)) return code_.For(a_offset + range.begin, a_offset + range.end, a_stride, step);
-    code_.For(range.begin, range.end, code_(1), [&](Int k) { step(a_offset + k * a_stride); });
+    if (a_stride.Is(1)) return code_.For(a_offset + range.begin, a_offset + range.end, a_stride, step, hot);
+    code_.For(range.begin, range.end, code_(1), [&](Int k) { step(a_offset + k * a_stride); }, hot);
   }
 
   // Adds the outer product of one element of each row and one row of the panel.
   void EmitStep(std::span<llvm::Value* const> rows, Int a_offset, llvm::Value* panel_row,
                 std::span<llvm::AllocaInst* const> sums) {
     llvm::Type* elements = llvm::FixedVectorType::get(element_, schedule_.lanes);
-    const bool is_packed = b_.index.strides.back().Is(schedule_.columns());
+    
 const int vector_bytes = schedule_.lanes * SizeOf(b_.dtype);
 std::vector<llvm::Value*> columns;
     for (int v = 0; v < schedule_.vectors; ++v) {
       llvm::Value* address = code_.Element(elements, panel_row, code_(v));
-      if (is_packed && v * vector_bytes % kCacheLine == 0) {
- code_.Prefetch(code_.Element(code_.getInt8Ty(), address, code_(kPanelLookahead)), Code::Cache::kFirst);
+      if (schedule_.lookahead > 0 && v * vector_bytes % kCacheLine == 0) {
+ code_.Prefetch(code_.Element(code_.getInt8Ty(), address, code_(schedule_.lookahead)), Code::Cache::kFirst);
 }
 columns.push_back(FromMemory(code_, b_.dtype, code_.Read(elements, address)));
     }

@@ -87,11 +87,13 @@ struct TileSchedule {
 
   // Panels are weights that come from far away, and follow each other in memory.
   bool prefetch = false;
+  // A packed panel is larger than the first-level cache, and is fetched into it this many bytes ahead.
+  int lookahead = 0;
 
   int columns() const { return vectors * lanes; }
 
   SUBJIT_FIELDS(lane_axis, row_axes, batch_axes, unit_extents, lanes, vectors, rows, panel_stride,
-                depth_block, prefetch)
+                depth_block, prefetch, lookahead)
 };
 
 using Schedule = std::variant<LoopSchedule, TileSchedule>;

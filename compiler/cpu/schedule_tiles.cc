@@ -160,7 +160,13 @@ void ScheduleContraction(const Target& target, Call call, kernel::Plan& plan,
   schedule.rows = ChooseRows(target, rows, schedule.vectors);
   schedule.depth_block = ChooseDepthBlock(kernel, schedule, dot.dtype);
   schedule.panel_stride = schedule.columns();
-  if (!in_place) ScheduleLoops(target, PackPanels(call, panels, schedule, plan), plan, calls);
+  if (!in_place) {
+ScheduleLoops(target, PackPanels(call, panels, schedule, plan), plan, calls);
+// A row or two use each weight once, and only wait for memory.
+const bool is_streamed = Nominal(rows) <= 2;
+schedule.prefetch &= !is_streamed;
+schedule.lookahead = is_streamed ? 4096 : 1024;
+}
 
   const Dim blocks = CeilDiv(rows, kMaxBlockRows);
   const Dim tiles = CeilDiv(rows, blocks * schedule.rows);
