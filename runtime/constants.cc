@@ -158,7 +158,8 @@ class Preparation {
     for (int j = 0; j < count; ++j) {
       Item& item = DerivedItem(j);
       if (item.last_use == Item::kUnused || item.buffer != nullptr) continue;
-      SUBJIT_RETURN_IF_ERROR(Compute(program_.derived[j], item));
+      // The steps of an unrolled loop each derive the same buffer.
+      if (!item.Find()) SUBJIT_RETURN_IF_ERROR(Compute(program_.derived[j], item));
       ForEachItem(program_.derived[j].steps, [&](Item& source) {
         if (source.last_use != j) return;
         source.buffer = nullptr;

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <functional>
 #include <limits>
 #include <optional>
@@ -60,12 +61,12 @@ class LoopScheduler {
         CyclesPerPoint(best) * static_cast<double>(Product(kernel_.extents).value());
     WidenLongRows(best);
     best.unrolled = IsSmallWindow(best);
- best.blocked_sums = InnerSteps(best) > kLongestPlainSum;
+    best.blocked_sums = InnerSteps(best) > kLongestPlainSum;
     const int64_t scratch_bytes = ChooseKept(best);
     ChooseUnits(best);
     ChoosePrefetches(best);
     best.streaming = kernel_.kind != Kind::kSerial && Footprint(&Dim::value) > kSharedCacheBytes;
- ChooseWalks(best);
+    ChooseWalks(best);
     const kernel::Geometry geometry = SpreadUnits(best.unit_extents, cycles, scratch_bytes);
     return {std::move(best), geometry};
   }
@@ -125,7 +126,8 @@ class LoopScheduler {
     if (schedule.lane_axis == kNoAxis || !IsScattered(id, schedule.lane_axis)) return access;
     if (std::ranges::count(schedule.transposed, id) > 0) return 4 * access;
     const Dim stride = analysis_.Stride(node.index, schedule.lane_axis).value_or(0);
-    return access * (IsSpaced(stride, node.dtype) ? static_cast<double>(stride.value()) : schedule.lanes);
+    return access *
+           (IsSpaced(stride, node.dtype) ? static_cast<double>(stride.value()) : schedule.lanes);
   }
 
   double CyclesPerPoint(const LoopSchedule& schedule) const {
@@ -164,7 +166,8 @@ class LoopScheduler {
   bool IsSmallWindow(const LoopSchedule& schedule) const {
     const Dim points = Product(std::span(kernel_.extents).subspan(kernel_.outer_rank));
     return kernel_.kind == Kind::kReduce && !IsInner(schedule.lane_axis) && !points.varies() &&
-           points * kernel_.size() <= kMaxUnrolledNodes && Nominal(Product(kernel_.extents)) >= kFewestUnrolledPoints;
+           points * kernel_.size() <= kMaxUnrolledNodes &&
+           Nominal(Product(kernel_.extents)) >= kFewestUnrolledPoints;
   }
 
   // How often the body of a pass runs.
@@ -212,12 +215,16 @@ class LoopScheduler {
   template <typename Size>
   double Footprint(NodeId id, Size size) const {
     if (kernel_[id].op != Op::kLoad && kernel_[id].op != Op::kStore) return 0;
-    double bytes = SizeOf(kernel_[id].dtype);
+    const kernel::Index& index = kernel_[id].index;
+    double visits = 1;
+    double span = index.terms.empty() ? 1 : std::numeric_limits<double>::infinity();
     for (int axis = 0; axis < kernel_.rank(); ++axis) {
       if (!analysis_.DependsOn(id, axis)) continue;
-      bytes *= static_cast<double>(std::invoke(size, kernel_.extents[axis]));
+      const auto extent = static_cast<double>(std::invoke(size, kernel_.extents[axis]));
+      visits *= extent;
+      span += (extent - 1) * std::abs(static_cast<double>(std::invoke(size, index.strides[axis])));
     }
-    return bytes;
+    return std::min(visits, span) * SizeOf(kernel_[id].dtype);
   }
 
   template <typename Size>
@@ -228,14 +235,18 @@ class LoopScheduler {
   }
 
   void ChooseWalks(LoopSchedule& schedule) const {
-    if (schedule.lane_axis == kNoAxis || schedule.unrolled || Footprint(Nominal) <= 2 * kPrivateCacheBytes) return;
+    if (schedule.lane_axis == kNoAxis || schedule.unrolled ||
+        Footprint(Nominal) <= 2 * kPrivateCacheBytes)
+      return;
     for (NodeId id = 0; id < kernel_.size(); ++id) {
       const Node& node = kernel_[id];
       if (4 * Footprint(id, Nominal) < kPrivateCacheBytes || !node.index.terms.empty() ||
           (node.op == Op::kStore && schedule.streaming)) {
         continue;
       }
-      if (node.index.strides[schedule.lane_axis].Is(1) || std::ranges::count(schedule.transposed, id) > 0) schedule.walks.push_back(id);
+      if (node.index.strides[schedule.lane_axis].Is(1) ||
+          std::ranges::count(schedule.transposed, id) > 0)
+        schedule.walks.push_back(id);
     }
     if (schedule.walks.size() > kMaxWalks) schedule.walks.clear();
   }
@@ -253,7 +264,8 @@ class LoopScheduler {
       double cycles = 0;
       for (NodeId id : analysis_.Needs(stages[stage].loop)) cycles += Cycles(id, schedule);
       for (NodeId id : analysis_.Needs(stages[stage - 1].loop)) cycles -= Cycles(id, schedule);
-      if (stages[stage].loop.empty() || (schedule.prefetch_stage > 0 && cycles <= longest)) continue;
+      if (stages[stage].loop.empty() || (schedule.prefetch_stage > 0 && cycles <= longest))
+        continue;
       longest = cycles;
       schedule.prefetch_stage = stage;
     }
@@ -287,7 +299,7 @@ class LoopScheduler {
   const Target& target_;
   const Kernel& kernel_;
   Analysis analysis_;
- std::span<const NodeId> movable_;
+  std::span<const NodeId> movable_;
 };
 
 // The elements that a Load visits, as a loop nest with `last` innermost.
@@ -306,7 +318,8 @@ std::vector<NodeId> FindMovableLoads(const kernel::Call& call, const kernel::Pla
   std::vector<NodeId> loads;
   if (RunsOnce(call, plan)) return loads;
   const Kernel& kernel = call.kernel;
-  for (NodeId id = 0; id < kernel.size() && call.buffers.size() + loads.size() < kernel::kMaxBuffers; ++id) {
+  for (NodeId id = 0;
+       id < kernel.size() && call.buffers.size() + loads.size() < kernel::kMaxBuffers; ++id) {
     const Node& node = kernel[id];
     if (node.op != Op::kLoad || node.guard != kernel::kNoNode || !node.index.terms.empty() ||
         node.index.offset.varies() || AnyVaries(node.index.strides)) {
@@ -323,7 +336,8 @@ std::vector<NodeId> FindMovableLoads(const kernel::Call& call, const kernel::Pla
   return loads;
 }
 
-// Makes the call that copies what `load` reads so that `lane_axis` is contiguous, and points `load` at the copy.
+// Makes the call that copies what `load` reads so that `lane_axis` is contiguous, and points `load`
+// at the copy.
 kernel::Call MoveLanesLast(kernel::Call& call, Node& load, int lane_axis, kernel::Plan& plan) {
   const std::vector<int> axes = AxesRead(call.kernel, load, lane_axis);
   Dims extents;
@@ -333,7 +347,8 @@ kernel::Call MoveLanesLast(kernel::Call& call, Node& load, int lane_axis, kernel
     source.strides.push_back(load.index.strides[axis]);
   }
   kernel::Builder builder(Kind::kMap, extents, static_cast<int>(extents.size()));
-  kernel::Call copy = RedirectToCopy(call, load, std::move(builder), source, kernel::kNoNode, /*is_constant=*/true, plan);
+  kernel::Call copy = RedirectToCopy(call, load, std::move(builder), source, kernel::kNoNode,
+                                     /*is_constant=*/true, plan);
   const Dims strides = DenseStrides(extents);
   for (int i = 0; i < axes.size(); ++i) load.index.strides[axes[i]] = strides[i];
   return copy;
@@ -341,7 +356,8 @@ kernel::Call MoveLanesLast(kernel::Call& call, Node& load, int lane_axis, kernel
 
 }  // namespace
 
-void ScheduleLoops(const Target& target, kernel::Call call, kernel::Plan& plan, std::vector<ScheduledCall>& calls) {
+void ScheduleLoops(const Target& target, kernel::Call call, kernel::Plan& plan,
+                   std::vector<ScheduledCall>& calls) {
   const std::vector<NodeId> movable = FindMovableLoads(call, plan);
   auto [schedule, geometry] = LoopScheduler(target, call.kernel, movable).Run();
   for (NodeId id : movable) {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <tuple>
 #include <utility>
+#include <vector>
 
 #include "compiler/ir/rewrite.h"
 
@@ -126,7 +127,20 @@ Value InMemoryOrder(ir::Builder& builder, const ir::Instruction& instruction,
 }  // namespace
 
 absl::StatusOr<ir::Function> FollowLayouts(const ir::Function& function) {
-  return ir::Rewrite(function, InMemoryOrder);
+  // A Pad that a Dot reads is a copy anyway, so it keeps the order that suits the Dot.
+  std::vector<bool> feeds_dot(function.size());
+  for (ir::Id id = function.size() - 1; id >= 0; --id) {
+    const ir::Instruction& user = function[id];
+    if (!user.Is<ir::Dot>() && !(feeds_dot[id] && user.Is<ir::View>())) continue;
+    for (ir::Id operand : user.operands) feeds_dot[operand] = true;
+  }
+  return ir::Rewrite(function, [&](ir::Builder& builder, const ir::Instruction& instruction,
+                                   absl::Span<const Value> operands) {
+    const bool stays =
+        instruction.Is<ir::Pad>() && feeds_dot[&instruction - function.instructions.data()];
+    return stays ? builder.Copy(instruction, operands)
+                 : InMemoryOrder(builder, instruction, operands);
+  });
 }
 
 }  // namespace subjit::fusion

@@ -96,7 +96,7 @@ struct Expression {
   int cost = 0;
   int loads = 0;
   double traffic = 0;  // Elements loaded from memory. A broadcast row counts for next to nothing.
- bool follows_dot = false;  // It can be part of an epilogue, where keeping it costs nothing.
+  bool follows_dot = false;  // It can be part of an epilogue, where keeping it costs nothing.
 };
 constexpr Expression kLoad = {.loads = 1, .traffic = 1};
 
@@ -120,7 +120,7 @@ Expression Inline(const ir::Function& function, const ir::Instruction& instructi
     const auto result_size = static_cast<double>(instruction.type.size().value());
     sum.instructions += operand.instructions;
     sum.loads += operand.loads;
- sum.follows_dot |= size == result_size && (operand.follows_dot || function[id].Is<ir::Dot>());
+    sum.follows_dot |= size == result_size && (operand.follows_dot || function[id].Is<ir::Dot>());
     sum.traffic += operand.traffic * std::min(1.0, size / result_size);
     if (size > 1 || result_size == 1) sum.cost += operand.cost;  // A scalar leaves the loops.
   }
@@ -148,7 +148,8 @@ bool IsWorthKeeping(const ir::Instruction& instruction, const Expression& expres
   if (instruction.Is<ir::Concat>() && expression.cost > 4 * kCheap) return true;
   if (size == 1 && is_constant) return false;
   // What is padded has been kept already, if it was worth it.
-  if (instruction.Is<ir::Pad>() && expression.cost <= kCheap + kGuardCost) return false;
+  if (instruction.Is<ir::Pad>() && expression.cost <= kCheap + kGuardCost && reuse < kHeavyReuse)
+    return false;
   if (expression.follows_dot && instruction.Is<ir::Elementwise>() && reuse > 1) return true;
   if (costly) return reuse > 1 || (is_constant && readers.in_every_run && size < 16 * kLargeTensor);
   return expression.cost > 1 && size > 1 && reuse >= kHeavyReuse &&

@@ -18,6 +18,7 @@ namespace {
 // k passes, and the network makes about log2(k)^2 / 2 + 2 log2(k), each with a gather.
 constexpr int64_t kLongestCountedRow = 64;
 constexpr int64_t kMostSelected = 16;
+constexpr int64_t kLowestFold = 8;
 
 constexpr int64_t kLargestWord = std::numeric_limits<int64_t>::max();
 constexpr int64_t kPackedPositions = int64_t{1} << 32;
@@ -81,7 +82,8 @@ Value ByCounting(const Keys& keys, Dim count) {
                Map(keys, [&](Value word) { return Unsqueeze(word, axis + 1); }));
   const Value ranks = Sum(Cast(preceding, DType::kInt64), {axis + 1});
   const Value wanted = ranks.builder().Positions(count, 0, 2);
-  return Sum(Select(Equal(Unsqueeze(ranks, axis), wanted), Positions(ranks), 0), {axis + 1});
+  return Sum(Select(Equal(Unsqueeze(ranks, axis), wanted), Unsqueeze(PositionsIn(keys), axis), 0),
+             {axis + 1});
 }
 
 // Each pass finds the smallest key after the one before.
@@ -149,13 +151,39 @@ Value ByNetwork(Keys keys, Dim count) {
   return Slice(PositionsIn(keys), axis, 0, count);
 }
 
+Value Smallest(const Keys& keys, Dim count) {
+  if (count == 1) return BySelection(keys, count);
+  if (keys[0].dim(-1) <= kLongestCountedRow) return ByCounting(keys, count);
+  return count <= kMostSelected ? BySelection(keys, count) : ByNetwork(keys, count);
+}
+
+// Folds the row into `height` rows. The smallest keys all lie in the `count` columns whose own
+// smallest keys come first, so two short rows are sorted in place of a long one.
+Value ByColumns(Value keys, Dim count, int64_t height) {
+  const int axis = keys.rank() - 1;
+  const Dim width = CeilDiv(keys.dim(axis), height);
+  keys = PadAxis(keys, axis, 0, height * width - keys.dim(axis), kLargestWord);
+  Dims dims = keys.dims();
+  dims.back() = height;
+  dims.push_back(width);
+  const Value columns = Smallest({Reduce(Fn::kMin, Reshape(keys, dims), {axis})}, count) % width;
+  const Value positions = Unsqueeze(columns, axis + 1) + keys.builder().Iota(height) * width;
+  dims.pop_back();
+  dims.back() = count * height;
+  return Smallest({TakeAlong(keys, axis, Reshape(positions, dims))}, count);
+}
+
 }  // namespace
 
 Value DecomposeSort(Value x, Dim count, bool descending) {
   const Keys keys = MakeKeys(x, descending);
-  if (count == 1) return BySelection(keys, count);
-  if (x.dim(-1) <= kLongestCountedRow) return ByCounting(keys, count);
-  return count <= kMostSelected ? BySelection(keys, count) : ByNetwork(keys, count);
+  if (keys.size() == 1 && count > 2) {
+    // The square root of the ratio makes the two rows equally long.
+    const auto ratio = static_cast<uint64_t>(FloorDiv(x.dim(-1), count).value());
+    const int64_t height = int64_t{1} << (std::bit_width(ratio) / 2);
+    if (height >= kLowestFold) return ByColumns(keys[0], count, height);
+  }
+  return Smallest(keys, count);
 }
 
 }  // namespace subjit::ops

@@ -121,10 +121,34 @@ Value CenteredInput(OpContext& op, int position, int zero_position, const char* 
 int RowAxis(Value a) { return a.rank() - 2; }
 int ColumnAxis(Value b) { return b.rank() - 1; }
 
+// The product of differences of bytes. CPUs and GPUs multiply floats several times faster than
+// int32, and a float holds any sum of this many such products exactly.
+Value MatMulOfBytes(Value a, Value b) {
+  constexpr int64_t kExactTerms = 256;
+  static_assert(kExactTerms * 255 * 255 < 1 << 24);
+  constexpr int64_t kMostParts = 16;
+  const int b_axis = std::max(b.rank() - 2, 0);
+  const Dim depth = a.dim(-1);
+  const int64_t parts = CeilDiv(depth, kExactTerms).value();
+  if (a.rank() == 0 || b.rank() == 0 || b.dim(b_axis) != depth || depth.varies() || parts == 0 ||
+      parts > kMostParts)
+    return MatMul(a, b);
+  const Dim length = CeilDiv(depth, parts);
+  const auto part = [&](Dim start) {
+    const Dim count = Min(length, depth - start);
+    return Cast(MatMul(Slice(Cast(a, DType::kFloat32), a.rank() - 1, start, count),
+                       Slice(Cast(b, DType::kFloat32), b_axis, start, count)),
+                DType::kInt32);
+  };
+  Value sum = part(0);
+  for (Dim start = length; start < depth; start += length) sum = sum + part(start);
+  return sum;
+}
+
 Value BuildMatMulInteger(OpContext& op) {
   const Value a = CenteredInput(op, 0, 2, "a_zero_point", RowAxis(op.Input(0)));
   const Value b = CenteredInput(op, 1, 3, "b_zero_point", ColumnAxis(op.Input(1)));
-  return MatMul(a, b);
+  return MatMulOfBytes(a, b);
 }
 
 Value BuildConvInteger(OpContext& op) {
@@ -151,7 +175,7 @@ Value Requantize(OpContext& op, Value sums, int first_axis, int second_axis) {
 Value BuildQLinearMatMul(OpContext& op) {
   const Value a = CenteredInput(op, 0, 2, "a_zero_point", RowAxis(op.Input(0)));
   const Value b = CenteredInput(op, 3, 5, "b_zero_point", ColumnAxis(op.Input(3)));
-  const Value sums = MatMul(a, b);
+  const Value sums = MatMulOfBytes(a, b);
   return Requantize(op, sums, b.rank() == 1 ? sums.rank() - 1 : RowAxis(sums), ColumnAxis(sums));
 }
 

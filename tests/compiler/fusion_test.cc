@@ -101,6 +101,41 @@ TEST(Fusion, ConvolutionsStayChannelsLast) {
                                                StartsWith("reduce")));
 }
 
+TEST(Fusion, EqualPiecesOfAConcatNeedNoGuards) {
+  const Compilation compiled = CompileText(R"(
+    (float[8,64] x, float[64] s) => (float[8,64] y) {
+      p, q = Split<axis = 1, num_outputs = 2>(x)
+      n = Neg(q)
+      r = Concat<axis = 1>(n, p)
+      y = Mul(r, s)
+    })");
+  EXPECT_THAT(IrOfStep(compiled, 0), StartsWith("map i0<8 i1<32\n"));
+  EXPECT_THAT(IrOfStep(compiled, 0), Not(HasSubstr("Select")));
+}
+
+TEST(Fusion, AWinogradConvolutionIsTwoTransformsAndAProduct) {
+  const Compilation compiled = CompileText(R"(
+    (float[1,16,16,32] x, float[64,32,3,3] w) => (float[1,16,16,64] y) {
+      t = Transpose<perm = [0, 3, 1, 2]>(x)
+      c = Conv<pads = [1, 1, 1, 1]>(t, w)
+      r = Relu(c)
+      y = Transpose<perm = [0, 2, 3, 1]>(r)
+    })");
+  EXPECT_THAT(Summaries(compiled),
+              ElementsAre(StartsWith("map"), StartsWith("contraction"), StartsWith("map")));
+}
+
+TEST(Fusion, ADepthwiseConvolutionCopiesNoPadding) {
+  const Compilation compiled = CompileText(R"(
+    (float[1,20,20,48] x, float[48,1,3,3] w) => (float[1,20,20,48] y) {
+      t = Transpose<perm = [0, 3, 1, 2]>(x)
+      c = Conv<pads = [1, 1, 1, 1], group = 48>(t, w)
+      y = Transpose<perm = [0, 2, 3, 1]>(c)
+    })");
+  EXPECT_THAT(Summaries(compiled), ElementsAre(StartsWith("reduce: 16 lanes along i2")));
+  EXPECT_EQ(compiled.program.derived.size(), 1);  // The filters, with their channels last.
+}
+
 TEST(Fusion, ALongSumWithOneResultIsSplit) {
   const Compilation compiled =
       CompileText("(float[1000003] x) => (float y) { y = ReduceSum<keepdims = 0>(x) }");

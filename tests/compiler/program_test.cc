@@ -32,6 +32,17 @@ TEST(Program, LengthsShareKernelsAndPackedWeights) {
   }
 }
 
+TEST(Program, LayersOfDifferentSizesShareKernels) {
+  const Program program = CompileText(R"(
+    (float[48,64] x, float[64,256] w1, float[256,128] w2) => (float[48,128] y) {
+      h = MatMul(x, w1)
+      y = MatMul(h, w2)
+    })")
+                              .program;
+  ASSERT_EQ(program.steps.size(), 2);
+  EXPECT_EQ(program.steps[0].kernel, program.steps[1].kernel);
+}
+
 TEST(Program, ASingleRowUsesTheSamePackedWeights) {
   EXPECT_EQ(CompileText(kAttention, 1).program.derived.at(0).transform,
             CompileText(kAttention, 96).program.derived.at(0).transform);

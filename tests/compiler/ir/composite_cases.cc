@@ -139,7 +139,9 @@ std::vector<CompositeCase> SortCases() {
                                  {65, 17},
                                  {128, 128},
                                  {131, 131},
-                                 {1000, 50}}) {
+                                 {1000, 50},
+                                 {331, 3},
+                                 {3001, 40}}) {
       cases.push_back(SortCase(random, dtype, length, count));
     }
   }
