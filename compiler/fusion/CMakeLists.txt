@@ -6,5 +6,6 @@ subjit_library(fusion
           roots.cc
           split_reductions.cc
           trace.cc
+          trace_memo.cc
           winograd.cc
   PUBLIC subjit_kernel)

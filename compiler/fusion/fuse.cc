@@ -1,6 +1,7 @@
 #include "compiler/fusion/fuse.h"
 
 #include <algorithm>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -65,6 +66,16 @@ void RemoveUnreadStores(std::vector<kernel::Call>& calls, std::vector<bool> is_r
   std::erase_if(calls, [](const kernel::Call& call) { return call.kernel.nodes.empty(); });
 }
 
+std::vector<int> NodesOf(const ir::Function& function, std::span<const ir::Id> instructions) {
+  std::vector<int> nodes;
+  for (ir::Id id : instructions) {
+    if (function[id].source >= 0) nodes.push_back(function[id].source);
+  }
+  std::ranges::sort(nodes);
+  nodes.erase(std::ranges::unique(nodes).begin(), nodes.end());
+  return nodes;
+}
+
 PlanBuffer DescribeBuffer(const ir::Instruction& instruction, bool is_constant) {
   PlanBuffer buffer = {.bytes = instruction.type.size() * SizeOf(instruction.type.dtype),
                        .is_constant = is_constant};
@@ -102,6 +113,7 @@ absl::StatusOr<kernel::Plan> Fuse(ir::Function function) {
     return buffer;
   };
   for (kernel::Call& call : plan.calls) {
+    call.sources = NodesOf(function, call.sources);
     for (kernel::BufferId& buffer : call.buffers) {
       const auto [entry, is_new] = buffer_ids.try_emplace(buffer);
       if (is_new) entry->second = plan.AddBuffer(describe(buffer));

@@ -9,6 +9,7 @@
 
 #include "compiler/fusion/roots.h"
 #include "compiler/fusion/trace.h"
+#include "compiler/fusion/trace_memo.h"
 #include "support/status.h"
 
 namespace subjit::fusion {
@@ -38,6 +39,7 @@ class Grouper {
       : function_(function),
         is_root_(std::move(is_root)),
         is_constant_(is_constant),
+        traces_(function, is_root_),
         writer_(function.size(), kNoGroup),
         last_reader_(function.size(), kNoGroup) {}
 
@@ -58,14 +60,14 @@ class Grouper {
       Start(id, TraceInParts(function_, is_root_, id), /*open=*/false);
       return absl::OkStatus();
     }
-    std::optional<kernel::Call> alone = TraceGroup(function_, is_root_, {&id, 1});
+    std::optional<kernel::Call> alone = traces_.Trace({&id, 1});
     // A Dot that cannot read an operand in place gets a copy of it.
     for (int i = 0; !alone && instruction.Is<ir::Dot>() && i < 2; ++i) {
       const ir::Id operand = instruction.operands[i];
       if (is_root_[operand] || function_[operand].operands.empty()) continue;
       is_root_[operand] = true;
-      Start(operand, {*TraceGroup(function_, is_root_, {&operand, 1})}, /*open=*/false);
-      alone = TraceGroup(function_, is_root_, {&id, 1});
+      Start(operand, {*traces_.Trace({&operand, 1})}, /*open=*/false);
+      alone = traces_.Trace({&id, 1});
     }
     if (!alone) return Internal("no kernel computes instruction ", id);
 
@@ -79,11 +81,11 @@ class Grouper {
     return absl::OkStatus();
   }
 
-  bool FitsOneKernel(ir::Id id) const {
+  bool FitsOneKernel(ir::Id id) {
     const ir::Instruction& concat = function_[id];
     if (concat.As<ir::Concat>()->shares_work) return true;
     return concat.operands.size() <= kMaxInlinedPieces && CommonPieceLength(function_, concat) &&
-           IsSmall(*TraceGroup(function_, is_root_, {&id, 1}));
+           IsSmall(*traces_.Trace({&id, 1}));
   }
 
   // The open groups that share memory traffic with `call`: its producers first, the latest first.
@@ -120,7 +122,7 @@ class Grouper {
     if (group.members.size() >= kMaxMembers) return false;
     std::vector<ir::Id> members = group.members;
     members.push_back(id);
-    std::optional<kernel::Call> call = TraceGroup(function_, is_root_, members);
+    std::optional<kernel::Call> call = traces_.Trace(members);
     if (!call || !IsSmall(*call)) return false;
 
     // Constants run before everything else. For a later input the group has to wait, which it can
@@ -155,6 +157,7 @@ class Grouper {
   const ir::Function& function_;
   std::vector<bool> is_root_;
   const std::vector<bool>& is_constant_;
+  TraceMemo traces_;
   std::vector<Group> groups_;
   std::vector<int> writer_;       // Per instruction, a group.
   std::vector<int> last_reader_;  // Likewise.

@@ -31,19 +31,6 @@ constexpr int kMaxPiecesWithBakedOffsets = 4;
 constexpr int kMaxCopies = 4;
 constexpr int kMaxCopiesThatShareWork = 64;
 
-Dim ScalarBits(const ir::Literal& literal) {
-  const Tensor& value = literal.value;
-  int64_t bits = 0;
-  if (value.dtype() == DType::kFloat64) {
-    bits = std::bit_cast<int64_t>(value.GetDouble(0));
-  } else if (IsFloat(value.dtype())) {
-    bits = std::bit_cast<uint32_t>(static_cast<float>(value.GetDouble(0)));
-  } else {
-    bits = value.GetInt(0);
-  }
-  return !literal.varies.empty() && literal.varies[0] ? Dim::Varying(bits) : bits;
-}
-
 // One attempt at a kernel, over the present axes of a domain.
 class Tracer {
  public:
@@ -52,8 +39,7 @@ class Tracer {
 
   std::optional<kernel::Call> Finish() && {
     if (failed_) return std::nullopt;
-    std::ranges::sort(sources_);
-    sources_.erase(std::ranges::unique(sources_).begin(), sources_.end());
+
     return kernel::Call{std::move(builder_).Finish(), std::move(buffers_), std::move(sources_)};
   }
 
@@ -67,7 +53,7 @@ class Tracer {
 
   // Copies `piece`, over which the domain runs, into `root` at `offset` along `axis`.
   void AddPiece(ir::Id root, ir::Id piece, int axis, Dim offset) {
-    NoteSource(root);
+    sources_.push_back(root);
     Position target = {function_[root].type.dims, domain_.point().coordinates};
     if (!offset.Is(0)) target.coordinates[axis].offset += offset;
     const NodeId value = Read(piece, domain_.point(), kNoNode);
@@ -76,7 +62,7 @@ class Tracer {
 
   // Returns the axes along which no two updates can meet.
   kernel::AxisSet AddUpdates(ir::Id root) {
-    NoteSource(root);
+    sources_.push_back(root);
     const ir::Instruction& scatter = function_[root];
     const Position target = CheckedPosition(scatter, 2, domain_.point(), kNoNode);
     const NodeId value = Read(scatter.operands[1], domain_.point(), kNoNode);
@@ -116,10 +102,6 @@ class Tracer {
   NodeId Fail(DType dtype) {
     failed_ = true;
     return builder_.Constant(dtype, 0);
-  }
-
-  void NoteSource(ir::Id id) {
-    if (function_[id].source >= 0) sources_.push_back(function_[id].source);
   }
 
   int Buffer(ir::Id id, bool written) {
@@ -173,7 +155,7 @@ class Tracer {
     // Equal layers share the broadcast of a number, which is named after the first of them.
     if (!operands.empty() &&
         !(instruction.Is<ir::View>() && function_[operands[0]].Is<ir::Literal>()))
-      NoteSource(id);
+      sources_.push_back(id);
     auto coordinates = [&] {
       return domain_.Coordinates(builder_, position, instruction.type.dims);
     };
@@ -400,6 +382,19 @@ kernel::Call TraceUpdates(const ir::Function& function, const std::vector<bool>&
 }
 
 }  // namespace
+
+Dim ScalarBits(const ir::Literal& literal) {
+  const Tensor& value = literal.value;
+  int64_t bits = 0;
+  if (value.dtype() == DType::kFloat64) {
+    bits = std::bit_cast<int64_t>(value.GetDouble(0));
+  } else if (IsFloat(value.dtype())) {
+    bits = std::bit_cast<uint32_t>(static_cast<float>(value.GetDouble(0)));
+  } else {
+    bits = value.GetInt(0);
+  }
+  return !literal.varies.empty() && literal.varies[0] ? Dim::Varying(bits) : bits;
+}
 
 std::optional<Dim> CommonPieceLength(const ir::Function& function, const ir::Instruction& concat) {
   const auto length = [&](ir::Id piece) {

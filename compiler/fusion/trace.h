@@ -13,8 +13,12 @@
 
 namespace subjit::fusion {
 
-// In the calls made here a buffer goes by the instruction whose value it holds, or is this.
+// In the calls made here the sources are instructions. A buffer goes by the instruction whose value
+// it holds, or is this.
 inline constexpr ir::Id kStatusBuffer = -1;
+
+// A splat as the bits of a kernel's constant.
+Dim ScalarBits(const ir::Literal& literal);
 
 // The fixed length that all pieces of a Concat have, if they do. A map kernel computes such pieces
 // side by side, with no guards.

@@ -26,7 +26,10 @@ Dim Result(Wide value, Dim a, Dim b, Wide multiple_of = 1) {
   return Dim::Varying(saturated, saturated == value ? Saturate(multiple_of) : 1);
 }
 
-int64_t CommonFactor(Dim a, Dim b) { return std::gcd(a.multiple_of(), b.multiple_of()); }
+// Only a result that varies needs it.
+int64_t CommonFactor(Dim a, Dim b) {
+  return a.varies() || b.varies() ? std::gcd(a.multiple_of(), b.multiple_of()) : 1;
+}
 
 }  // namespace
 
