@@ -10,31 +10,37 @@ add_executable(differential_test
   trial.cc)
 target_link_libraries(differential_test PRIVATE subjit_runtime subjit_testing GTest::gmock_main)
 
-# random_graphs(NAME FIRST_SEED COUNT [ENVIRONMENT ...] [ARGUMENTS ...])
+# random_graphs(NAME FIRST_SEED COUNT [VARIABLE=VALUE]...)
 function(random_graphs name seed count)
-  cmake_parse_arguments(arg "" "" "ENVIRONMENT;ARGUMENTS" ${ARGN})
-  add_test(NAME differential_${name} COMMAND differential_test ${arg_ARGUMENTS})
+  add_test(NAME differential_${name} COMMAND differential_test)
   set_property(TEST differential_${name} PROPERTY ENVIRONMENT
-    SUBJIT_TEST_SEED=${seed} SUBJIT_TEST_COUNT=${count} ${arg_ENVIRONMENT})
+    SUBJIT_TEST_SEED=${seed} SUBJIT_TEST_COUNT=${count} ${ARGN})
 endfunction()
 
 # The machine's own target, which is AVX-512 where it has that.
 random_graphs(cpu 0 400)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
-  random_graphs(avx2 1000 400 ENVIRONMENT SUBJIT_ARCH=x86-64-v3)
+  random_graphs(avx2 1000 400 SUBJIT_ARCH=x86-64-v3)
 endif()
 
-# The graphs that the emulator runs at a wave size also go through hiprtc, for a GPU that has it.
+# The emulator runs the graphs into an empty cache folder. The real hiprtc then compiles every
+# program in that folder for a GPU with the same wave size.
 function(random_gpu_graphs wave_size arch seed count)
-  random_graphs(wave${wave_size} ${seed} ${count} ENVIRONMENT SUBJIT_DEVICE=hip)
-  subjit_use_emulator(differential_wave${wave_size} ${wave_size})
-  random_graphs(${arch} ${seed} ${count}
-    ENVIRONMENT SUBJIT_DEVICE=hip SUBJIT_ARCH=${arch}
-    ARGUMENTS --gtest_also_run_disabled_tests --gtest_filter=*Compile)
-  if(NOT SUBJIT_HIP_INCLUDE_DIR)
-    set_property(TEST differential_${arch} PROPERTY DISABLED TRUE)
-  endif()
+  set(wave wave${wave_size})
+  set(folder ${CMAKE_CURRENT_BINARY_DIR}/${wave})
+  add_test(NAME differential_${wave}_clear COMMAND ${CMAKE_COMMAND} -E rm -rf ${folder})
+  random_graphs(${wave} ${seed} ${count} SUBJIT_DEVICE=hip SUBJIT_CACHE_DIR=${folder})
+  subjit_use_emulator(differential_${wave} ${wave_size})
+  add_test(NAME differential_${arch}
+    COMMAND subjit_cli warm --from ${folder} --device hip --arch ${arch} --no-disk-cache)
+
+  set_tests_properties(differential_${wave}_clear PROPERTIES FIXTURES_SETUP ${wave}_empty)
+  set_tests_properties(differential_${wave} PROPERTIES
+    FIXTURES_REQUIRED ${wave}_empty FIXTURES_SETUP ${wave}_filled)
+  set_tests_properties(differential_${arch} PROPERTIES FIXTURES_REQUIRED ${wave}_filled)
 endfunction()
 
-random_gpu_graphs(64 gfx90a 2000 30)
-random_gpu_graphs(32 gfx1030 3000 30)
+if(TARGET subjit_emulator)
+  random_gpu_graphs(64 gfx90a 2000 30)
+  random_gpu_graphs(32 gfx1030 3000 30)
+endif()

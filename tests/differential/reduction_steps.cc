@@ -162,6 +162,20 @@ void MatMul(Draft& draft) {
   draft.Keep(y, dims);
 }
 
+// Products that share their left operand, like the projections of an attention layer.
+void Projections(Draft& draft) {
+  const Value x = draft.Choose(HasFloatAxes);
+  Extents dims = x.dims;
+  dims.back() = Columns(draft, x.dims);
+  const Extents right = {x.dims.back(), dims.back()};
+  if (SizeOf(right) > draft.most_products() / 4) return;
+  for (int count = draft.OneOf({2, 3, 5}); count > 0; --count) {
+    Term y = Product({"MatMul"}, x, draft.Shaped(x.dtype, right), right[0].max());
+    if (draft.OneIn(2)) y = y + draft.Broadcasting(x.dtype, dims);
+    draft.Keep(y, dims);
+  }
+}
+
 // The value is on the right, and may be a vector.
 void MatMulFromLeft(Draft& draft) {
   const Value x = draft.Choose(HasFloatAxes);
@@ -300,7 +314,7 @@ void AddReduction(Draft& draft) {
 void AddContraction(Draft& draft) {
   if (draft.OneIn(20)) return Vacuous(draft);
   if (draft.Fits(30000) && draft.OneIn(8)) return WideConvolution(draft);
-  draft.OneOf({MatMul, MatMul, MatMul, MatMulFromLeft, Attention, Window, Window})(draft);
+  draft.OneOf({MatMul, MatMul, Projections, MatMulFromLeft, Attention, Window, Window})(draft);
 }
 
 }  // namespace subjit::differential

@@ -73,22 +73,6 @@ absl::Status Trial::Check(Coverage& coverage) {
   return Annotate(again.ok() ? status : again, Listing(least) + "failed");
 }
 
-absl::StatusOr<int> Trial::Compile() const {
-  SUBJIT_ASSIGN_OR_RETURN(const std::unique_ptr<Session> session,
-                          Session::Create(GraphOf(whole_), options_));
-  const Graph& graph = session->graph();
-  int kernels = 0;
-  for (int run = 0; run < kRuns; ++run) {
-    std::vector<TensorView> inputs;
-    for (const ValueId id : graph.inputs)
-      inputs.push_back(ViewOf(Input(graph.values[id].name, run)));
-    SUBJIT_ASSIGN_OR_RETURN(const WarmReport report, session->Warm(inputs));
-    if (!report.skipped.empty()) return absl::UnknownError(report.skipped.front());
-    kernels += report.kernels;
-  }
-  return kernels;
-}
-
 Graph Trial::GraphOf(const Part& part) const {
   Sketch sketch = draft_.sketch();
   for (const Value& input : part.inputs) {

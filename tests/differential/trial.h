@@ -32,9 +32,6 @@ class Trial {
   // Runs the graph at each of its shapes. An error lists the least part of it that still fails.
   absl::Status Check(Coverage& coverage);
 
-  // Compiles the graph's kernels at each of its shapes, and returns how many there are.
-  absl::StatusOr<int> Compile() const;
-
   std::string Listing() const { return Listing(whole_); }
 
  private:
