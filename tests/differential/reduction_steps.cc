@@ -113,13 +113,14 @@ void Rank(Draft& draft) {
   const Value x = draft.Choose([](const Value& v) { return HasNumberAxes(v) && v.exact(); });
   const int64_t axis = MostlyLastAxis(draft, x);
   Extents dims = x.dims;
-  if (dims[axis].max() > 300 || !draft.OneIn(3)) {
+  if (draft.OneIn(2)) {
     dims[axis] = 1;
     const Op op = {draft.OneOf({"ArgMax", "ArgMin"}),
                    {{"axis", axis}, {"select_last_index", draft.Between(0, 1)}}};
     return draft.Keep(Exact(op, {x}, DType::kInt64), dims);
   }
-  dims[axis] = draft.Between(1, dims[axis].min());
+  dims[axis] = draft.Between(
+      1, dims[axis].max() > 300 ? std::min<int64_t>(dims[axis].min(), 40) : dims[axis].min());
   const Op op = {"TopK", {{"axis", axis}, {"largest", draft.Between(0, 1)}}, 2};
   const Term top = Exact(op, {x, Ints(x, {dims[axis].min()})}, x.dtype);
   draft.Keep({top.sketch, top.id + 1, DType::kInt64}, dims);
@@ -174,6 +175,19 @@ void Projections(Draft& draft) {
     if (draft.OneIn(2)) y = y + draft.Broadcasting(x.dtype, dims);
     draft.Keep(y, dims);
   }
+}
+
+void ByteProduct(Draft& draft) {
+  const auto any_bytes = [&] { return draft.OneOf({DType::kInt8, DType::kUInt8}); };
+  const Value x = draft.Choose([](const Value& v) { return v.rank() >= 2 && v.exact(); });
+  Extents dims = x.dims;
+  dims.back() = Columns(draft, x.dims);
+  const Extents right = {x.dims.back(), dims.back()};
+  if (SizeOf(right) > draft.most_products() / 4) return;
+  Terms operands = {Cast(x, any_bytes()), Matrix(draft, any_bytes(), right)};
+  for (int i = 0; i < 2 && draft.OneIn(2); ++i)
+    operands.push_back(draft.Shaped(operands[i].dtype, {}));
+  draft.Keep(Exact({"MatMulInteger"}, operands, DType::kInt32), dims);
 }
 
 // The value is on the right, and may be a vector.
@@ -312,7 +326,7 @@ void AddReduction(Draft& draft) {
 }
 
 void AddContraction(Draft& draft) {
-  if (draft.OneIn(20)) return Vacuous(draft);
+  if (draft.OneIn(10)) return draft.OneOf({Vacuous, ByteProduct})(draft);
   if (draft.Fits(30000) && draft.OneIn(8)) return WideConvolution(draft);
   draft.OneOf({MatMul, MatMul, Projections, MatMulFromLeft, Attention, Window, Window})(draft);
 }

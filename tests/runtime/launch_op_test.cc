@@ -2,6 +2,7 @@
 
 #include "runtime/launch_op.h"
 
+#include <cstdlib>
 #include <thread>
 
 #include "cache/subgraph_registry.h"
@@ -14,7 +15,8 @@ using LaunchOpTest = LaunchFixture;
 
 constexpr char kNegate[] = "(float[N, M] x) => (float[N, M] y) { y = Neg(x) }";
 constexpr char kTranspose[] = "(float[N, M] x) => (float[M, N] y) { y = Transpose(x) }";
-constexpr char kGather[] = "(float[3] w, int64[N] i) => (float[N] picked) { picked = Gather(w, i) }";
+constexpr char kGather[] =
+    "(float[3] w, int64[N] i) => (float[N] picked) { picked = Gather(w, i) }";
 
 Tensor Counting(int64_t size) {
   Tensor tensor = Tensor::Allocate(DType::kFloat32, {size}).value();
@@ -161,6 +163,29 @@ TEST_F(LaunchOpTest, ValuesThatDetermineShapesJoinTheSignature) {
               FailsWith(R"(input "to" determines shapes)"));
 }
 
+TEST_F(LaunchOpTest, IndexesATensorOfOverTwoBillionElements) {
+  if (options.device.is_gpu()) GTEST_SKIP() << "the emulator is too slow";
+  constexpr int64_t kColumns = (int64_t{1} << 30) + 7;
+  // Pages that are only read take no memory.
+  Tensor x(DType::kUInt8, {3, kColumns},
+           {static_cast<std::byte*>(std::calloc(3, kColumns)), std::free});
+  ASSERT_NE(x.data(), nullptr);
+  x.SetInt(kColumns + 5, 8);
+  x.SetInt(3 * kColumns - 1, 9);
+  const auto result = [&](const std::string& nodes) {
+    return Result(
+        *MakeOp("(uint8[3, N] x) => (uint8[] y) <int64[1] one = {1}, int64[1] last = {-1}, "
+                "int64[1] end = {9000000000}> {" +
+                nodes + "}"),
+        {ViewOf(x)});
+  };
+  EXPECT_THAT(result("y = ReduceMax(x, one)"), TensorEq(Ints({3, 1}, {0, 8, 9}, DType::kUInt8)));
+  const Tensor ends = Ints({3, 1}, {0, 0, 9}, DType::kUInt8);
+  EXPECT_THAT(result("y = Slice(x, last, end, one)"), TensorEq(ends));
+  EXPECT_THAT(result("f = Reshape(x, last) y = Gather(f, last)"),
+              TensorEq(Ints({1}, {9}, DType::kUInt8)));
+}
+
 TEST_F(LaunchOpTest, GivesOutputTypesWithoutData) {
   ASSERT_OK_AND_ASSIGN(const std::vector<OutputType> types,
                        MakeOp(kTranspose)->OutputTypes({{TensorView{DType::kFloat32, {{3, 7}}}}}));
@@ -221,8 +246,8 @@ TEST_F(LaunchOpTest, TakesConstantsOfAnyLayout) {
   const Tensor minus_identity = Floats({2, 2}, {-1, 0, 0, -1});
   for (const DeviceId place : Places()) {
     const OwnedTensor base = CopyTo(place, Counting(16));
-    for (const OwnedTensor& w : {Within(base, 4, {2, 2}), Within(base, 40, {2, 2}, {-1, -4}),
-                                 Within(base, 2, {2, 2})}) {
+    for (const OwnedTensor& w :
+         {Within(base, 4, {2, 2}), Within(base, 40, {2, 2}, {-1, -4}), Within(base, 2, {2, 2})}) {
       ASSERT_OK(CopyTensor(ViewOf(Floats({2, 2}, {5, 6, 7, 8})), ViewOf(w)));
       ASSERT_OK(op->BindConstant(1, w));
       EXPECT_THAT(Result(*op, {ViewOf(minus_identity)}), TensorEq(Negated(w)));
