@@ -264,4 +264,20 @@ void EmitBody(KernelWriter& writer, const Sweep& sweep) {
   }
 }
 
+void EmitBody(KernelWriter& writer, const Interleaved& interleaved) {
+  const std::string share = absl::StrCat(" * (u64)", Int64(interleaved.column_blocks), " / (u64)",
+                                         Int64(interleaved.all_blocks));
+  writer.Line("const Count column_block = block", share, ", row_block = block - column_block;");
+  writer.Line("const bool in_columns = (block + 1)", share, " > column_block;");
+  KernelWriter other(interleaved.other, writer);
+  other.Open("if (in_columns)");
+  other.Line("const Count block = column_block;");
+  EmitBody(other, interleaved.columns);
+  other.Close();
+  writer.Open("else");
+  writer.Line("const Count block = row_block;");
+  EmitBody(writer, interleaved.rows);
+  writer.Close();
+}
+
 }  // namespace subjit::gpu

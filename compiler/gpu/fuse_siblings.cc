@@ -1,8 +1,11 @@
-// Joins tiled products that follow each other and differ only in their right operands and their
-// epilogues, as the projections to queries, keys and values do. One grid fills a GPU better than
-// three in turn.
+// Joins calls that follow each other and read the same tensor into one grid.
+//
+// Tiled products may differ only in their right operands and their epilogues, as the projections to
+// queries, keys and values do. One grid fills a GPU better than three in turn.
 
 #include <algorithm>
+#include <array>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -20,6 +23,8 @@ using kernel::Call;
 namespace {
 
 constexpr int kMostSiblings = 4;
+// A smaller tensor is still in the cache when a second kernel reads it.
+constexpr int64_t kLargeBytes = 8 << 20;
 
 const kernel::Node& Operand(const Call& call, int side) {
   return call.kernel[call.kernel[FindDot(call.kernel)].operands[side]];
@@ -68,6 +73,27 @@ ScheduledCall Join(const Target& target, std::vector<ScheduledCall> group) {
   return std::move(group[0]);
 }
 
+std::optional<ScheduledCall> Interleave(const kernel::Plan& plan, const ScheduledCall& rows,
+                                        const ScheduledCall& columns) {
+  const bool share_much = std::ranges::any_of(rows.call.buffers, [&](kernel::BufferId id) {
+    const kernel::PlanBuffer& buffer = plan.buffers[id];
+    return buffer.bytes >= kLargeBytes && !buffer.is_constant &&
+           std::ranges::count(columns.call.buffers, id) > 0;
+  });
+  if (!share_much || WritesWhatIsUsed(rows.call, columns.call) ||
+      WritesWhatIsUsed(columns.call, rows.call) ||
+      rows.call.buffers.size() + columns.call.buffers.size() > kernel::kMaxBuffers) {
+    return std::nullopt;
+  }
+  Call first = rows.call;
+  Call second = columns.call;
+  ShareBuffers(std::array{&first, &second});
+  std::optional<Schedule> schedule =
+      ScheduleInterleaved(first.kernel, rows.schedule, second.kernel, columns.schedule);
+  if (!schedule) return std::nullopt;
+  return ScheduledCall{std::move(first), *std::move(schedule)};
+}
+
 }  // namespace
 
 void FuseSiblings(const Target& target, const kernel::Plan& plan,
@@ -87,6 +113,19 @@ void FuseSiblings(const Target& target, const kernel::Plan& plan,
     (is_tiled ? group : calls).push_back(std::move(next));
   }
   if (!group.empty()) calls.push_back(Join(target, std::move(group)));
+}
+
+void InterleaveReductions(const kernel::Plan& plan, std::vector<ScheduledCall>& calls) {
+  for (ScheduledCall& next : std::exchange(calls, {})) {
+    std::optional<ScheduledCall> both;
+    if (!calls.empty()) both = Interleave(plan, calls.back(), next);
+    if (!calls.empty() && !both) both = Interleave(plan, next, calls.back());
+    if (both) {
+      calls.back() = *std::move(both);
+    } else {
+      calls.push_back(std::move(next));
+    }
+  }
 }
 
 }  // namespace subjit::gpu

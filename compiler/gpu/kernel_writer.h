@@ -95,6 +95,7 @@ class KernelWriter {
 
 // Each writes the body for its layout.
 void EmitBody(KernelWriter& writer, const Sweep& sweep);
+void EmitBody(KernelWriter& writer, const Interleaved& interleaved);
 void EmitBody(KernelWriter& writer, const Transpose& transpose);
 void EmitBody(KernelWriter& writer, const Tiling& tiling);
 void EmitBody(KernelWriter& writer, const MatrixTiling& tiling);

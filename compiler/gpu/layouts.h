@@ -19,6 +19,10 @@ Schedule ScheduleMap(kernel::Kernel& kernel);
 Schedule ScheduleSerial(kernel::Kernel& kernel);
 Schedule ScheduleReduce(const Target& target, kernel::Kernel& kernel);
 
+// For two kernels and their own schedules. Nothing unless those run along rows and down columns.
+std::optional<Schedule> ScheduleInterleaved(const kernel::Kernel& kernel, const Schedule& rows,
+                                            const kernel::Kernel& other, const Schedule& columns);
+
 // Nothing if the contraction is too thin for tiles, like a product with a vector.
 std::optional<Schedule> ScheduleTiling(const Target& target, kernel::Kernel& kernel);
 
@@ -45,6 +49,9 @@ using ScheduledCall = kernel::ScheduledCall<Schedule>;
 // Makes calls with a MatrixTiling the siblings of one before them, where they can be.
 void FuseSiblings(const Target& target, const kernel::Plan& plan,
                   std::vector<ScheduledCall>& calls);
+
+// Joins neighbouring calls that an Interleaved schedule can run.
+void InterleaveReductions(const kernel::Plan& plan, std::vector<ScheduledCall>& calls);
 
 }  // namespace subjit::gpu
 

@@ -35,6 +35,8 @@ bool IsWide(const Kernel& kernel, const Schedule& schedule) {
   if (const auto* tiling = std::get_if<MatrixTiling>(&schedule.layout)) {
     return !std::ranges::all_of(tiling->siblings, FitsIn32Bits, &MatrixTiling::Sibling::kernel);
   }
+  if (const auto* both = std::get_if<Interleaved>(&schedule.layout))
+    return !FitsIn32Bits(both->other);
   const auto* attention = std::get_if<Attention>(&schedule.layout);
   return attention != nullptr &&
          !(FitsIn32Bits(attention->scores) && FitsIn32Bits(attention->weights));
@@ -54,6 +56,10 @@ std::string Describe(const Sweep& sweep) {
   if (sweep.team > 1) absl::StrAppend(&text, "teams of ", sweep.team, ", ");
   absl::StrAppend(&text, sweep.unroll, "x", sweep.lanes, " points a thread");
   return sweep.resident ? text + ", in registers" : text;
+}
+
+std::string Describe(const Interleaved& both) {
+  return absl::StrCat(Describe(both.rows), ", in turn with ", Describe(both.columns));
 }
 
 std::string Describe(const Tiling& tiling) {
@@ -100,6 +106,7 @@ std::vector<kernel::ScheduledCall<Schedule>> SchedulePlan(const Target& target,
   }
   plan.calls.clear();
   FuseSiblings(target, plan, calls);
+  InterleaveReductions(plan, calls);
   for (auto& [call, schedule, geometry] : calls) {
     geometry = {.units = std::min(schedule.blocks.value(), kMaxGrid),
                 .group = schedule.threads,

@@ -34,6 +34,18 @@ struct Sweep {
   SUBJIT_FIELDS(team, rows, lanes, unroll, resident)
 };
 
+// Two reductions of one large tensor, along its rows and down its columns. Their blocks take turns
+// in one grid, so each part of the tensor is still in the cache when it is read again.
+struct Interleaved {
+  Sweep rows;            // Of the scheduled kernel.
+  kernel::Kernel other;  // It has the buffers of the scheduled kernel.
+  Sweep columns;
+  Dim column_blocks;
+  Dim all_blocks;
+
+  SUBJIT_FIELDS(rows, other, columns, column_blocks, all_blocks)
+};
+
 // A map whose stores run along the last axis while some loads run along the one before it. A block
 // takes a square of those two axes, and turns such loads around in shared memory.
 struct Transpose {
@@ -120,7 +132,7 @@ inline constexpr int64_t kMaxGrid = int64_t{1} << 21;
 inline constexpr int kMostBytesForTwoBlocks = 99 << 10;
 
 struct Schedule {
-  std::variant<Sweep, Transpose, Tiling, MatrixTiling, Attention> layout;
+  std::variant<Sweep, Interleaved, Transpose, Tiling, MatrixTiling, Attention> layout;
   int threads = 0;       // Per block.
   int shared_bytes = 0;  // Beyond what the kernel declares.
 

@@ -142,4 +142,25 @@ Schedule ScheduleReduce(const Target& target, Kernel& kernel) {
   return rows ? ScheduleRows(target, kernel) : ScheduleColumns(kernel);
 }
 
+std::optional<Schedule> ScheduleInterleaved(const Kernel& kernel, const Schedule& rows,
+                                            const Kernel& other, const Schedule& columns) {
+  const auto* along = std::get_if<Sweep>(&rows.layout);
+  const auto* down = std::get_if<Sweep>(&columns.layout);
+  if (along == nullptr || down == nullptr || !along->rows || down->rows ||
+      other.kind != kernel::Kind::kReduce || rows.threads > kThreads ||
+      columns.threads != kThreads) {
+    return std::nullopt;
+  }
+  // A block that walked its columns alone would fall behind those that walk rows.
+  constexpr int kSmallestTeam = 8;
+  Interleaved both = {.rows = *along, .other = other, .columns = *down};
+  if (InnerBucket(other) >= kSmallestTeam * kVectorsInFlight) {
+    both.columns.team = std::max(down->team, kSmallestTeam);
+    Unroll(other, InnerBucket(other), both.columns);
+  }
+  both.column_blocks = WithTeams(other, both.columns, kThreads).blocks;
+  both.all_blocks = WithTeams(kernel, both.rows, kThreads).blocks + both.column_blocks;
+  return Schedule{.layout = both, .threads = kThreads, .blocks = both.all_blocks};
+}
+
 }  // namespace subjit::gpu

@@ -69,10 +69,16 @@ const std::vector<KernelCase>& KernelCases() {
        "rows, teams of"},
       // Every other element is minus infinity, on average.
       {"LongMaskedRows",
-       "(float[2,20001] x) => (float[2,20001] y) { r = Relu(x) l = Log(r) y = Softmax(l) }",
+       "(float[2,20001] x) => (float[2,20001] y) { r = Relu(x) l = Log(r) y = LogSoftmax(l) }",
        "8x1 points a thread, 512 threads"},
       {"Columns", "(float[300,50] x) => (float[1,50] y) <int64[1] a = {0}> { y = ReduceSum(x, a) }",
        "columns"},
+      {"RowsAndColumns",
+       R"((float[2051,1028] x) => (float[2051,1] r, float[1,1028] c) <int64[1] a = {0}, int64[1] b = {1}> {
+            r = ReduceMean(x, b)
+            c = ReduceMean(x, a)
+          })",
+       "in turn with columns"},
       {"SplitSum", "(float[70001] x) => (float[1] y) { y = ReduceMean(x) }", "rows"},
       {"Scan", "(float[7,N] x) => (float[7,N] y) <int64 a = {1}> { y = CumSum(x, a) }", "serial"},
       {"VectorProduct", Product("float", "1,100", "100,70", "1,70"), "columns"},

@@ -80,17 +80,19 @@ TEST_P(Kernels, Runs) {
   for (const Tensor& input : inputs) views.push_back(ViewOf(input));
 
   ASSERT_OK_AND_ASSIGN(const auto reference, Session::Create(graph, {.reference = true}));
-  OwnedTensor output;
-  ASSERT_OK(reference->Run(views, {&output, 1}));
-  ASSERT_OK_AND_ASSIGN(const Tensor want, ToHost(output));
+  std::vector<OwnedTensor> want(graph.outputs.size());
+  ASSERT_OK(reference->Run(views, want));
   // A 16-bit result may be off by its last bit, and by those of the values rounded on the way.
-  const DType dtype = want.dtype();
+  const DType dtype = want[0].dtype;
   const double error = dtype == DType::kFloat32 ? 3e-5 : dtype == DType::kFloat16 ? 2e-3 : 2e-2;
 
   ASSERT_OK_AND_ASSIGN(const auto session, Session::Create(graph, options));
   for (int run = 0; run < (options.device.platform == Platform::kCuda ? 3 : 1); ++run) {
-    ASSERT_OK(session->Run(views, {&output, 1}));
-    EXPECT_THAT(ToHost(output).value(), TensorNear(want, error, error));
+    std::vector<OwnedTensor> got(want.size());
+    ASSERT_OK(session->Run(views, got));
+    for (size_t i = 0; i < got.size(); ++i) {
+      EXPECT_THAT(ToHost(got[i]).value(), TensorNear(ToHost(want[i]).value(), error, error));
+    }
   }
 }
 
