@@ -33,7 +33,7 @@ Shape DenseStrides(std::span<const int64_t> shape);
 // "float32[2,3]"
 std::string FormatType(DType dtype, std::span<const int64_t> shape);
 
-// A row-major array, aligned to its element size. Copies share the elements.
+// A row-major array. Copies share the elements, which in a mapped file may be misaligned.
 class Tensor {
  public:
   // An empty float32 vector.

@@ -175,6 +175,7 @@ typedef struct subjit_value {
   const char* const* symbols;  // NULL, or per dimension a name or NULL.
 
   // A constant's elements, which also give its dtype and shape. Adding the value copies them.
+  // Those of a loaded model lie in its mapped file, and may be misaligned.
   const DLTensor* data;
 } subjit_value;
 

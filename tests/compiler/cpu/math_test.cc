@@ -118,7 +118,7 @@ void Check(const MathCall& call) {
     }
   }
   const absl::StatusOr<Tensor> wanted = ir::Evaluate(
-      {.primitive = ir::Elementwise{call.fn}, .type = {call.to, {ir::Dim(kSize)}}}, operands);
+      {.primitive = ir::Elementwise{call.fn}, .type = {call.to, {Dim(kSize)}}}, operands);
   ASSERT_TRUE(wanted.ok()) << wanted.status();
 
   for (const Target& target : RunnableTargets()) {
