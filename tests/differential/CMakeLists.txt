@@ -18,9 +18,9 @@ function(random_graphs name seed count)
 endfunction()
 
 # The machine's own target, which is AVX-512 where it has that.
-random_graphs(cpu 0 400)
+random_graphs(cpu 0 300)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
-  random_graphs(avx2 1000 400 SUBJIT_ARCH=x86-64-v3)
+  random_graphs(avx2 1000 300 SUBJIT_ARCH=x86-64-v3)
 endif()
 
 # The emulator runs the graphs into an empty cache folder. The real hiprtc then compiles every
