@@ -31,15 +31,19 @@ template <class To, class From> INLINE To Bitcast(From x) {
 }
 )";
 
-// A dialect gives ShuffleXor and the float16 conversions.
+// A dialect gives ShuffleXor, the float16 conversions, and Whole, which keeps a narrow integer out
+// of 16-bit registers. When the upper bytes of two such registers are added, the assembler of CUDA
+// 13.0 loses the sum's sign extension.
 constexpr char kCudaDialect[] = R"(
 INLINE int ShuffleXor(int x, int mask) { return __shfl_xor_sync(0xffffffffu, x, mask); }
+INLINE int Whole(int x) { asm("" : "+r"(x)); return x; }
 INLINE f32 Unpack(f16 x) { f32 y; asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(x.bits)); return y; }
 INLINE f16 PackF16(f32 x) { u16 y; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y) : "f"(x)); return {y}; }
 )";
 
 constexpr char kHipDialect[] = R"(
 INLINE int ShuffleXor(int x, int mask) { return __shfl_xor(x, mask); }
+INLINE int Whole(int x) { return x; }
 INLINE f32 Unpack(f16 x) { return (f32)Bitcast<_Float16>(x.bits); }
 INLINE f16 PackF16(f32 x) { return {Bitcast<u16>((_Float16)x)}; }
 )";
@@ -78,9 +82,10 @@ template <class T> struct Integer {
   static constexpr T kLowest = (T)~kHighest;
 };
 
-template <class T> INLINE T Add(T a, T b) { return (T)((Word<T>)a + (Word<T>)b); }
-template <class T> INLINE T Sub(T a, T b) { return (T)((Word<T>)a - (Word<T>)b); }
-template <class T> INLINE T Mul(T a, T b) { return (T)((Word<T>)a * (Word<T>)b); }
+template <class T> INLINE Word<T> ToWord(T x) { if constexpr (sizeof(T) < 4) return Whole(x); else return x; }
+template <class T> INLINE T Add(T a, T b) { return (T)(ToWord(a) + ToWord(b)); }
+template <class T> INLINE T Sub(T a, T b) { return (T)(ToWord(a) - ToWord(b)); }
+template <class T> INLINE T Mul(T a, T b) { return (T)(ToWord(a) * ToWord(b)); }
 template <class T> INLINE T MulAdd(T a, T b, T c) { return Add(Mul(a, b), c); }
 template <class T> INLINE T Neg(T x) { return Sub((T)0, x); }
 template <class T> INLINE T Abs(T x) { return x > 0 ? x : Integer<T>::kSigned ? Neg(x) : x; }

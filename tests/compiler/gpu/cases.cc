@@ -59,6 +59,16 @@ const std::vector<KernelCase>& KernelCases() {
             y = Add(s, t)
           })",
        "map"},
+      // Sums that wrap, and whose signs then matter.
+      {"WrappedBytes",
+       R"((int8[512] a, int8[512] b, uint8[512] c, uint8[512] d) => (int8[512] x, int8[512] y) {
+            s = Add(a, b)
+            x = Min(s, a)
+            t = Sub(c, d)
+            u = Cast<to = 3>(t)
+            y = Max(u, b)
+          })",
+       "x16 points a thread"},
       {"Transpose", "(float[2,45,70] x) => (float[2,70,45] y) { y = Transpose<perm = [0,2,1]>(x) }",
        "transposes"},
       {"ShortRows", "(float[N,5] x) => (float[N,5] y) { y = Softmax(x) }", "rows, teams of 8"},

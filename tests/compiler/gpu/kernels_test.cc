@@ -72,7 +72,8 @@ TEST_P(Kernels, Runs) {
   std::vector<Tensor> inputs;
   std::erase_if(graph.inputs, [&](ValueId id) {
     GraphValue& input = graph.values[id];
-    Tensor tensor = RandomTensor(*input.dtype, ShapeOf(input, kCaseLength), id);
+    const double high = IsInteger(*input.dtype) ? 128 : 1;
+    Tensor tensor = RandomTensor(*input.dtype, ShapeOf(input, kCaseLength), id, -high, high);
     (input.name.starts_with("w") ? input.data.emplace() : inputs.emplace_back()) = tensor;
     return input.data.has_value();
   });
