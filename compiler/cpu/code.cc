@@ -118,7 +118,8 @@ void Code::Stream(llvm::Value* value, llvm::Value* address) {
   llvm::Value* offset = CreateAnd(CreatePtrToInt(address, getInt64Ty()), alignment.value() - 1);
   auto stream = [&] {
     llvm::MDNode* yes = llvm::MDNode::get(getContext(), llvm::ConstantAsMetadata::get(getInt32(1)));
-    CreateAlignedStore(value, address, alignment)->setMetadata(llvm::LLVMContext::MD_nontemporal, yes);
+    CreateAlignedStore(value, address, alignment)
+        ->setMetadata(llvm::LLVMContext::MD_nontemporal, yes);
   };
   If(CreateIsNull(offset), stream, [&] { Write(value, address); });
   streamed_ = true;
@@ -160,7 +161,8 @@ void Code::For(Int begin, Int end, Int step, llvm::function_ref<void(Int)> body,
     const Int next = Int(*this, position) + step;
     position->addIncoming(next.value(), GetInsertBlock());
     llvm::BasicBlock* done = NewBlock("done");
-    CreateCondBr(next < end, loop, done, hot ? llvm::MDBuilder(getContext()).createLikelyBranchWeights() : nullptr);
+    CreateCondBr(next < end, loop, done,
+                 hot ? llvm::MDBuilder(getContext()).createLikelyBranchWeights() : nullptr);
     SetInsertPoint(done);
   });
 }

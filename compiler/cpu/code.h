@@ -65,12 +65,14 @@ class Code : public llvm::IRBuilder<> {
   // Writes past the caches if `value` is a wide vector and `address` is aligned for it.
   void Stream(llvm::Value* value, llvm::Value* address);
   // Any address will do. The values are LLVM's localities.
- enum class Cache : uint8_t { kFirst = 3, kSecond = 2 };
+  enum class Cache : uint8_t { kFirst = 3, kSecond = 2 };
   void Prefetch(llvm::Value* address, Cache cache = Cache::kSecond);
 
-  void If(llvm::Value* condition, llvm::function_ref<void()> body, llvm::function_ref<void()> otherwise = [] {});
+  void If(
+      llvm::Value* condition, llvm::function_ref<void()> body,
+      llvm::function_ref<void()> otherwise = [] {});
   // A `hot` loop gets first choice of the registers, even over loops that are nested deeper.
-void For(Int begin, Int end, Int step, llvm::function_ref<void(Int)> body, bool hot = false);
+  void For(Int begin, Int end, Int step, llvm::function_ref<void(Int)> body, bool hot = false);
 
   // Splits a row-major position into coordinates.
   std::vector<Int> Unflatten(Int position, std::span<const Dim> extents);

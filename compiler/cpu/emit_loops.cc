@@ -37,8 +37,9 @@ void Transpose(Code& code, llvm::Type* row_type, llvm::Value* tile, int n) {
     std::vector<llvm::Value*> old(n);
     for (int row = 0; row < n; ++row) old[row] = code.Get(rows[row]);
     for (int row = 0; row < n; ++row) {
-      code.Set(rows[row], code.CreateShuffleVector(old[row / 2], old[row / 2 + n / 2],
-                                           llvm::ArrayRef(mask).slice(row % 2 == 0 ? 0 : n, n)));
+      code.Set(rows[row],
+               code.CreateShuffleVector(old[row / 2], old[row / 2 + n / 2],
+                                        llvm::ArrayRef(mask).slice(row % 2 == 0 ? 0 : n, n)));
     }
   });
   for (int row = 0; row < n; ++row) code.Write(code.Get(rows[row]), address(row));
@@ -124,7 +125,7 @@ class LoopEmitter {
         across.Bind(schedule_.lane_axis, column + i);
         across.BindLanes(schedule_.tile_axis, tile_start_, n, mask);
         across.Evaluate(analysis_.Needs({&id, 1}));
- FetchAhead(across, {&id, 1});
+        FetchAhead(across, {&id, 1});
         code_.Write(across[id], code_.Element(VectorOf(id), tiles[id], i));
       });
       Transpose(code_, VectorOf(id), tiles[id], n);
@@ -141,10 +142,12 @@ class LoopEmitter {
   }
 
   void FetchAhead(const Scope& scope, std::span<const NodeId> nodes) {
-    const bool is_innermost = schedule_.tile_axis == kNoAxis && (inner_axes_.empty() || lanes_are_inner());
+    const bool is_innermost =
+        schedule_.tile_axis == kNoAxis && (inner_axes_.empty() || lanes_are_inner());
     for (NodeId id : schedule_.walks) {
       if (std::ranges::count(nodes, id) == 0) continue;
-      scope.Prefetch(id, code_(is_innermost ? kLongLookahead : kShortLookahead), is_innermost ? Code::Cache::kFirst : Code::Cache::kSecond);
+      scope.Prefetch(id, code_(is_innermost ? kLongLookahead : kShortLookahead),
+                     is_innermost ? Code::Cache::kFirst : Code::Cache::kSecond);
     }
   }
 
@@ -158,17 +161,20 @@ class LoopEmitter {
   void EmitPoint(Scope& scope) {
     std::vector<NodeId> saved;
     for (int index = 0; index < analysis_.stages().size(); ++index) {
- const kernel::Stage& stage = analysis_.stages()[index];
+      const kernel::Stage& stage = analysis_.stages()[index];
       const std::vector<NodeId> needs = analysis_.Needs(stage.once, schedule_.transposed);
- if (kernel_.kind == kernel::Kind::kMap && schedule_.tile_axis == kNoAxis) FetchAhead(scope, needs);
- scope.Evaluate(needs);
+      if (kernel_.kind == kernel::Kind::kMap && schedule_.tile_axis == kNoAxis)
+        FetchAhead(scope, needs);
+      scope.Evaluate(needs);
       for (NodeId id : stage.once) scope.Run(id, schedule_.streaming);
-      if (!stage.loop.empty()) EmitPass(scope, stage.loop, index == schedule_.prefetch_stage, saved);
+      if (!stage.loop.empty())
+        EmitPass(scope, stage.loop, index == schedule_.prefetch_stage, saved);
     }
   }
 
   // `saved` holds the kept nodes that earlier passes have put into scratch memory.
-  void EmitPass(Scope& scope, std::span<const NodeId> sinks, bool prefetch, std::vector<NodeId>& saved) {
+  void EmitPass(Scope& scope, std::span<const NodeId> sinks, bool prefetch,
+                std::vector<NodeId>& saved) {
     const std::vector<NodeId> needs = analysis_.Needs(sinks, saved);
     auto is_in = [](std::span<const NodeId> ids, NodeId id) {
       return std::ranges::count(ids, id) > 0;
@@ -234,11 +240,13 @@ class LoopEmitter {
       ForInner(inner, axes.subspan(1), needs, body, end_block);
     };
     if (schedule_.unrolled) {
-      for (int64_t position = 0; position < kernel_.extents[axis]; ++position) step(code_(position));
+      for (int64_t position = 0; position < kernel_.extents[axis]; ++position)
+        step(code_(position));
       return;
     }
     auto run = [&](Int begin, Int end) {
-      if (axis == schedule_.lane_axis) return scope.ForLanes(axis, begin, end, schedule_.lanes, body);
+      if (axis == schedule_.lane_axis)
+        return scope.ForLanes(axis, begin, end, schedule_.lanes, body);
       code_.For(begin, end, code_(1), step);
     };
     if (axes.size() > 1 || !schedule_.blocked_sums) return run(code_(0), Extent(axis));

@@ -17,7 +17,6 @@ using kernel::NodeId;
 // The last rows get a tile of this height if they fit, and otherwise a full one.
 constexpr int kRaggedRows = 2;
 
-
 class TileEmitter {
  public:
   TileEmitter(Code& code, const kernel::Kernel& kernel, const TileSchedule& schedule)
@@ -105,7 +104,8 @@ class TileEmitter {
   void EmitRows(const Run& run, Int row, Int base, Depth depth) {
     const auto full = [&] { EmitTile(run, row, schedule_.rows, base, depth); };
     if (!IsRagged() || schedule_.rows <= kRaggedRows) return full();
-    code_.If(row + code_(kRaggedRows) < run.end, full, [&] { EmitTile(run, row, kRaggedRows, base, depth); });
+    code_.If(row + code_(kRaggedRows) < run.end, full,
+             [&] { EmitTile(run, row, kRaggedRows, base, depth); });
   }
 
   bool IsRagged() const { return !Product(row_extents_).IsMultipleOf(schedule_.rows); }
@@ -130,10 +130,11 @@ class TileEmitter {
       }
     }
     const Prefetcher prefetcher = StartPrefetch(run, row, depth);
-    ForDepth(kernel_.outer_rank, depth, code_(0), run.panel, [&](Int a_offset, llvm::Value* panel_row) {
-      Advance(prefetcher);
-      EmitStep(rows, a_offset, panel_row, sums);
-    });
+    ForDepth(kernel_.outer_rank, depth, code_(0), run.panel,
+             [&](Int a_offset, llvm::Value* panel_row) {
+               Advance(prefetcher);
+               EmitStep(rows, a_offset, panel_row, sums);
+             });
     for (int i = 0; i < sums.size(); ++i) {
       llvm::Value* address = code_.Element(sums_, SumsAt(row - base, code_(0)), code_(i));
       llvm::Value* sum = code_.Get(sums[i]);
@@ -147,9 +148,10 @@ class TileEmitter {
                 llvm::function_ref<void(Int, llvm::Value*)> body) {
     const Int a_stride = code_(a_.index.strides[axis]);
     const Int b_stride = code_(b_.index.strides[axis]);
-    llvm::AllocaInst* b = code_.Variable(code_.Element(element_, panel_row, range.begin * b_stride));
+    llvm::AllocaInst* b =
+        code_.Variable(code_.Element(element_, panel_row, range.begin * b_stride));
     const bool hot = axis + 1 == kernel_.rank();
-auto step = [&](Int a) {
+    auto step = [&](Int a) {
       if (hot) {
         body(a, code_.Get(b));
       } else {
@@ -157,7 +159,8 @@ auto step = [&](Int a) {
       }
       code_.Set(b, code_.Element(element_, code_.Get(b), b_stride));
     };
-    if (a_stride.Is(1)) return code_.For(a_offset + range.begin, a_offset + range.end, a_stride, step, hot);
+    if (a_stride.Is(1))
+      return code_.For(a_offset + range.begin, a_offset + range.end, a_stride, step, hot);
     code_.For(range.begin, range.end, code_(1), [&](Int k) { step(a_offset + k * a_stride); }, hot);
   }
 
@@ -165,15 +168,16 @@ auto step = [&](Int a) {
   void EmitStep(std::span<llvm::Value* const> rows, Int a_offset, llvm::Value* panel_row,
                 std::span<llvm::AllocaInst* const> sums) {
     llvm::Type* elements = llvm::FixedVectorType::get(element_, schedule_.lanes);
-    
-const int vector_bytes = schedule_.lanes * SizeOf(b_.dtype);
-std::vector<llvm::Value*> columns;
+
+    const int vector_bytes = schedule_.lanes * SizeOf(b_.dtype);
+    std::vector<llvm::Value*> columns;
     for (int v = 0; v < schedule_.vectors; ++v) {
       llvm::Value* address = code_.Element(elements, panel_row, code_(v));
       if (schedule_.lookahead > 0 && v * vector_bytes % kCacheLine == 0) {
- code_.Prefetch(code_.Element(code_.getInt8Ty(), address, code_(schedule_.lookahead)), Code::Cache::kFirst);
-}
-columns.push_back(FromMemory(code_, b_.dtype, code_.Read(elements, address)));
+        code_.Prefetch(code_.Element(code_.getInt8Ty(), address, code_(schedule_.lookahead)),
+                       Code::Cache::kFirst);
+      }
+      columns.push_back(FromMemory(code_, b_.dtype, code_.Read(elements, address)));
     }
     auto sum = sums.begin();
     for (llvm::Value* row : rows) {

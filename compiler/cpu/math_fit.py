@@ -101,7 +101,9 @@ def main() -> None:
     emit("kLog2Ratio", "log2((1 + s) / (1 - s)) = s P(s^2), |s| <= 1/5, in double.", p)
     p = fit(np.exp2, -0.5, 0.5, range(8), first=1, dtype=np.float64)
     emit("kExp2", "2^r = P(r), |r| <= 1/2, in double.", p)
-    p = fit(lambda z: 1 - erfc(z) ** 0.25, 0, 4, range(1, 11), unit=lambda z: erf(z) / erfc(z) ** 0.75)
+    p = fit(
+        lambda z: 1 - erfc(z) ** 0.25, 0, 4, range(1, 11), unit=lambda z: erf(z) / erfc(z) ** 0.75
+    )
     emit("kErfRoot", "1 - erfc(z)^(1/4) = z P(z), 0 <= z <= 4, as closely as erf needs it.", p)
 
     print("// erf(i * kErfStep + r) is the sum of kErfPieces[k][i] r^k, |r| <= kErfStep / 2.")

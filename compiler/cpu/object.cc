@@ -27,7 +27,8 @@ void InitializeLlvm() {
   // This LLVM is subjit's own. Strength reduction would take two fifths of the compile time to
   // find the addressing that the emitters already write.
   for (const char* name : {"disable-lsr", "disable-x86-domain-reassignment"}) {
-    if (llvm::cl::Option* option = llvm::cl::getRegisteredOptions().lookup(name)) option->addOccurrence(0, name, "true");
+    if (llvm::cl::Option* option = llvm::cl::getRegisteredOptions().lookup(name))
+      option->addOccurrence(0, name, "true");
   }
 }
 
@@ -43,8 +44,9 @@ absl::StatusOr<llvm::TargetMachine*> MachineOfThisThread(const Target& target) {
   std::string error;
   const llvm::Target* family = llvm::TargetRegistry::lookupTarget(triple.str(), error);
   if (family == nullptr) return Internal(error);
-  machine.reset(family->createTargetMachine(triple.str(), triple.isX86() ? target.arch : "generic", "", {}, llvm::Reloc::PIC_,
-      llvm::CodeModel::Small, llvm::CodeGenOptLevel::Less));
+  machine.reset(family->createTargetMachine(triple.str(), triple.isX86() ? target.arch : "generic",
+                                            "", {}, llvm::Reloc::PIC_, llvm::CodeModel::Small,
+                                            llvm::CodeGenOptLevel::Less));
   return machine.get();
 }
 
@@ -63,7 +65,7 @@ absl::Status AddKernel(llvm::Module& module, const llvm::TargetMachine& machine,
   function->setDoesNotThrow();
   function->addFnAttr("prefer-vector-width", std::to_string(8 * target.vector_bytes));
 
- Code code(target, *function, static_cast<int>(kernel.kernel.buffers.size()),
+  Code code(target, *function, static_cast<int>(kernel.kernel.buffers.size()),
             kernel.parameter_count);
   std::visit([&](const auto& schedule) { EmitBody(code, kernel.kernel, schedule); },
              kernel.schedule);

@@ -34,13 +34,18 @@ void ParameterizeSizes(kernel::Kernel& kernel, std::initializer_list<int> vector
   }
 }
 
-kernel::Call RedirectToCopy(kernel::Call& call, kernel::Node& load, kernel::Builder builder, kernel::Index source,
-    kernel::NodeId guard, bool is_constant, kernel::Plan& plan) {
+kernel::Call RedirectToCopy(kernel::Call& call, kernel::Node& load, kernel::Builder builder,
+                            kernel::Index source, kernel::NodeId guard, bool is_constant,
+                            kernel::Plan& plan) {
   const Dims extents = builder.kernel().extents;
-  const kernel::NodeId value = builder.Load(builder.AddBuffer(call.kernel.buffers[load.buffer]), std::move(source), guard);
-  builder.Store(builder.AddBuffer({.dtype = load.dtype, .written = true}), {.strides = DenseStrides(extents)}, value);
-  const kernel::BufferId buffer = plan.AddBuffer({.bytes = Product(extents) * SizeOf(load.dtype), .is_constant = is_constant});
-  kernel::Call copy = {std::move(builder).Finish(), {call.buffers[load.buffer], buffer}, call.sources};
+  const kernel::NodeId value =
+      builder.Load(builder.AddBuffer(call.kernel.buffers[load.buffer]), std::move(source), guard);
+  builder.Store(builder.AddBuffer({.dtype = load.dtype, .written = true}),
+                {.strides = DenseStrides(extents)}, value);
+  const kernel::BufferId buffer =
+      plan.AddBuffer({.bytes = Product(extents) * SizeOf(load.dtype), .is_constant = is_constant});
+  kernel::Call copy = {
+      std::move(builder).Finish(), {call.buffers[load.buffer], buffer}, call.sources};
   kernel::Simplify(copy);
 
   load.index = {.strides = Dims(call.kernel.rank(), 0)};
@@ -72,7 +77,8 @@ std::string ToString(const Schedule& schedule) {
   return absl::StrCat(loops.lanes, " lanes along i", loops.lane_axis,
                       loops.transposed.empty() ? "" : ", transposed tiles",
                       loops.kept.empty() ? "" : ", rows kept between passes",
-                      loops.blocked_sums ? ", blocked sums" : "", loops.streaming ? ", streaming" : "");
+                      loops.blocked_sums ? ", blocked sums" : "",
+                      loops.streaming ? ", streaming" : "");
 }
 
 }  // namespace subjit::cpu

@@ -61,7 +61,8 @@ struct LoopSchedule {
   int prefetch_stage = 0;
   std::vector<kernel::NodeId> prefetched;
 
-  SUBJIT_FIELDS(lane_axis, lanes, unit_axes, unit_extents, tile_axis, transposed, kept, unrolled, blocked_sums, streaming, walks, prefetch_stage, prefetched)
+  SUBJIT_FIELDS(lane_axis, lanes, unit_axes, unit_extents, tile_axis, transposed, kept, unrolled,
+                blocked_sums, streaming, walks, prefetch_stage, prefetched)
 };
 
 // A contraction, as register tiles of `rows` x `vectors`. The Dot's first operand is broadcast, one
@@ -87,7 +88,8 @@ struct TileSchedule {
 
   // Panels are weights that come from far away, and follow each other in memory.
   bool prefetch = false;
-  // A packed panel is larger than the first-level cache, and is fetched into it this many bytes ahead.
+  // A packed panel is larger than the first-level cache, and is fetched into it this many bytes
+  // ahead.
   int lookahead = 0;
 
   int columns() const { return vectors * lanes; }

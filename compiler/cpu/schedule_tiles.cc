@@ -92,7 +92,8 @@ Call PackPanels(Call& call, Node& load, TileSchedule& schedule, kernel::Plan& pl
       columns.IsMultipleOf(schedule.columns()) ? kernel::kNoNode : builder.Below(column, columns);
   schedule.prefetch = plan.buffers[call.buffers[load.buffer]].is_constant && !AnyVaries(extents) &&
                       !AnyVaries(source.strides) && !source.offset.varies();
-  Call pack = RedirectToCopy(call, load, std::move(builder), source, guard, schedule.prefetch, plan);
+  Call pack =
+      RedirectToCopy(call, load, std::move(builder), source, guard, schedule.prefetch, plan);
   for (int i = 0; i < axes.size(); ++i) load.index.strides[axes[i]] = i == panel ? 1 : strides[i];
   schedule.panel_stride = strides[panel];
   kernel::RemoveDeadBuffers(call);
@@ -161,12 +162,12 @@ void ScheduleContraction(const Target& target, Call call, kernel::Plan& plan,
   schedule.depth_block = ChooseDepthBlock(kernel, schedule, dot.dtype);
   schedule.panel_stride = schedule.columns();
   if (!in_place) {
-ScheduleLoops(target, PackPanels(call, panels, schedule, plan), plan, calls);
-// A row or two use each weight once, and only wait for memory.
-const bool is_streamed = Nominal(rows) <= 2;
-schedule.prefetch &= !is_streamed;
-schedule.lookahead = is_streamed ? 4096 : 1024;
-}
+    ScheduleLoops(target, PackPanels(call, panels, schedule, plan), plan, calls);
+    // A row or two use each weight once, and only wait for memory.
+    const bool is_streamed = Nominal(rows) <= 2;
+    schedule.prefetch &= !is_streamed;
+    schedule.lookahead = is_streamed ? 4096 : 1024;
+  }
 
   const Dim blocks = CeilDiv(rows, kMaxBlockRows);
   const Dim tiles = CeilDiv(rows, blocks * schedule.rows);
@@ -182,7 +183,7 @@ schedule.lookahead = is_streamed ? 4096 : 1024;
   const kernel::Geometry geometry = SpreadUnits(
       schedule.unit_extents, cycles, scratch_rows * schedule.vectors * target.vector_bytes);
   // With one axis of rows, finding a row takes no division, and no size is worth baking.
-  if (schedule.row_axes.size() <= 1 ) ShareAcrossSizes(kernel, schedule);
+  if (schedule.row_axes.size() <= 1) ShareAcrossSizes(kernel, schedule);
   calls.push_back({std::move(call), std::move(schedule), geometry});
 }
 

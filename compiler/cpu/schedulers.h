@@ -33,11 +33,13 @@ void ParameterizeSizes(kernel::Kernel& kernel, std::initializer_list<int> vector
 
 // Finishes `builder` as the call that copies `source`, in the buffer of `load`, into a new dense
 // buffer. `load` then reads that buffer, through an index that is left for the caller to fill in.
-kernel::Call RedirectToCopy(kernel::Call& call, kernel::Node& load, kernel::Builder builder, kernel::Index source,
-    kernel::NodeId guard, bool is_constant, kernel::Plan& plan);
+kernel::Call RedirectToCopy(kernel::Call& call, kernel::Node& load, kernel::Builder builder,
+                            kernel::Index source, kernel::NodeId guard, bool is_constant,
+                            kernel::Plan& plan);
 
 // Each appends the call, after those that rearrange its operands where that pays.
-void ScheduleLoops(const Target& target, kernel::Call call, kernel::Plan& plan, std::vector<ScheduledCall>& calls);
+void ScheduleLoops(const Target& target, kernel::Call call, kernel::Plan& plan,
+                   std::vector<ScheduledCall>& calls);
 void ScheduleContraction(const Target& target, kernel::Call call, kernel::Plan& plan,
                          std::vector<ScheduledCall>& calls);
 

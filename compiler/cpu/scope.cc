@@ -25,7 +25,7 @@ struct Scope::Access {
   llvm::Type* type = nullptr;      // Of what moves.
   llvm::Value* address = nullptr;  // The lowest, or one per lane.
   llvm::Value* active = nullptr;   // In the order of `address`. Null if all are.
- int spacing = 1;
+  int spacing = 1;
 };
 
 Scope::Scope(Code& code, const kernel::Kernel& kernel, const kernel::Analysis& analysis)
@@ -38,8 +38,8 @@ Scope::Scope(Code& code, const kernel::Kernel& kernel, const kernel::Analysis& a
 void Scope::Bind(int axis, Int position) {
   positions_[axis] = position;
   bound_ |= kernel::AxisBit(axis);
- std::erase(nest_, axis);
- nest_.push_back(axis);
+  std::erase(nest_, axis);
+  nest_.push_back(axis);
 }
 
 void Scope::BindLanes(int axis, Int position, int lanes, llvm::Value* mask) {
@@ -204,8 +204,10 @@ Scope::Access Scope::Locate(const Node& node) const {
   }
   if (!by_data && IsSpaced(stride, node.dtype)) {
     const int spacing = static_cast<int>(stride.value());
-    active = SpaceOut(active == nullptr ? Spread(code.getTrue()) : active, Spread(code.getFalse()), spacing);
-    return {Form::kSpaced, llvm::FixedVectorType::get(element, lanes_ * spacing), Address(node), active, spacing};
+    active = SpaceOut(active == nullptr ? Spread(code.getTrue()) : active, Spread(code.getFalse()),
+                      spacing);
+    return {Form::kSpaced, llvm::FixedVectorType::get(element, lanes_ * spacing), Address(node),
+            active, spacing};
   }
   return {Form::kScattered, type,
           code.CreateGEP(element, code.buffer(node.buffer), Spread(EmitIndex(node.index))), active};
@@ -229,7 +231,8 @@ llvm::Value* Scope::Load(const Node& node, const Access& access) const {
     value = code.CreateMaskedLoad(access.type, access.address, alignment, access.active, zero);
   }
   if (access.form == Form::kBackward) value = code.CreateVectorReverse(value);
-  if (access.form == Form::kSpaced) value = code.CreateShuffleVector(value, llvm::createStrideMask(0, access.spacing, lanes_));
+  if (access.form == Form::kSpaced)
+    value = code.CreateShuffleVector(value, llvm::createStrideMask(0, access.spacing, lanes_));
   return FromMemory(code, node.dtype, value);
 }
 
@@ -246,7 +249,8 @@ void Scope::Store(const Node& node, bool streaming) const {
   value = ToMemory(code, node.dtype, value);
   if (access.form == Form::kBackward) value = code.CreateVectorReverse(value);
 
-  if (access.form == Form::kSpaced) value = SpaceOut(value, llvm::PoisonValue::get(value->getType()), access.spacing);
+  if (access.form == Form::kSpaced)
+    value = SpaceOut(value, llvm::PoisonValue::get(value->getType()), access.spacing);
 
   const llvm::Align alignment(SizeOf(node.dtype));
   if (access.form == Form::kScattered) {

@@ -56,10 +56,10 @@ class Scope {
   llvm::Value* EmitIndex(const kernel::Index& index) const;
   llvm::Value* LaneNumbers(llvm::Type* type, int lanes) const;
   llvm::Value* Address(const kernel::Node& node) const;
- Access Locate(const kernel::Node& node) const;
+  Access Locate(const kernel::Node& node) const;
   llvm::Value* Load(const kernel::Node& node, const Access& access) const;
   void Store(const kernel::Node& node, bool streaming) const;
- llvm::Value* SpaceOut(llvm::Value* value, llvm::Value* filler, int spacing) const;
+  llvm::Value* SpaceOut(llvm::Value* value, llvm::Value* filler, int spacing) const;
   llvm::Value* ActiveLanes(const kernel::Node& node) const;
 
   Code* code_;
@@ -67,7 +67,7 @@ class Scope {
   const kernel::Analysis* analysis_;
   std::vector<Int> positions_;
   kernel::AxisSet bound_ = 0;
- std::vector<int> nest_;  // The bound axes, outermost first.
+  std::vector<int> nest_;  // The bound axes, outermost first.
   std::vector<llvm::Value*> values_;
   int lane_axis_ = kNoAxis;
   int lanes_ = 1;

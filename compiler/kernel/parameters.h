@@ -45,7 +45,7 @@ class ParameterTable {
   void Share(Dim& dim);
 
   bool share_;
- std::vector<int64_t> values_;
+  std::vector<int64_t> values_;
   std::vector<Dim> shared_;  // Parameters that another equal size may use too.
 };
 

@@ -1,6 +1,7 @@
 #include "runtime/cpu/object_loader.h"
 
 #include <gnu/lib-names.h>
+#include <unistd.h>
 
 #include <cstdint>
 #include <mutex>
@@ -37,15 +38,25 @@ absl::Status CannotLoad(const std::string& reason) {
   return Internal("cannot load a kernel: ", reason);
 }
 
+// After a failed link, LLVM 19 releases the address that the object was given. If that is the start
+// of a slab, the whole slab would be unmapped while it is still in use. Slabs last for ever anyway.
+class SlabMapper final : public orc::InProcessMemoryMapper {
+ public:
+  SlabMapper() : InProcessMemoryMapper(getpagesize()) {}
+
+  void release(llvm::ArrayRef<orc::ExecutorAddr> /*slabs*/, OnReleasedFunction done) override {
+    done(llvm::Error::success());
+  }
+};
+
 // The process's ORC session. All its work is done on the calling thread.
 class Linker {
  public:
   static absl::StatusOr<Linker*> Create() {
-    auto memory =
-        orc::MapperJITLinkMemoryManager::CreateWithMapper<orc::InProcessMemoryMapper>(kSlabBytes);
-    if (!memory) return CannotLoad(llvm::toString(memory.takeError()));
+    auto memory = std::make_unique<orc::MapperJITLinkMemoryManager>(kSlabBytes,
+                                                                    std::make_unique<SlabMapper>());
     auto process = orc::SelfExecutorProcessControl::Create(
-        nullptr, std::make_unique<orc::InPlaceTaskDispatcher>(), std::move(*memory));
+        nullptr, std::make_unique<orc::InPlaceTaskDispatcher>(), std::move(memory));
     if (!process) return CannotLoad(llvm::toString(process.takeError()));
     // A search of the math library goes on to the C library, which it depends on.
     auto libraries = orc::DynamicLibrarySearchGenerator::Load(LIBM_SO, /*GlobalPrefix=*/0);

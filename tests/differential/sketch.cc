@@ -19,7 +19,8 @@ std::string Show(const Tensor& tensor) {
   for (size_t i = 0; i < elements.size(); ++i) {
     elements[i] = tensor.GetDouble(static_cast<int64_t>(i));
   }
-  return absl::StrCat(FormatType(tensor.dtype(), tensor.shape()), " {", absl::StrJoin(elements, ","),
+  return absl::StrCat(FormatType(tensor.dtype(), tensor.shape()), " {",
+                      absl::StrJoin(elements, ","),
                       tensor.size() > kMostElementsListed ? ",...}" : "}");
 }
 
@@ -51,15 +52,18 @@ ValueId Sketch::Constant(Tensor data) {
 }
 
 ValueId Sketch::Node(const Op& op, std::vector<ValueId> inputs) {
-  GraphNode node = {
-      .op_type = op.type, .opset = kOpset, .inputs = std::move(inputs), .attributes = op.attributes};
+  GraphNode node = {.op_type = op.type,
+                    .opset = kOpset,
+                    .inputs = std::move(inputs),
+                    .attributes = op.attributes};
   for (int i = 0; i < op.outputs; ++i) node.outputs.push_back(AddValue({}));
   return pool_.nodes.emplace_back(std::move(node)).outputs[0];
 }
 
 void Sketch::MakeInput(ValueId id, DType dtype, std::vector<DeclaredDim> shape) {
   for (GraphNode& node : pool_.nodes) {
-    if (std::ranges::count(node.outputs, id) > 0) std::ranges::replace(node.outputs, id, AddValue({}));
+    if (std::ranges::count(node.outputs, id) > 0)
+      std::ranges::replace(node.outputs, id, AddValue({}));
   }
   pool_.values[id].dtype = dtype;
   pool_.values[id].shape = std::move(shape);

@@ -45,8 +45,8 @@ TEST_F(TensorViewTest, CopiesBetweenAnyLayoutsAndLeavesGapsAlone) {
   std::mt19937 random(1);
   const std::vector<DeviceId> places = Places();
   for (int trial = 0; trial < 400; ++trial) {
-    const DType dtype = std::array{DType::kInt8, DType::kInt16, DType::kInt32,
-                                   DType::kInt64}[trial % 4];
+    const DType dtype =
+        std::array{DType::kInt8, DType::kInt16, DType::kInt32, DType::kInt64}[trial % 4];
     Shape shape(random() % 5);
     for (int64_t& extent : shape) extent = 1 + random() % 4;
     const RandomLayout from(shape, random);
@@ -56,8 +56,9 @@ TEST_F(TensorViewTest, CopiesBetweenAnyLayoutsAndLeavesGapsAlone) {
 
     const OwnedTensor from_base = CopyTo(places[random() % places.size()], source);
     const OwnedTensor to_base = CopyTo(places[random() % places.size()], want);
-    ASSERT_OK(CopyTensor(ViewOf(Within(from_base, from.origin * SizeOf(dtype), shape, from.strides)),
-                         ViewOf(Within(to_base, to.origin * SizeOf(dtype), shape, to.strides))));
+    ASSERT_OK(
+        CopyTensor(ViewOf(Within(from_base, from.origin * SizeOf(dtype), shape, from.strides)),
+                   ViewOf(Within(to_base, to.origin * SizeOf(dtype), shape, to.strides))));
     for (int64_t i = 0; i < ElementCount(shape); ++i) {
       want.SetInt(to.Position(shape, i), source.GetInt(from.Position(shape, i)));
     }
