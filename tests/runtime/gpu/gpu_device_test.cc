@@ -85,8 +85,9 @@ class GpuDeviceTest : public ::testing::TestWithParam<Platform> {
   absl::Status Open(const char* pool_megabytes) {
     setenv("SUBJIT_GPU_POOL_MB", pool_megabytes, 1);
     absl::StatusOr<std::unique_ptr<Device>> device = OpenGpuDevice(GetParam(), 1);
-    if (device.ok()) device_ = *std::move(device);
-    return device.status();
+    if (!device.ok()) return device.status();
+    device_ = *std::move(device);
+    return absl::OkStatus();
   }
 
   // Memory that lasts until the end of the test.
