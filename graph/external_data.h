@@ -23,6 +23,12 @@ class ExternalData {
   // Maps each file once.
   absl::StatusOr<FileBytes> Open(const std::string& location);
 
+  void ReleasePages() const {
+    for (const auto& [location, file] : files_) {
+      ReleaseMappedPages(file.mapping, std::ssize(file.bytes));
+    }
+  }
+
  private:
   absl::StatusOr<std::string> Resolve(const std::string& location) const;
 

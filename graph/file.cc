@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <system_error>
 
@@ -16,9 +17,12 @@
 namespace subjit {
 namespace {
 
+// Touching one byte may map all of the huge page around it.
+constexpr int64_t kHugePage = int64_t{2} << 20;
+
 struct Unmap {
-  size_t size;
-  void operator()(std::byte* memory) const { munmap(memory, size); }
+  std::span<std::byte> mapped;
+  void operator()(std::byte* /*memory*/) const { munmap(mapped.data(), mapped.size()); }
 };
 
 absl::Status ReadError(const std::string& path) {
@@ -31,9 +35,13 @@ absl::Status ReadError(const std::string& path) {
 }  // namespace
 
 void ReleaseMappedPages(const std::shared_ptr<std::byte>& data, int64_t bytes) {
-  if (std::get_deleter<Unmap>(data) == nullptr) return;
-  const size_t into_page = reinterpret_cast<uintptr_t>(data.get()) % sysconf(_SC_PAGESIZE);
-  madvise(data.get() - into_page, bytes + into_page, MADV_DONTNEED);
+  const Unmap* const owner = std::get_deleter<Unmap>(data);
+  if (owner == nullptr) return;
+  const int64_t offset = data.get() - owner->mapped.data();
+  const int64_t begin = offset / kHugePage * kHugePage;
+  const int64_t end = std::min((offset + bytes + kHugePage - 1) / kHugePage * kHugePage,
+                               std::ssize(owner->mapped));
+  madvise(owner->mapped.data() + begin, end - begin, MADV_DONTNEED);
 }
 
 absl::StatusOr<FileBytes> MapFile(const std::string& path) {
@@ -52,8 +60,9 @@ absl::StatusOr<FileBytes> MapFile(const std::string& path) {
   if (size == 0) return FileBytes{};
   void* memory = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
   if (memory == MAP_FAILED) return ReadError(path);
+  const std::span mapped(static_cast<std::byte*>(memory), size);
   return FileBytes{.bytes = {static_cast<const char*>(memory), size},
-                   .mapping = {static_cast<std::byte*>(memory), Unmap{size}}};
+                   .mapping = {mapped.data(), Unmap{mapped}}};
 }
 
 absl::Status WriteFile(const std::string& path, std::span<const std::string_view> parts) {

@@ -25,8 +25,8 @@ struct FileBytes {
 // Maps a regular file, read-only.
 absl::StatusOr<FileBytes> MapFile(const std::string& path);
 
-// If `data` points into a mapping of MapFile's, gives those pages back to the system. They stay
-// readable. Other memory is left alone.
+// If `data` points into a mapping of MapFile's, gives those pages and their neighbours back to the
+// system. They stay readable. Other memory is left alone.
 void ReleaseMappedPages(const std::shared_ptr<std::byte>& data, int64_t bytes);
 
 // Writes the parts beside `path` and renames them into place, so that a mapping of the file that

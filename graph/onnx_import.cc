@@ -138,8 +138,8 @@ absl::Status Define(GraphValue& value, absl::StatusOr<Tensor> data) {
 
 class Importer {
  public:
-  Importer(const pb::ModelProto& model, TensorReader tensors)
-      : model_(model), tensors_(std::move(tensors)) {
+  Importer(const pb::ModelProto& model, TensorReader& tensors)
+      : model_(model), tensors_(tensors) {
     for (const pb::FunctionProto& function : model.functions()) {
       functions_[{Domain(function.domain()), function.name(), function.overload()}] = &function;
     }
@@ -321,7 +321,7 @@ class Importer {
   }
 
   const pb::ModelProto& model_;
-  TensorReader tensors_;
+  TensorReader& tensors_;
   // By domain, name and overload.
   std::map<std::tuple<std::string, std::string, std::string>, const pb::FunctionProto*> functions_;
   std::map<const pb::FunctionProto*, int64_t> expanded_sizes_;
@@ -333,8 +333,9 @@ absl::StatusOr<Graph> Import(const FileBytes& file, ExternalData external) {
   google::protobuf::Arena arena;
   pb::ModelProto& model = *google::protobuf::Arena::CreateMessage<pb::ModelProto>(&arena);
   SUBJIT_RETURN_IF_ERROR(ParseMessage(file.bytes, model));
-  absl::StatusOr<Graph> graph = Importer(model, TensorReader(file, std::move(external))).Import();
-  ReleaseMappedPages(file.mapping, std::ssize(file.bytes));
+  TensorReader tensors(file, std::move(external));
+  absl::StatusOr<Graph> graph = Importer(model, tensors).Import();
+  tensors.ReleasePages();
   return graph;
 }
 

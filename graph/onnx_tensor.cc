@@ -12,6 +12,9 @@
 namespace subjit {
 namespace {
 
+// A smaller tensor is copied. Left in the file, a bias would hold far more pages than it fills.
+constexpr uint64_t kSmallestMapped = 64 << 10;
+
 // The tensor whose elements are `length` bytes of `file`.
 absl::StatusOr<Tensor> FromBytes(DType dtype, Shape shape, const FileBytes& file, uint64_t offset,
                                  uint64_t length) {
@@ -23,7 +26,7 @@ absl::StatusOr<Tensor> FromBytes(DType dtype, Shape shape, const FileBytes& file
     return InvalidArgument(length, " bytes at offset ", offset, " pass the end of the file, at ",
                            file.bytes.size(), "; it may be truncated");
   }
-  if (file.mapping != nullptr) {
+  if (file.mapping != nullptr && length >= kSmallestMapped) {
     return Tensor(dtype, std::move(shape), {file.mapping, file.mapping.get() + offset});
   }
   SUBJIT_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(dtype, std::move(shape)));
@@ -148,6 +151,11 @@ absl::StatusOr<Tensor> TensorReader::Read(const pb::SparseTensorProto& proto) {
     std::memcpy(dense.mutable_data() + *position * width, values.data() + i * width, width);
   }
   return dense;
+}
+
+void TensorReader::ReleasePages() const {
+  ReleaseMappedPages(file_.mapping, std::ssize(file_.bytes));
+  external_.ReleasePages();
 }
 
 void WriteTensorType(const Tensor& tensor, pb::TensorProto& proto) {

@@ -31,6 +31,9 @@ class TensorReader {
   absl::StatusOr<Tensor> Read(const pb::TensorProto& proto);
   absl::StatusOr<Tensor> Read(const pb::SparseTensorProto& proto);
 
+  // Gives back the pages of the files that reading has touched.
+  void ReleasePages() const;
+
  private:
   absl::StatusOr<Tensor> ReadExternal(const pb::TensorProto& proto, DType dtype, Shape shape);
 

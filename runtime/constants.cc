@@ -47,13 +47,11 @@ Store& TheStore() {
 
 // A weight or a derived buffer, as one program needs it.
 struct Item {
-  static constexpr int kUnused = -1;
-  static constexpr int kEveryRun = INT32_MAX;
-
   const Weight* weight = nullptr;
   std::optional<Digest> key;  // In the store. Nothing for a weight that is read where it lies.
   std::shared_ptr<const DerivedBuffer> buffer;
-  int last_use = kUnused;  // The last derived buffer that has yet to be computed from it.
+  bool in_every_run = false;
+  int pending_reads = 0;  // By the steps of derived buffers that have yet to be computed.
 
   std::byte* address() const {
     if (key) return buffer->data();
@@ -103,10 +101,10 @@ class Preparation {
   }
 
   absl::StatusOr<Constants> Run() && {
-    MarkReads(program_.steps, Item::kEveryRun);
+    ForEachItem(program_.steps, [](Item& item) { item.in_every_run = true; });
     std::vector<Digest> missing;
     for (Item& item : items_) {
-      if (item.last_use == Item::kEveryRun && !item.Find()) missing.push_back(*item.key);
+      if (item.in_every_run && !item.Find()) missing.push_back(*item.key);
     }
     if (!missing.empty()) {
       const KeyLocks::Held held(TheStore().locks, std::move(missing));
@@ -115,7 +113,7 @@ class Preparation {
 
     Constants constants;
     for (size_t i = 0; i < items_.size(); ++i) {
-      const bool is_read = items_[i].last_use == Item::kEveryRun;
+      const bool is_read = items_[i].in_every_run;
       (i < input_count_ ? constants.inputs : constants.derived)
           .push_back(is_read ? items_[i].address() : nullptr);
       if (is_read && items_[i].key) constants.buffers.push_back(std::move(items_[i].buffer));
@@ -143,31 +141,42 @@ class Preparation {
     }
   }
 
-  void MarkReads(std::span<const Step> steps, int user) {
-    ForEachItem(steps, [&](Item& item) { item.last_use = std::max(item.last_use, user); });
+  // The derived buffers to compute, each after its sources, whose reads this counts. While one is
+  // computed its weights are in memory too, so the largest go first where they can.
+  std::vector<int> ChooseOrder() {
+    std::vector<int> order;
+    std::vector<int64_t> priority(program_.derived.size());
+    for (int j = static_cast<int>(priority.size()) - 1; j >= 0; --j) {
+      Item& item = DerivedItem(j);
+      if (item.in_every_run) priority[j] = std::max(priority[j], program_.derived[j].bytes);
+      if ((!item.in_every_run && item.pending_reads == 0) || item.Find()) continue;
+      order.push_back(j);
+      ForEachItem(program_.derived[j].steps, [&](Item& source) {
+        ++source.pending_reads;
+        if (source.weight != nullptr) return;
+        int64_t& inherited = priority[&source - &DerivedItem(0)];
+        inherited = std::max(inherited, priority[j]);
+      });
+    }
+    std::ranges::sort(order, {}, [&](int j) { return std::pair(-priority[j], j); });
+    return order;
   }
 
   // Each source goes as soon as its last user is computed, so that a model is never in memory
   // twice.
   absl::Status ComputeMissing() {
-    const int count = static_cast<int>(program_.derived.size());
-    for (int j = count - 1; j >= 0; --j) {
+    for (const int j : ChooseOrder()) {
       Item& item = DerivedItem(j);
-      if (item.last_use != Item::kUnused && !item.Find()) MarkReads(program_.derived[j].steps, j);
-    }
-    for (int j = 0; j < count; ++j) {
-      Item& item = DerivedItem(j);
-      if (item.last_use == Item::kUnused || item.buffer != nullptr) continue;
       // The steps of an unrolled loop each derive the same buffer.
       if (!item.Find()) SUBJIT_RETURN_IF_ERROR(Compute(program_.derived[j], item));
-      ForEachItem(program_.derived[j].steps, [&](Item& source) {
-        if (source.last_use != j) return;
-        source.buffer = nullptr;
+      ForEachItem(program_.derived[j].steps, [](Item& source) {
+        if (--source.pending_reads > 0) return;
+        if (!source.in_every_run) source.buffer = nullptr;
         if (source.weight != nullptr) source.ReleaseOriginalPages();
       });
     }
     for (Item& item : std::span(items_).first(input_count_)) {
-      if (item.last_use == Item::kEveryRun) SUBJIT_RETURN_IF_ERROR(UploadIfMissing(item));
+      if (item.in_every_run) SUBJIT_RETURN_IF_ERROR(UploadIfMissing(item));
     }
     return absl::OkStatus();
   }

@@ -14,6 +14,7 @@
 #include "graph/limits.h"
 #include "graph/onnx_export.h"
 #include "graph/onnx_import.h"
+#include "graph/onnx_tensor.h"
 #include "graph/validate.h"
 #include "subjit_onnx.pb.h"
 #include "tests/support/files.h"
@@ -133,7 +134,7 @@ TEST(Import, PassesABodyWhatItCaptures) {
 
 TEST(Import, LeavesWeightsInTheFileAtEveryAlignment) {
   const TemporaryFolder folder;
-  const Tensor weight = RandomTensor(DType::kFloat32, {4096}, /*seed=*/1);
+  const Tensor weight = RandomTensor(DType::kFloat32, {16384}, /*seed=*/1);
   Graph graph = ParseGraph(kScale);
   graph.values[FindValue(graph, "w")].data = weight;
   for (const char* name : {"a", "ab", "abc", "abcd"}) {
@@ -149,11 +150,13 @@ TEST(Import, LeavesWeightsInTheFileAtEveryAlignment) {
 
 class ExternalDataTest : public testing::Test {
  protected:
-  // Loads a model in "model/" whose weight of two floats lies at `location`.
-  absl::StatusOr<Graph> Load(const std::string& location, const std::string& offset = "4") const {
+  // Loads a model in "model/" whose weight of `count` floats lies at `location`.
+  absl::StatusOr<Graph> Load(const std::string& location, const std::string& offset = "4",
+                             int count = 2) const {
     pb::ModelProto model = Model(kScale);
     pb::TensorProto& weight = *model.mutable_graph()->mutable_initializer(0);
     weight.clear_float_data();
+    weight.set_dims(0, count);
     weight.set_data_location(pb::TensorProto::EXTERNAL);
     for (const auto& [key, value] :
          {std::pair("location", location), std::pair("offset", offset)}) {
@@ -172,11 +175,19 @@ class ExternalDataTest : public testing::Test {
   TemporaryFolder folder_;
 };
 
-TEST_F(ExternalDataTest, IsMapped) {
+TEST_F(ExternalDataTest, IsMappedIfLarge) {
+  const Tensor weight = RandomTensor(DType::kFloat32, {16384}, /*seed=*/1);
+  const std::string path = folder_.Write("model/w.bin", BytesOf(weight));
+  ASSERT_OK_AND_ASSIGN(const Graph graph, Load("w.bin", "0", 16384));
+  EXPECT_THAT(DataOf(graph, "w"), TensorEq(weight));
+  EXPECT_EQ(FileAt(DataOf(graph, "w").data()), std::filesystem::canonical(path));
+}
+
+TEST_F(ExternalDataTest, IsCopiedIfSmall) {
   const std::string path = WriteWeights("model/weights/w.bin");
   ASSERT_OK_AND_ASSIGN(const Graph graph, Load("weights/w.bin"));
   EXPECT_THAT(DataOf(graph, "w"), TensorEq(Floats({2}, {5, 7})));
-  EXPECT_EQ(FileAt(DataOf(graph, "w").data()), std::filesystem::canonical(path));
+  EXPECT_NE(FileAt(DataOf(graph, "w").data()), std::filesystem::canonical(path));
 }
 
 TEST_F(ExternalDataTest, MustLieInTheModelsFolder) {
