@@ -83,8 +83,19 @@ class TileEmitter {
 
   void EmitTileByTile(const Run& run) {
     code_.For(run.begin, run.end, code_(schedule_.rows), [&](Int row) {
+      const Int end = Min(row + code_(schedule_.rows), run.end);
+      FetchForEpilogue(run, row, end);
       EmitRows(run, row, row, {code_(0), FullDepth()});
-      EmitEpilogue(run, row, Min(row + code_(schedule_.rows), run.end));
+      EmitEpilogue(run, row, end);
+    });
+  }
+
+  void FetchForEpilogue(const Run& run, Int begin, Int end) {
+    if (schedule_.fetched.empty()) return;
+    code_.For(begin, end, code_(1), [&](Int row) {
+      Scope scope = AtRow(run.scope, row);
+      scope.BindLanes(schedule_.lane_axis, run.column, schedule_.columns(), /*mask=*/nullptr);
+      for (NodeId id : schedule_.fetched) scope.Prefetch(id, code_(0), Code::Cache::kSecond);
     });
   }
 

@@ -92,10 +92,14 @@ struct TileSchedule {
   // ahead.
   int lookahead = 0;
 
+  // These contiguous Loads and Stores of the epilogue walk through more than the caches hold. A
+  // tile fetches its part of each, and computes its sums while they come.
+  std::vector<kernel::NodeId> fetched;
+
   int columns() const { return vectors * lanes; }
 
   SUBJIT_FIELDS(lane_axis, row_axes, batch_axes, unit_extents, lanes, vectors, rows, panel_stride,
-                depth_block, prefetch, lookahead)
+                depth_block, prefetch, lookahead, fetched)
 };
 
 using Schedule = std::variant<LoopSchedule, TileSchedule>;

@@ -30,9 +30,6 @@ constexpr int64_t kLongestWholeRow = 4096;
 constexpr int64_t kMaxKeptBytes = 256 << 10;
 // A lane adds at most this many terms in its own precision.
 constexpr int64_t kLongestPlainSum = 256;
-// Beyond these a kernel's data is not in a core's own cache, or in any cache.
-constexpr int64_t kPrivateCacheBytes = 1 << 20;
-constexpr int64_t kSharedCacheBytes = 32 << 20;
 constexpr int kMaxTransposedLoads = 4;
 constexpr int kMaxWalks = 12;
 // Unrolling costs compile time, which a small kernel does not earn back.
@@ -43,8 +40,13 @@ constexpr double kCrossLaneCycles = 12;
 class LoopScheduler {
  public:
   // The `movable` loads can be given any layout.
-  LoopScheduler(const Target& target, const Kernel& kernel, std::span<const NodeId> movable)
-      : target_(target), kernel_(kernel), analysis_(kernel), movable_(movable) {}
+  LoopScheduler(const Target& target, const Kernel& kernel, std::span<const NodeId> movable,
+                bool runs_once)
+      : target_(target),
+        kernel_(kernel),
+        analysis_(kernel),
+        movable_(movable),
+        runs_once_(runs_once) {}
 
   std::pair<LoopSchedule, kernel::Geometry> Run() const {
     LoopSchedule best;
@@ -234,14 +236,16 @@ class LoopScheduler {
     return total;
   }
 
+  // What is touched for the first time is in no cache, however small it is.
   void ChooseWalks(LoopSchedule& schedule) const {
     if (schedule.lane_axis == kNoAxis || schedule.unrolled ||
-        Footprint(Nominal) <= 2 * kPrivateCacheBytes)
+        (!runs_once_ && Footprint(Nominal) <= 2 * kPrivateCacheBytes))
       return;
     for (NodeId id = 0; id < kernel_.size(); ++id) {
       const Node& node = kernel_[id];
-      if (4 * Footprint(id, Nominal) < kPrivateCacheBytes || !node.index.terms.empty() ||
-          (node.op == Op::kStore && schedule.streaming)) {
+      if ((node.op != Op::kLoad && node.op != Op::kStore) ||
+          (!runs_once_ && 4 * Footprint(id, Nominal) < kPrivateCacheBytes) ||
+          !node.index.terms.empty() || (node.op == Op::kStore && schedule.streaming)) {
         continue;
       }
       if (node.index.strides[schedule.lane_axis].Is(1) ||
@@ -300,6 +304,7 @@ class LoopScheduler {
   const Kernel& kernel_;
   Analysis analysis_;
   std::span<const NodeId> movable_;
+  bool runs_once_;
 };
 
 // The elements that a Load visits, as a loop nest with `last` innermost.
@@ -316,7 +321,6 @@ std::vector<int> AxesRead(const Kernel& kernel, const Node& load, int last = kNo
 // convolution does its filters.
 std::vector<NodeId> FindMovableLoads(const kernel::Call& call, const kernel::Plan& plan) {
   std::vector<NodeId> loads;
-  if (RunsOnce(call, plan)) return loads;
   const Kernel& kernel = call.kernel;
   for (NodeId id = 0;
        id < kernel.size() && call.buffers.size() + loads.size() < kernel::kMaxBuffers; ++id) {
@@ -358,8 +362,10 @@ kernel::Call MoveLanesLast(kernel::Call& call, Node& load, int lane_axis, kernel
 
 void ScheduleLoops(const Target& target, kernel::Call call, kernel::Plan& plan,
                    std::vector<ScheduledCall>& calls) {
-  const std::vector<NodeId> movable = FindMovableLoads(call, plan);
-  auto [schedule, geometry] = LoopScheduler(target, call.kernel, movable).Run();
+  const bool runs_once = RunsOnce(call, plan);
+  const std::vector<NodeId> movable =
+      runs_once ? std::vector<NodeId>() : FindMovableLoads(call, plan);
+  auto [schedule, geometry] = LoopScheduler(target, call.kernel, movable, runs_once).Run();
   for (NodeId id : movable) {
     Node& load = call.kernel.nodes[id];
     const Dim stride = schedule.lane_axis == kNoAxis ? 0 : load.index.strides[schedule.lane_axis];
@@ -367,7 +373,7 @@ void ScheduleLoops(const Target& target, kernel::Call call, kernel::Plan& plan,
     ScheduleLoops(target, MoveLanesLast(call, load, schedule.lane_axis, plan), plan, calls);
   }
   kernel::RemoveDeadBuffers(call);
-  if (call.kernel.kind == Kind::kMap && RunsOnce(call, plan)) {
+  if (call.kernel.kind == Kind::kMap && runs_once) {
     ParameterizeSizes(call.kernel, {schedule.lane_axis, schedule.tile_axis}, schedule.lanes);
     for (Dim& extent : schedule.unit_extents) extent = Dim::Varying(extent.value());
   }

@@ -108,6 +108,24 @@ Dim ChooseDepthBlock(const Kernel& kernel, const TileSchedule& schedule, DType d
   return CeilDiv(kernel.extents[kernel.outer_rank], blocks);
 }
 
+std::vector<kernel::NodeId> ChooseFetched(const Call& call, const TileSchedule& schedule,
+                                          const kernel::Plan& plan) {
+  std::vector<kernel::NodeId> fetched;
+  for (kernel::NodeId id = 0; id < call.kernel.size() && schedule.depth_block.Is(0); ++id) {
+    const Node& node = call.kernel[id];
+    if ((node.op != kernel::Op::kLoad && node.op != kernel::Op::kStore) ||
+        !node.index.terms.empty() || !node.index.strides[schedule.lane_axis].Is(1)) {
+      continue;
+    }
+    const auto moves = [&](int axis) { return !node.index.strides[axis].Is(0); };
+    if (std::ranges::any_of(schedule.row_axes, moves) &&
+        Nominal(plan.buffers[call.buffers[node.buffer]].bytes) > kSharedCacheBytes / 4) {
+      fetched.push_back(id);
+    }
+  }
+  return fetched;
+}
+
 void ShareAcrossSizes(Kernel& kernel, TileSchedule& schedule) {
   Dim& step = kernel.nodes[DotOf(kernel).operands[1]].index.strides.back();
   const Dim baked_step = step;
@@ -168,6 +186,8 @@ void ScheduleContraction(const Target& target, Call call, kernel::Plan& plan,
     schedule.prefetch &= !is_streamed;
     schedule.lookahead = is_streamed ? 4096 : 1024;
   }
+
+  schedule.fetched = ChooseFetched(call, schedule, plan);
 
   const Dim blocks = CeilDiv(rows, kMaxBlockRows);
   const Dim tiles = CeilDiv(rows, blocks * schedule.rows);

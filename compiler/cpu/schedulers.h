@@ -19,6 +19,10 @@ using ScheduledCall = kernel::ScheduledCall<Schedule>;
 // Work below this many cycles is not worth handing to another core.
 inline constexpr double kMinTaskCycles = 8000;
 
+// Beyond these a kernel's data is not in a core's own cache, or in any cache.
+inline constexpr int64_t kPrivateCacheBytes = 1 << 20;
+inline constexpr int64_t kSharedCacheBytes = 32 << 20;
+
 // The size to plan for. It does not follow a varying size, so neither does the code.
 inline int64_t Nominal(Dim dim) { return dim.varies() ? dim.multiple_of() * 256 : dim.value(); }
 

@@ -33,6 +33,10 @@ CASES = {
         "(float[269,2100] x) => (float[269,70] y) { y = MatMul(x, w) }",
         {"w": (2100, 70)},
     ),
+    "shallow_product_past_the_caches": (
+        "(float[17001,5] x) => (float[17001,131] y) { a = MatMul(x, w) y = Add(a, b) }",
+        {"w": (5, 131), "b": (17001, 131)},
+    ),
     "spaced_stores": (
         "(float[3,1001] x) => (float[1001,3] y) { y = Transpose(x) }",
         {},
