@@ -92,7 +92,7 @@ std::optional<std::string> DiskTier::Read(EntryKind kind, const Digest& key,
   return ReadCheckedFile(file, key);
 }
 
-void DiskTier::Write(EntryKind kind, const Digest& key, std::string_view payload,
+bool DiskTier::Write(EntryKind kind, const Digest& key, std::string_view payload,
                      const LogCallback& log) {
   // Listing a folder is slow, so it is done seldom and leaves room for the writes in between.
   if (IsDue(key, std::ssize(payload), byte_limit_ / 32)) {
@@ -100,11 +100,12 @@ void DiskTier::Write(EntryKind kind, const Digest& key, std::string_view payload
   }
   std::error_code error = fs::create_directories(folder_, /*IgnoreExisting=*/true, fs::owner_all);
   if (!error) error = WriteCheckedFile(PathOf(kind, key), key, payload);
-  if (!error) return;
+  if (!error) return true;
   WarnOnce(warned_of_writing_, log,
            absl::StrCat("cannot write to the cache folder ", folder_, ": ", error.message(),
                         "; the next process will compile again. Set cache_dir to another folder, "
                         "or disk_cache to false"));
+  return false;
 }
 
 bool DiskTier::Touch(EntryKind kind, const Digest& key) const {

@@ -43,7 +43,8 @@ class DiskTier {
       : folder_(std::move(folder)), byte_limit_(byte_limit), trust_others_(trust_others) {}
 
   std::optional<std::string> Read(EntryKind kind, const Digest& key, const LogCallback& log);
-  void Write(EntryKind kind, const Digest& key, std::string_view payload, const LogCallback& log);
+  // Whether it was written.
+  bool Write(EntryKind kind, const Digest& key, std::string_view payload, const LogCallback& log);
 
   // Counts as a use of the entry, and returns whether it is there.
   bool Touch(EntryKind kind, const Digest& key) const;

@@ -24,7 +24,7 @@ std::optional<Module> Storage::ReadModule(const Digest& kernel) const {
 }
 
 void Storage::WriteModule(const Module& module) const {
-  if (IsShared(module)) Write(EntryKind::kModule, KeyOf(module), module);
+  if (IsShared(module) && !Write(EntryKind::kModule, KeyOf(module), module)) return;
   const KernelEntry entry = IsShared(module) ? KernelEntry(KeyOf(module)) : KernelEntry(module);
   for (const Digest& kernel : module.kernels) Write(EntryKind::kKernel, kernel, entry);
 }

@@ -30,9 +30,10 @@ class Storage {
     return bytes ? Decode<T>(*bytes) : std::nullopt;
   }
 
+  // Whether it was written.
   template <typename T>
-  void Write(EntryKind kind, const Digest& key, const T& value) const {
-    if (disk_ != nullptr) disk_->Write(kind, key, Encode(value), log_);
+  bool Write(EntryKind kind, const Digest& key, const T& value) const {
+    return disk_ != nullptr && disk_->Write(kind, key, Encode(value), log_);
   }
 
   // The module that holds this kernel.

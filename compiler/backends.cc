@@ -94,8 +94,12 @@ class ScheduledKernels : public KernelSet {
   virtual absl::StatusOr<std::string> Image(std::span<const int> kernels) const = 0;
 
   const Target& target() const { return target_; }
-  std::string symbol(int kernel) const { return KernelSymbol(keys_[kernel]); }
-  const kernel::Scheduled<Schedule>& scheduled(int kernel) const { return kernels_[kernel]; }
+
+  std::vector<kernel::Named<Schedule>> Named(std::span<const int> kernels) const {
+    std::vector<kernel::Named<Schedule>> named;
+    for (int kernel : kernels) named.push_back({KernelSymbol(keys_[kernel]), &kernels_[kernel]});
+    return named;
+  }
 
  private:
   Target target_;
@@ -109,14 +113,20 @@ class CpuKernels final : public ScheduledKernels<cpu::Schedule> {
   using ScheduledKernels::ScheduledKernels;
 
   absl::StatusOr<std::string> Source(int kernel) const override {
-    return cpu::EmitSource(target(), symbol(kernel), scheduled(kernel));
+    return cpu::EmitSource(target(), Named({&kernel, 1}));
   }
 
  private:
-  int ModuleCount(int kernels) const override { return kernels; }
+  // Setting LLVM up for a module costs a third of a small kernel, but large modules would keep
+  // one core busy after the others, and stay cached for the sake of one kernel.
+  int ModuleCount(int kernels) const override {
+    constexpr int kMostPerModule = 8;
+    const int cores = AvailableCores();
+    return std::min(kernels, (kernels / (kMostPerModule * cores) + 1) * cores);
+  }
 
   absl::StatusOr<std::string> Image(std::span<const int> kernels) const override {
-    return cpu::EmitObject(target(), symbol(kernels[0]), scheduled(kernels[0]));
+    return cpu::EmitObject(target(), Named(kernels));
   }
 };
 
@@ -124,7 +134,9 @@ class GpuKernels final : public ScheduledKernels<gpu::Schedule> {
  public:
   using ScheduledKernels::ScheduledKernels;
 
-  absl::StatusOr<std::string> Source(int kernel) const override { return Unit({&kernel, 1}); }
+  absl::StatusOr<std::string> Source(int kernel) const override {
+    return gpu::EmitSource(target(), Named({&kernel, 1}));
+  }
 
  private:
   // Calls of hiprtc take turns, and starting one costs as much as several kernels.
@@ -133,13 +145,7 @@ class GpuKernels final : public ScheduledKernels<gpu::Schedule> {
   }
 
   absl::StatusOr<std::string> Image(std::span<const int> kernels) const override {
-    return gpu::CompileSource(target(), Unit(kernels));
-  }
-
-  std::string Unit(std::span<const int> kernels) const {
-    std::vector<gpu::NamedKernel> named;
-    for (int kernel : kernels) named.push_back({symbol(kernel), &scheduled(kernel)});
-    return gpu::EmitSource(target(), named);
+    return gpu::CompileSource(target(), gpu::EmitSource(target(), Named(kernels)));
   }
 };
 

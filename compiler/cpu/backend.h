@@ -5,6 +5,7 @@
 #ifndef SUBJIT_COMPILER_CPU_BACKEND_H_
 #define SUBJIT_COMPILER_CPU_BACKEND_H_
 
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -27,11 +28,11 @@ std::vector<kernel::ScheduledCall<Schedule>> SchedulePlan(const Target& target, 
 
 std::string ToString(const Schedule& schedule);
 
-// The kernel as a CpuKernel named `symbol`: in LLVM's text form, and as an object file.
-absl::StatusOr<std::string> EmitSource(const Target& target, const std::string& symbol,
-                                       const kernel::Scheduled<Schedule>& kernel);
-absl::StatusOr<std::string> EmitObject(const Target& target, const std::string& symbol,
-                                       const kernel::Scheduled<Schedule>& kernel);
+using NamedKernel = kernel::Named<Schedule>;
+
+// One CpuKernel for each of `kernels`: in LLVM's text form, and as an object file.
+absl::StatusOr<std::string> EmitSource(const Target& target, std::span<const NamedKernel> kernels);
+absl::StatusOr<std::string> EmitObject(const Target& target, std::span<const NamedKernel> kernels);
 
 }  // namespace subjit::cpu
 

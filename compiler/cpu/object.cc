@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <utility>
 
 #include "compiler/cpu/backend.h"
 #include "compiler/cpu/emitters.h"
@@ -21,14 +22,21 @@
 namespace subjit::cpu {
 namespace {
 
+// This LLVM is subjit's own, and so are its options. These passes would double the compile time
+// and leave the inner loops as they are: the emitters write their addressing and place their code,
+// and the processor reorders it.
+constexpr std::pair<const char*, const char*> kSkippedPasses[] = {
+    {"disable-lsr", "true"},           {"disable-machine-sink", "true"},
+    {"disable-early-ifcvt", "true"},   {"disable-x86-domain-reassignment", "true"},
+    {"enable-misched", "false"},       {"x86-cmov-converter", "false"},
+    {"x86-machine-combiner", "false"}, {"disable-copyprop", "true"}};
+
 void InitializeLlvm() {
   llvm::InitializeNativeTarget();
   llvm::InitializeNativeTargetAsmPrinter();
-  // This LLVM is subjit's own. Strength reduction would take two fifths of the compile time to
-  // find the addressing that the emitters already write.
-  for (const char* name : {"disable-lsr", "disable-x86-domain-reassignment"}) {
+  for (const auto& [name, value] : kSkippedPasses) {
     if (llvm::cl::Option* option = llvm::cl::getRegisteredOptions().lookup(name))
-      option->addOccurrence(0, name, "true");
+      option->addOccurrence(0, name, value);
   }
 }
 
@@ -50,11 +58,8 @@ absl::StatusOr<llvm::TargetMachine*> MachineOfThisThread(const Target& target) {
   return machine.get();
 }
 
-absl::Status AddKernel(llvm::Module& module, const llvm::TargetMachine& machine,
-                       const Target& target, const std::string& symbol,
+absl::Status AddKernel(llvm::Module& module, const Target& target, const std::string& symbol,
                        const kernel::Scheduled<Schedule>& kernel) {
-  module.setTargetTriple(machine.getTargetTriple().str());
-  module.setDataLayout(machine.createDataLayout());
   llvm::IRBuilder<> types(module.getContext());
   llvm::Type* pointer = types.getPtrTy();
   llvm::Type* integer = types.getInt64Ty();
@@ -78,26 +83,34 @@ absl::Status AddKernel(llvm::Module& module, const llvm::TargetMachine& machine,
   return Internal("invalid LLVM IR: ", problems, "for the kernel ", ToString(kernel.kernel));
 }
 
+absl::Status AddKernels(llvm::Module& module, const llvm::TargetMachine& machine,
+                        const Target& target, std::span<const NamedKernel> kernels) {
+  module.setTargetTriple(machine.getTargetTriple().str());
+  module.setDataLayout(machine.createDataLayout());
+  for (const NamedKernel& named : kernels) {
+    SUBJIT_RETURN_IF_ERROR(AddKernel(module, target, named.symbol, *named.kernel));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
-absl::StatusOr<std::string> EmitSource(const Target& target, const std::string& symbol,
-                                       const kernel::Scheduled<Schedule>& kernel) {
+absl::StatusOr<std::string> EmitSource(const Target& target, std::span<const NamedKernel> kernels) {
   SUBJIT_ASSIGN_OR_RETURN(llvm::TargetMachine* const machine, MachineOfThisThread(target));
   llvm::LLVMContext context;
-  llvm::Module module(symbol, context);
-  SUBJIT_RETURN_IF_ERROR(AddKernel(module, *machine, target, symbol, kernel));
+  llvm::Module module("subjit", context);
+  SUBJIT_RETURN_IF_ERROR(AddKernels(module, *machine, target, kernels));
   std::string text;
   llvm::raw_string_ostream(text) << module;
   return text;
 }
 
-absl::StatusOr<std::string> EmitObject(const Target& target, const std::string& symbol,
-                                       const kernel::Scheduled<Schedule>& kernel) {
+absl::StatusOr<std::string> EmitObject(const Target& target, std::span<const NamedKernel> kernels) {
   SUBJIT_ASSIGN_OR_RETURN(llvm::TargetMachine* const machine, MachineOfThisThread(target));
   llvm::LLVMContext context;
   context.setDiscardValueNames(true);
-  llvm::Module module(symbol, context);
-  SUBJIT_RETURN_IF_ERROR(AddKernel(module, *machine, target, symbol, kernel));
+  llvm::Module module("subjit", context);
+  SUBJIT_RETURN_IF_ERROR(AddKernels(module, *machine, target, kernels));
   llvm::SmallString<0> object;
   llvm::raw_svector_ostream stream(object);
   llvm::legacy::PassManager passes;

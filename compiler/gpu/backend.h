@@ -38,10 +38,7 @@ bool RunsOn(const Target& target, const Target& device);
 // it is known to be a multiple of, so nearby shapes share kernels.
 std::vector<kernel::ScheduledCall<Schedule>> SchedulePlan(const Target& target, kernel::Plan& plan);
 
-struct NamedKernel {
-  std::string symbol;
-  const kernel::Scheduled<Schedule>* kernel;
-};
+using NamedKernel = kernel::Named<Schedule>;
 
 // One translation unit, which includes no header. Each kernel is an `extern "C" __global__`
 // function of one pointer per buffer and then one int64 per parameter.

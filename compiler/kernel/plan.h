@@ -5,6 +5,7 @@
 #define SUBJIT_COMPILER_KERNEL_PLAN_H_
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "compiler/kernel/kernel.h"
@@ -66,6 +67,12 @@ struct Scheduled {
   Schedule schedule;
   int parameter_count = 0;
   SUBJIT_FIELDS(kernel, schedule, parameter_count)
+};
+
+template <typename Schedule>
+struct Named {
+  std::string symbol;
+  const Scheduled<Schedule>* kernel;
 };
 
 // What a back end makes of a Call. Dims in `schedule` may vary, like those of the kernel.
