@@ -40,6 +40,7 @@ def measure_time(cache: str) -> None:
     options.intra_op_num_threads = 1
     theirs = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
+    kernels = subjit.counters()["kernels_compiled"]
     readying, running, baseline = [], 0.0, 0.0
     for length in np.random.default_rng(0).permutation(LONGEST) + 1:
         inputs = {value.name: np.ones((1, length), np.int64) for value in ours.inputs}
@@ -47,8 +48,9 @@ def measure_time(cache: str) -> None:
         running += cpu_seconds(partial(ours.run, inputs))
         readying.append(subjit.counters()["compile_ms"] - before)
         baseline += cpu_seconds(partial(theirs.run, None, inputs))
+    kernels = subjit.counters()["kernels_compiled"] - kernels
     print(f"MiniLM at lengths 1 to {LONGEST}, in random order")
-    print(f"  subjit {running:.1f} s, with {subjit.counters()['kernels_compiled']:.0f} kernels")
+    print(f"  subjit {running:.1f} s, with {kernels:.0f} kernels")
     print(f"  onnxruntime {baseline:.1f} s")
     print(f"  planning a new length: {statistics.median(readying):.1f} ms (median, wall clock)")
 
