@@ -5,6 +5,7 @@
 
 #include "llvm/IR/Dominators.h"
 #include "llvm/IR/MDBuilder.h"
+#include "llvm/IR/Module.h"
 #include "llvm/Transforms/Utils/PromoteMemToReg.h"
 
 namespace subjit::cpu {
@@ -97,6 +98,16 @@ void Code::Set(llvm::AllocaInst* variable, llvm::Value* value) { CreateStore(val
 
 llvm::Value* Code::StackArray(llvm::Type* element, int count) {
   return Allocate(llvm::ArrayType::get(element, count));
+}
+
+llvm::Value* Code::Zeros(llvm::Type* type) {
+  llvm::Module& module = *function_.getParent();
+  for (llvm::GlobalVariable& global : module.globals()) {
+    if (global.getValueType() == type) return &global;
+  }
+  return new llvm::GlobalVariable(module, type, /*isConstant=*/true,
+                                  llvm::GlobalValue::PrivateLinkage,
+                                  llvm::Constant::getNullValue(type), "zeros");
 }
 
 llvm::Value* Code::Element(llvm::Type* element, llvm::Value* base, Int index) {

@@ -56,6 +56,8 @@ class Code : public llvm::IRBuilder<> {
   llvm::Value* Get(llvm::AllocaInst* variable);
   void Set(llvm::AllocaInst* variable, llvm::Value* value);
   llvm::Value* StackArray(llvm::Type* element, int count);
+  // The address of a constant of this type whose bits are all zero.
+  llvm::Value* Zeros(llvm::Type* type);
 
   // Plain accesses, which assume no alignment.
   llvm::Value* Element(llvm::Type* element, llvm::Value* base, Int index);

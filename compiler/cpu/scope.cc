@@ -191,11 +191,17 @@ Scope::Access Scope::Locate(const Node& node) const {
   const bool by_data = std::ranges::any_of(node.index.terms, [&](const kernel::Index::Term& term) {
     return IsVector(values_[term.node]);
   });
-  if (!by_data && stride.Is(0) && !IsVector(guard)) {
-    return {Form::kScalar, element, Address(node), guard};
+  const bool is_scalar = !by_data && stride.Is(0) && !IsVector(guard);
+  llvm::Type* type = is_scalar ? element : llvm::FixedVectorType::get(element, lanes_);
+  // A load with every lane masked still visits its address, which can take hundreds of cycles. If
+  // one guard decides for all lanes, it picks the address instead.
+  if (node.op == Op::kLoad && guard != nullptr && !IsVector(guard) &&
+      (is_scalar || (!by_data && stride.Is(1)))) {
+    return {is_scalar ? Form::kScalar : Form::kForward, type,
+            code.CreateSelect(guard, Address(node), code.Zeros(type)), is_scalar ? nullptr : mask_};
   }
+  if (is_scalar) return {Form::kScalar, element, Address(node), guard};
 
-  llvm::Type* type = llvm::FixedVectorType::get(element, lanes_);
   llvm::Value* active = ActiveLanes(node);
   if (!by_data && stride.Is(1)) return {Form::kForward, type, Address(node), active};
   if (!by_data && stride.Is(-1)) {
