@@ -193,12 +193,15 @@ Scope::Access Scope::Locate(const Node& node) const {
   });
   const bool is_scalar = !by_data && stride.Is(0) && !IsVector(guard);
   llvm::Type* type = is_scalar ? element : llvm::FixedVectorType::get(element, lanes_);
-  // A load with every lane masked still visits its address, which can take hundreds of cycles. If
-  // one guard decides for all lanes, it picks the address instead.
-  if (node.op == Op::kLoad && guard != nullptr && !IsVector(guard) &&
-      (is_scalar || (!by_data && stride.Is(1)))) {
-    return {is_scalar ? Form::kScalar : Form::kForward, type,
-            code.CreateSelect(guard, Address(node), code.Zeros(type)), is_scalar ? nullptr : mask_};
+  // A load with every lane masked still visits its address, which takes hundreds of cycles if no
+  // page is there. So it is sent elsewhere, unless it is part of a window and never strays far.
+  const bool in_window = lane_axis_ < kernel_->outer_rank && kernel_->outer_rank < kernel_->rank();
+  if (node.op == Op::kLoad && guard != nullptr && (is_scalar || (!by_data && stride.Is(1))) &&
+      !(in_window && IsVector(guard))) {
+    llvm::Value* any = IsVector(guard) ? code.CreateOrReduce(guard) : guard;
+    llvm::Value* address = code.CreateSelect(any, Address(node), code.Zeros(type));
+    if (is_scalar) return {Form::kScalar, type, address};
+    return {Form::kForward, type, address, IsVector(guard) ? ActiveLanes(node) : mask_};
   }
   if (is_scalar) return {Form::kScalar, element, Address(node), guard};
 
