@@ -91,6 +91,12 @@ def count_flops(model: Path) -> float:
         return float(sum(event["args"]["flops"] for event in json.load(trace)))
 
 
+def raise_peaks(peaks: dict[str, float]) -> None:
+    """A neighbour on a shared machine can halve one measurement, so the best of several counts."""
+    measured = json.loads(output_of(BINARIES / "machine_peaks", torch.get_num_threads()))
+    peaks.update({name: max(rate, peaks.get(name, 0)) for name, rate in measured.items()})
+
+
 def start_up(case: Case, model: Path) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         inputs = Path(folder, "inputs.npz")
@@ -124,13 +130,14 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> int:
     args = parse_arguments()
     args.models.mkdir(parents=True, exist_ok=True)
-    peaks = json.loads(output_of(BINARIES / "machine_peaks", torch.get_num_threads()))
+    peaks: dict[str, float] = {}
     suites: dict[str, dict[str, Any]] = {}
     results = {"peaks": peaks, "suites": suites}
     with tempfile.TemporaryDirectory() as folder, torch.no_grad():
         tempfile.tempdir = folder
         os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", f"{folder}/inductor")
         for suite in args.suites:
+            raise_peaks(peaks)
             for case in workloads.cases(suite):
                 if args.only not in case.name:
                     continue
