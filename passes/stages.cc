@@ -32,7 +32,7 @@ class Stager {
   std::vector<int> Run() && {
     DescribeSources();
     for (size_t node = 0; node < stages_.size(); ++node) PlaceEarly(node);
-    for (size_t node = stages_.size(); node-- > 0;) SinkIfConstant(node);
+    for (size_t node = stages_.size(); node-- > 0;) SinkIfFree(node);
     return std::move(stages_);
   }
 
@@ -45,6 +45,7 @@ class Stager {
     int made = 0;              // The stage of the node that makes it.
     int deadline = kNever;     // The last stage that could make it.
     bool is_constant = false;  // It depends on constants alone.
+    bool is_in_memory = true;  // No launch computes it, though one may rearrange it.
     bool is_shape_operand = false;
   };
 
@@ -94,6 +95,8 @@ class Stager {
 
     // What cannot be folded must leave its launch to become part of the next one's signature.
     const bool folds = folded <= stage;
+    const bool is_in_memory =
+        !is_compiled || (rows_[position]->traits.is_view && values_[node.inputs[0]].is_in_memory);
     for (const ValueId id : node.outputs) {
       if (id == kNoValue) continue;
       Facts& output = values_[id];
@@ -102,17 +105,21 @@ class Stager {
       output.known = folds ? stage : stage + 1;
       output.folded = folds || output.is_shape_operand ? output.known : kNever;
       output.is_constant = is_constant;
+      output.is_in_memory = is_in_memory;
     }
   }
 
-  // A transposed weight belongs in the launch that reads it, which can then prepare it just once.
-  void SinkIfConstant(size_t position) {
+  // A transposed weight belongs in the launch that reads it, which can then prepare it just once if
+  // it is constant, and otherwise read it in place.
+  void SinkIfFree(size_t position) {
     const GraphNode& node = graph_.nodes[position];
     int deadline = kNever;
     for (const ValueId id : node.outputs) {
       if (id == kNoValue) continue;
       const Facts& output = values_[id];
-      deadline = std::min(deadline, output.is_constant ? output.deadline : output.made);
+      const bool is_free =
+          output.is_constant || (output.is_in_memory && rows_[position] != nullptr);
+      deadline = std::min(deadline, is_free ? output.deadline : output.made);
     }
     if (deadline != kNever) stages_[position] = deadline;
 

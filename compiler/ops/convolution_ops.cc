@@ -22,6 +22,17 @@ Value BuildConvTranspose(OpContext& op) {
   return AddBias(op, 2, ConvolveTransposed(op, op.Input(0), op.Input(1)));
 }
 
+// (dY, X, W) -> (dX, dW, dB), with Conv's attributes. ONNX itself has no gradient of a weight.
+Value BuildConvGrad(OpContext& op) {
+  const auto [of_x, of_weight] = ConvolveBackward(op, op.Input(1), op.Input(2), op.Input(0));
+  if (!op.ok()) return of_x;
+  ir::Axes summed = AxisRange(1, of_x.rank());
+  summed[0] = 0;
+  op.SetOutput(1, of_weight);
+  op.SetOutput(2, op.Narrow(Sum(op.WideInput(0), summed)));
+  return of_x;
+}
+
 Value BuildCausalConvWithState(OpContext& op) {
   const Value x = op.WideInput(0);
   const std::string_view activation = op.Choice("activation", {"none", "silu", "swish"});
@@ -134,6 +145,7 @@ constexpr OpInfo kOps[] = {
     {"Conv", Since(1), {2, 3}, kFloats, BuildConv},
     {"ConvTranspose", Since(1), {2, 3}, kFloats, BuildConvTranspose},
     {"DeformConv", Since(19), {3, 5}, kFloats, BuildDeformConv},
+    {"com.microsoft.ConvGrad", {1, 1}, {3, 3}, kFloats, BuildConvGrad, {.max_outputs = 3}},
 };
 
 }  // namespace

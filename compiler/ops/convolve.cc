@@ -54,6 +54,12 @@ Shape RequestedExtents(OpContext& op, size_t rank) {
   return {extents.end() - rank, extents.end()};
 }
 
+Dims ResultDims(Value x, Value weight, const SlidingAxes& axes) {
+  Dims dims = {x.dim(0), weight.dim(0)};
+  for (const SlidingAxis& axis : axes) dims.push_back(axis.windows);
+  return dims;
+}
+
 }  // namespace
 
 SlidingAxes FitFilters(OpContext& op, Value x, Value weight) {
@@ -63,9 +69,19 @@ SlidingAxes FitFilters(OpContext& op, Value x, Value weight) {
 Value Convolve(OpContext& op, Value x, Value weight) {
   const SlidingAxes axes = FitFilters(op, x, weight);
   if (!op.ok()) return x;
-  Dims dims = {x.dim(0), weight.dim(0)};
-  for (const SlidingAxis& axis : axes) dims.push_back(axis.windows);
-  return Convolution(x, weight, MakePrimitive(op, Direction::kForward, axes), dims);
+  return Convolution(x, weight, MakePrimitive(op, Direction::kForward, axes),
+                     ResultDims(x, weight, axes));
+}
+
+std::pair<Value, Value> ConvolveBackward(OpContext& op, Value x, Value weight, Value gradient) {
+  const SlidingAxes axes = FitFilters(op, x, weight);
+  if (!op.ok() || !CheckDims(gradient, "dY", ResultDims(x, weight, axes)) ||
+      !CheckDType(gradient, "dY", DTypeSet(x.dtype()))) {
+    return {x, weight};
+  }
+  return {
+      Convolution(gradient, weight, MakePrimitive(op, Direction::kBackwardData, axes), x.dims()),
+      Convolution(x, gradient, MakePrimitive(op, Direction::kBackwardWeight, axes), weight.dims())};
 }
 
 Value ConvolveTransposed(OpContext& op, Value x, Value weight) {

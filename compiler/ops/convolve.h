@@ -3,6 +3,8 @@
 #ifndef SUBJIT_COMPILER_OPS_CONVOLVE_H_
 #define SUBJIT_COMPILER_OPS_CONVOLVE_H_
 
+#include <utility>
+
 #include "compiler/ir/value.h"
 #include "compiler/ops/op_context.h"
 #include "compiler/ops/sliding_window.h"
@@ -14,6 +16,9 @@ SlidingAxes FitFilters(OpContext& op, Value x, Value weight);
 
 // Conv without its bias.
 Value Convolve(OpContext& op, Value x, Value weight);
+
+// The gradients of Convolve for `x` and for `weight`, given that for its result.
+std::pair<Value, Value> ConvolveBackward(OpContext& op, Value x, Value weight, Value gradient);
 
 // ConvTranspose without its bias.
 Value ConvolveTransposed(OpContext& op, Value x, Value weight);

@@ -67,11 +67,12 @@ std::span<const OpInfo* const> AllOps() {
 }
 
 absl::StatusOr<const OpInfo*> FindOp(const GraphNode& node) {
-  if (!node.domain.empty()) {
+  const std::span<const OpInfo* const> rows =
+      RowsNamed(node.domain.empty() ? node.op_type : absl::StrCat(node.domain, ".", node.op_type));
+  if (rows.empty() && !node.domain.empty()) {
     return Unimplemented("the op ", node.op_type, " of domain \"", node.domain,
                          "\" is not supported");
   }
-  const std::span<const OpInfo* const> rows = RowsNamed(node.op_type);
   if (rows.empty()) return Unimplemented("the op ", node.op_type, " is not supported");
   for (const OpInfo* op : rows) {
     if (!op->opsets.contains(node.opset)) continue;

@@ -62,13 +62,14 @@ struct OpTraits {
   Inputs better_known;  // Baked if constant, as an exponent is; otherwise plain data.
   Inputs shape_only;    // Only their shapes and dtypes are read.
   int max_outputs = 1;
+  bool is_view = false;  // It only rearranges its first input.
 };
 
 struct OpInfo {
-  const char* name;
-  Interval opsets;  // An op's first row starts at the version that the op has in opset 6.
-  Interval inputs;  // How many. The first `inputs.first` cannot be left out.
-  DTypeSet dtypes;  // Of the first input.
+  const char* name;  // After its domain and a dot, unless that is ONNX's own.
+  Interval opsets;   // An op's first row starts at the version that the op has in opset 6.
+  Interval inputs;   // How many. The first `inputs.first` cannot be left out.
+  DTypeSet dtypes;   // Of the first input.
 
   // Returns the first output, and gives any others to OpContext::SetOutput.
   Value (*build)(OpContext& op);

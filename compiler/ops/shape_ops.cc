@@ -128,15 +128,15 @@ Value BuildSpaceToDepth(OpContext& op) {
 
 constexpr OpInfo kOps[] = {
     {"DepthToSpace", Since(1), {1, 1}, kAll, BuildDepthToSpace},
-    {"Expand", Since(8), {2, 2}, kAll, BuildExpand, {.known = Inputs(1)}},
-    {"Flatten", Since(1), {1, 1}, kAll, BuildFlatten},
-    {"Identity", Since(1), {1, 1}, kAll, BuildIdentity},
+    {"Expand", Since(8), {2, 2}, kAll, BuildExpand, {.known = Inputs(1), .is_view = true}},
+    {"Flatten", Since(1), {1, 1}, kAll, BuildFlatten, {.is_view = true}},
+    {"Identity", Since(1), {1, 1}, kAll, BuildIdentity, {.is_view = true}},
     {"OptionalGetElement", Since(18), {1, 1}, kAll, BuildIdentity},
-    {"Reshape", Since(5), {2, 2}, kAll, BuildReshape, {.known = Inputs(1)}},
+    {"Reshape", Since(5), {2, 2}, kAll, BuildReshape, {.known = Inputs(1), .is_view = true}},
     {"SpaceToDepth", Since(1), {1, 1}, kAll, BuildSpaceToDepth},
-    {"Squeeze", Since(1), {1, 2}, kAll, BuildSqueeze, {.known = Inputs(1)}},
-    {"Transpose", Since(1), {1, 1}, kAll, BuildTranspose},
-    {"Unsqueeze", Since(1), {1, 2}, kAll, BuildUnsqueeze, {.known = Inputs(1)}},
+    {"Squeeze", Since(1), {1, 2}, kAll, BuildSqueeze, {.known = Inputs(1), .is_view = true}},
+    {"Transpose", Since(1), {1, 1}, kAll, BuildTranspose, {.is_view = true}},
+    {"Unsqueeze", Since(1), {1, 2}, kAll, BuildUnsqueeze, {.known = Inputs(1), .is_view = true}},
 };
 
 }  // namespace

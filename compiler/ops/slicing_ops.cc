@@ -200,7 +200,7 @@ constexpr OpInfo kOps[] = {
     {"CenterCropPad", Since(18), {2, 2}, kAll, BuildCenterCropPad, {.known = Inputs(1)}},
     {"Concat", Since(4), {1, kAnyNumber}, kAll, BuildConcat},
     {"Pad", Since(2), {1, 4}, kAll, BuildPad, {.known = Inputs(1, 3), .better_known = Inputs(2)}},
-    {"Slice", Since(1), {1, 5}, kAll, BuildSlice, {.known = Inputs(1, 2, 3, 4)}},
+    {"Slice", Since(1), {1, 5}, kAll, BuildSlice, {.known = Inputs(1, 2, 3, 4), .is_view = true}},
     {"Split", Since(2), {1, 2}, kAll, BuildSplit, {.known = Inputs(1), .max_outputs = kAnyNumber}},
     {"Tile", Since(6), {2, 2}, kAll, BuildTile, {.known = Inputs(1)}},
 };

@@ -126,6 +126,15 @@ TEST(Partition, PreparesAWeightInTheLaunchThatReadsIt) {
             "[Relu] Floor [Neg Transpose MatMul]");
 }
 
+TEST(Partition, ViewsAnInputInTheLaunchThatReadsIt) {
+  EXPECT_EQ(LayoutOf(R"(
+    (float[1, 2] x, float[1, 2] w) => (float[1, 1] y, float[2, 1] z) {
+      t = Transpose(w) a = Relu(x) u = Transpose(a) b = Floor(a) y = MatMul(b, t) z = Add(u, y)
+    })",
+                     {.deny_ops = {"Floor"}}),
+            "[Relu Transpose] Floor [Transpose MatMul Add]");
+}
+
 TEST(Partition, EntersTheBodiesOfControlFlowEvenIfItIsDenied) {
   const Graph graph = Partitioned(R"(
     (bool c, float x) => (float y) {

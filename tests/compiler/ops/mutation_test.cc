@@ -62,6 +62,8 @@ const std::map<std::string, std::string>& Examples() {
       {"ConvTranspose",
        "group=2,strides=[2,3],pads=[1,0,0,1],dilations=[1,2],output_padding=[1,0],output_shape=[6,"
        "9]|f1,4,3,3 f4,1,2,3 f2"},
+      {"com.microsoft.ConvGrad",
+       "group=2,strides=[2,1],pads=[1,0,0,1],dilations=[1,2]|f1,2,3,3 f1,4,5,6 f2,2,2,3"},
       {"CumProd", "exclusive=1|f2,3 l=1"},
       {"CumSum", "exclusive=1,reverse=1|f2,3 l=1"},
       {"DFT17", "axis=1,onesided=1,inverse=1|f1,5,2 l=8"},
