@@ -2,13 +2,14 @@
 
 import os
 import resource
+import shutil
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from command_line import BINARY, DEMO, model, stats, subjit
+from command_line import BINARY, DEMO, ROOT, model, stats, subjit
 
 SOFTMAX = "(float[B, N] x) => (float[B, N] y) { e = Tanh(x) y = Softmax(e) }"
 CACHE = ["--cache-dir", "c"]
@@ -84,6 +85,16 @@ def test_a_bundle_is_made_from_the_signatures_that_runs_met():
     next(Path("c").glob("*.subgraph")).unlink()
     assert "2 of 2 programs failed" in subjit("warm", "--from", "c", status=1).stderr
     assert "holds no programs" in subjit("warm", "--from", ".", status=1).stderr
+
+
+def test_a_bundle_of_format_1_is_rebuilt_and_its_code_is_never_run():
+    """An earlier compiler made it from DEMO, at lengths 8 and 9."""
+    old = Path(shutil.copy(ROOT / "tests/tools/data/v1.bundle", "old"))
+    old.chmod(0o644)
+    assert "compiler" in run_demo("--bundle", old, *NEVER, status=1).stderr
+    subjit("warm", "--from", old, "--bundle", "new")
+    for length in [8, 9]:
+        run_demo("--bundle", "new", *NEVER, length=length)
 
 
 def test_a_missing_or_damaged_bundle_is_refused():
