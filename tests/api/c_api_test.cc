@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/base/config.h"
 #include "tests/api/from_c.h"
 #include "tests/api/helpers.h"
 
@@ -22,7 +23,8 @@ thread_local int allocations_left = -1;
 
 }  // namespace
 
-// These replace the library's too.
+// These replace the library's too. TSan insists on its own.
+#ifndef ABSL_HAVE_THREAD_SANITIZER
 #pragma GCC visibility push(default)
 void* operator new(size_t size) {
   if (allocations_left == 0) throw std::bad_alloc();
@@ -36,6 +38,7 @@ void* operator new(size_t size, const std::nothrow_t& /*tag*/) noexcept {
 void operator delete(void* memory) noexcept { std::free(memory); }
 void operator delete(void* memory, size_t /*size*/) noexcept { std::free(memory); }
 #pragma GCC visibility pop
+#endif
 
 namespace subjit {
 namespace {
@@ -172,6 +175,9 @@ TEST(CApi, FieldsFromNewerHeadersMustBeZero) {
 }
 
 TEST(CApi, RunningOutOfMemoryIsAStatus) {
+#ifdef ABSL_HAVE_THREAD_SANITIZER
+  GTEST_SKIP() << "allocations cannot be made to fail";
+#endif
   const Graph graph = Chain();
   for (int budget = 0;; ++budget) {
     subjit_graph* partitioned = nullptr;
