@@ -14,6 +14,7 @@ find_package(nanobind 3 CONFIG REQUIRED HINTS ${Python_SITELIB})
 set(package ${PROJECT_BINARY_DIR}/python/subjit)
 
 nanobind_add_module(subjit_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN subjit
+  src/embedding.cc
   src/inputs.cc
   src/module.cc
   src/numpy_arrays.cc
@@ -23,13 +24,17 @@ set_target_properties(subjit_python PROPERTIES
   OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH "$ORIGIN/lib")
 
 # As in a wheel, the package has the library's folder as lib and the command's as bin.
-file(GLOB sources CONFIGURE_DEPENDS subjit/*.py subjit/*.pyi subjit/py.typed)
+file(GLOB sources CONFIGURE_DEPENDS subjit/*.py subjit/*.pyi subjit/py.typed subjit/torch)
 add_custom_target(subjit_python_layout
   COMMAND ln -sf ${sources} ${package}
   COMMAND ln -sfn $<TARGET_FILE_DIR:subjit::subjit> ${package}/lib
   COMMAND ln -sfn $<TARGET_FILE_DIR:subjit::subjit>/../bin ${package}/bin
   VERBATIM)
 file(MAKE_DIRECTORY ${package})
+# What installing a wheel would tell PyTorch.
+file(WRITE ${package}-0.dist-info/METADATA "Name: subjit\nVersion: 0\n")
+file(WRITE ${package}-0.dist-info/entry_points.txt
+  "[torch_dynamo_backends]\nsubjit = subjit.torch:backend\n")
 add_dependencies(subjit_python subjit_python_layout)
 
 if(SKBUILD)

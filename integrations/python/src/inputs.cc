@@ -70,9 +70,9 @@ bool AppendCapsule(nb::handle capsule, Inputs& inputs) {
 
 }  // namespace
 
-InputReader::InputReader(GraphView model) {
+InputReader::InputReader(GraphView graph, std::span<const ValueId> inputs) {
   ImportNumPy();
-  for (const ValueId id : model.inputs()) names_.append(Decode(model.value(id).name));
+  for (const ValueId id : inputs) names_.append(Decode(graph.value(id).name));
 }
 
 void InputReader::Read(nb::handle arrays, Inputs& inputs) const {
@@ -88,6 +88,10 @@ void InputReader::Read(nb::handle arrays, Inputs& inputs) const {
     const nb::object array = nb::borrow(PyDict_GetItem(by_name.ptr(), name.ptr()));
     Append(name, array.is_valid() ? array : checked()[name], inputs);
   }
+}
+
+void InputReader::ReadInOrder(const nb::list& arrays, Inputs& inputs) const {
+  for (size_t i = 0; i < names_.size(); ++i) Append(names_[i], arrays[i], inputs);
 }
 
 void InputReader::Append(nb::handle name, nb::handle array, Inputs& inputs) const {

@@ -11,6 +11,7 @@
 #include <cstdint>
 #include <memory_resource>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "subjit/subjit.hpp"
@@ -33,11 +34,13 @@ struct Inputs {
 
 class InputReader {
  public:
-  explicit InputReader(GraphView model);
+  InputReader(GraphView graph, std::span<const ValueId> inputs);
 
-  // Takes one array per input of the model from `arrays`, a mapping by name. The call will run on
+  // Takes one array per input from `arrays`, a mapping by name. The call will run on
   // `inputs.stream` if that is set, and otherwise on one that suits the arrays.
   void Read(nanobind::handle arrays, Inputs& inputs) const;
+  // The same from one array per input, in order.
+  void ReadInOrder(const nanobind::list& arrays, Inputs& inputs) const;
 
  private:
   void Append(nanobind::handle name, nanobind::handle array, Inputs& inputs) const;

@@ -14,6 +14,8 @@
 #include <utility>
 #include <vector>
 
+#include "call.h"
+#include "embedding.h"
 #include "inputs.h"
 #include "outputs.h"
 #include "subjit/subjit.hpp"
@@ -25,46 +27,8 @@ namespace {
 namespace nb = nanobind;
 using nb::literals::operator""_a;
 
-auto WithoutGil(auto work) {
-  const nb::gil_scoped_release released;
-  return work();
-}
-
-// The context of one call. The library logs while the GIL is released, so its warnings wait here.
-class Call {
- public:
-  explicit Call(const Inputs& inputs) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): Python's libraries pass streams as integers.
-    context_.stream = reinterpret_cast<void*>(inputs.stream.value_or(0));
-    context_.SetLog(*this);
-  }
-  Call(const Call&) = delete;
-  Call& operator=(const Call&) = delete;
-
-  const Context& context() const { return context_; }
-
-  void operator()(subjit_log_level level, const char* message) {
-    if (level == SUBJIT_LOG_WARNING) warnings_.emplace_back(message);
-  }
-
-  void IssueWarnings() const {
-    for (const std::string& warning : warnings_) {
-      if (PyErr_WarnEx(PyExc_RuntimeWarning, Decode(warning).c_str(), 1) != 0) {
-        nb::raise_python_error();
-      }
-    }
-  }
-
- private:
-  Context context_;
-  std::vector<std::string> warnings_;
-};
-
 Session Open(const nb::bytes& model, bool is_path, const nb::dict& settings) {
-  Options options;
-  for (const auto [name, value] : settings) {
-    options.Set(nb::cast<std::string>(name), nb::cast<nb::bytes>(value).c_str());
-  }
+  const Options options = ToOptions(settings);
   const char* const bytes = model.c_str();
   const size_t size = model.size();
   return WithoutGil(
@@ -89,7 +53,8 @@ nb::tuple Describe(const Value& value) {
 class PythonSession {
  public:
   PythonSession(const nb::bytes& model, bool is_path, const nb::dict& settings)
-      : session_(Open(model, is_path, settings)), reader_(session_.graph()) {
+      : session_(Open(model, is_path, settings)),
+        reader_(session_.graph(), session_.graph().inputs()) {
     const GraphView graph = session_.graph();
     for (const ValueId id : graph.outputs()) output_names_.push_back(Decode(graph.value(id).name));
   }
@@ -163,6 +128,7 @@ void Bind(nb::module_& module) {
   nb::set_leak_warnings(false);  // Sessions that are alive at exit are no fault.
   nb::register_exception_translator(Translate);
   BindArray(module);
+  BindEmbedding(module);
 
   module.attr("version") = subjit_version();
   module.def("devices", Devices);

@@ -1,4 +1,4 @@
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol, final, type_check_only
 
 import numpy as np
@@ -39,6 +39,38 @@ class Session:
     def explain(self, inputs: _Inputs, *, ir: bool = False, code: bool = False) -> str: ...
     def stats(self) -> dict[str, float]: ...
     def _describe(self, outputs: bool) -> list[_Value]: ...
+
+@final
+class Launch:
+    @property
+    def arguments(self) -> list[str]: ...
+    def run(
+        self,
+        arguments: list[Any],
+        allocate: Callable[[int, tuple[int, ...], str], int],
+        stream: int | None,
+    ) -> None: ...
+
+# A node's name, outputs, compilation key and reason, and its launch if it has a key.
+_Step = tuple[str, list[str], str, str, Launch | None]
+
+@final
+class Graph:
+    def add_input(self, name: str, dtype: str, shape: Sequence[int]) -> int: ...
+    def add_constant(self, name: str, array: np.ndarray[Any, Any]) -> int: ...
+    def add_value(self, name: str) -> int: ...
+    def add_node(
+        self,
+        name: str,
+        domain: str,
+        op_type: str,
+        opset: int,
+        inputs: Sequence[int],
+        outputs: Sequence[int],
+        attributes: Mapping[str, int | str | Sequence[int]],
+    ) -> None: ...
+    def add_output(self, value: int) -> None: ...
+    def partition(self, options: dict[str, bytes]) -> list[_Step]: ...
 
 def counters() -> dict[str, float]: ...
 def devices() -> list[tuple[str, str, str, str]]: ...

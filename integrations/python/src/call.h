@@ -1,0 +1,64 @@
+// What every call from Python into the library needs.
+
+#ifndef SUBJIT_INTEGRATIONS_PYTHON_SRC_CALL_H_
+#define SUBJIT_INTEGRATIONS_PYTHON_SRC_CALL_H_
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/string.h>
+
+#include <string>
+#include <vector>
+
+#include "inputs.h"
+#include "subjit/subjit.hpp"
+#include "text.h"
+
+namespace subjit::python {
+
+// `settings` comes from encode_options in subjit._session.
+inline Options ToOptions(const nanobind::dict& settings) {
+  Options options;
+  for (const auto [name, value] : settings) {
+    options.Set(nanobind::cast<std::string>(name), nanobind::cast<nanobind::bytes>(value).c_str());
+  }
+  return options;
+}
+
+auto WithoutGil(auto work) {
+  const nanobind::gil_scoped_release released;
+  return work();
+}
+
+// The context of one call. The library logs while the GIL is released, so its warnings wait here.
+class Call {
+ public:
+  explicit Call(const Inputs& inputs) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): Python's libraries pass streams as integers.
+    context_.stream = reinterpret_cast<void*>(inputs.stream.value_or(0));
+    context_.SetLog(*this);
+  }
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+
+  Context& context() { return context_; }
+
+  void operator()(subjit_log_level level, const char* message) {
+    if (level == SUBJIT_LOG_WARNING) warnings_.emplace_back(message);
+  }
+
+  void IssueWarnings() const {
+    for (const std::string& warning : warnings_) {
+      if (PyErr_WarnEx(PyExc_RuntimeWarning, Decode(warning).c_str(), 1) != 0) {
+        nanobind::raise_python_error();
+      }
+    }
+  }
+
+ private:
+  Context context_;
+  std::vector<std::string> warnings_;
+};
+
+}  // namespace subjit::python
+
+#endif  // SUBJIT_INTEGRATIONS_PYTHON_SRC_CALL_H_

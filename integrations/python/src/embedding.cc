@@ -1,0 +1,156 @@
+#include "embedding.h"
+
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <map>
+#include <memory_resource>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "call.h"
+#include "inputs.h"
+#include "numpy_arrays.h"
+#include "subjit/subjit.hpp"
+
+namespace subjit::python {
+namespace {
+
+namespace nb = nanobind;
+
+using Sizes = std::vector<int64_t>;
+
+// Any other name stands for an unknown dtype.
+DLDataType DTypeNamed(const std::string& name) {
+  for (const DLDataType dtype :
+       {kBool, kFloat16, kBFloat16, DTypeOf<float>(), DTypeOf<double>(), DTypeOf<uint8_t>(),
+        DTypeOf<int8_t>(), DTypeOf<int16_t>(), DTypeOf<int32_t>(), DTypeOf<int64_t>()}) {
+    if (DTypeName(dtype) == name) return dtype;
+  }
+  return {};
+}
+
+std::vector<std::string> NamesOf(GraphView graph, std::span<const ValueId> values) {
+  std::vector<std::string> names;
+  for (const ValueId id : values) names.push_back(graph.value(id).name);
+  return names;
+}
+
+class PythonLaunch {
+ public:
+  PythonLaunch(GraphView graph, NodeId node, const Options& options)
+      : PythonLaunch(graph, graph.node(node), Launch(graph, node, options)) {}
+
+  const std::vector<std::string>& arguments() const { return arguments_; }
+
+  // allocate(output, shape, dtype) returns an address: on the GPU if there is a stream.
+  void Run(const nb::list& arguments, const nb::callable& allocate,
+           std::optional<uintptr_t> stream) const {
+    Inputs inputs(stream);
+    reader_.ReadInOrder(arguments, inputs);
+    std::exception_ptr raised;
+    const auto source = [&](size_t output, const DLTensor& type) {
+      const nb::gil_scoped_acquire acquired;
+      try {
+        const nb::tuple shape(nb::cast(Sizes(type.shape, type.shape + type.ndim)));
+        const auto address = nb::cast<uintptr_t>(allocate(output, shape, DTypeName(type.dtype)));
+        return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
+      } catch (const nb::python_error&) {
+        raised = std::current_exception();
+        throw Error(SUBJIT_UNKNOWN, "the allocator raised an exception");
+      }
+    };
+    Call call(inputs);
+    call.context().SetAllocator(source);
+    call.context().output_place = stream ? SUBJIT_OUTPUTS_ON_DEVICE : SUBJIT_OUTPUTS_ON_HOST;
+    try {
+      WithoutGil([&] { launch_.RunWithAllocator(inputs.tensors, call.context()); });
+    } catch (const Error&) {
+      std::rethrow_exception(raised ? raised : std::current_exception());
+    }
+    call.IssueWarnings();
+  }
+
+ private:
+  PythonLaunch(GraphView graph, const Node& node, Launch launch)
+      : arguments_(NamesOf(graph, ArgumentsOf(node, launch))),
+        reader_(graph, ArgumentsOf(node, launch)),
+        launch_(std::move(launch)) {}
+
+  static std::vector<ValueId> ArgumentsOf(const Node& node, const Launch& launch) {
+    std::vector<ValueId> arguments;
+    for (const int32_t input : launch.argument_inputs()) arguments.push_back(node.inputs[input]);
+    return arguments;
+  }
+
+  std::vector<std::string> arguments_;
+  InputReader reader_;
+  Launch launch_;
+};
+
+ValueId AddInput(Graph& graph, std::string name, const std::string& dtype, const Sizes& shape) {
+  return graph.AddInput(std::move(name), DTypeNamed(dtype), {shape.begin(), shape.end()});
+}
+
+ValueId AddConstant(Graph& graph, std::string name, nb::handle array) {
+  ImportNumPy();
+  std::pmr::monotonic_buffer_resource arena;
+  const std::optional<DLTensor> data = ViewOfNumPy(array, arena);
+  if (!data) throw nb::type_error("a constant is a NumPy array");
+  return graph.AddConstant(std::move(name), *data);
+}
+
+void AddNode(Graph& graph, std::string name, std::string domain, std::string op_type, int32_t opset,
+             std::vector<ValueId> inputs, std::vector<ValueId> outputs,
+             const std::map<std::string, std::variant<int64_t, std::string, Sizes>>& attributes) {
+  Node node = {std::move(name), std::move(domain), std::move(op_type),
+               opset,           std::move(inputs), std::move(outputs)};
+  for (const auto& [key, attribute] : attributes) {
+    node.attributes.emplace(key,
+                            std::visit([](auto value) { return Attribute(value); }, attribute));
+  }
+  graph.AddNode(node);
+}
+
+nb::list Partition(const Graph& whole, const nb::dict& settings) {
+  const Options options = ToOptions(settings);
+  const Graph graph = whole.Partition(options);
+  nb::list steps;
+  for (NodeId id = 0; id < graph.node_count(); ++id) {
+    const Node node = graph.node(id);
+    const nb::object launch = node.body ? nb::cast(PythonLaunch(graph, id, options)) : nb::none();
+    steps.append(nb::make_tuple(node.name, NamesOf(graph, node.outputs), node.compilation_key,
+                                node.reason, launch));
+  }
+  return steps;
+}
+
+}  // namespace
+
+void BindEmbedding(nb::module_& module) {
+  nb::class_<PythonLaunch>(module, "Launch")
+      .def_prop_ro("arguments", &PythonLaunch::arguments)
+      .def("run", &PythonLaunch::Run, nb::arg(), nb::arg(), nb::arg().none());
+
+  nb::class_<Graph>(module, "Graph")
+      .def(nb::init<>())
+      .def("add_input", AddInput)
+      .def("add_constant", AddConstant)
+      .def("add_value",
+           [](Graph& graph, std::string name) { return graph.AddValue({std::move(name)}); })
+      .def("add_node", AddNode)
+      .def("add_output", &Graph::AddOutput)
+      .def("partition", Partition);
+}
+
+}  // namespace subjit::python

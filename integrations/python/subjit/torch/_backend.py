@@ -1,0 +1,45 @@
+"""From Dynamo's graph to the forward and backward graphs of AOTAutograd, and each to launches."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from torch import fx
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.aot_autograd import make_boxed_func
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+
+from subjit._session import OptionValue
+from subjit.torch._assemble import assemble
+from subjit.torch._decompositions import decompositions
+from subjit.torch._report import publish
+from subjit.torch._translate import partition
+
+
+def backend(
+    module: fx.GraphModule,
+    example_inputs: Sequence[Any],
+    *,
+    options: Mapping[str, OptionValue] | None = None,
+) -> Any:
+    """`options` are the library's. Each graph's tensors choose its device."""
+
+    def compiler(kind: str) -> Callable[..., Any]:
+        return lambda graph, _: make_boxed_func(compile_graph(graph, kind, options or {}))
+
+    return aot_autograd(
+        fw_compiler=compiler("forward"),
+        bw_compiler=compiler("backward"),
+        inference_compiler=compiler("inference"),
+        decompositions=decompositions(),
+        partition_fn=functools.partial(min_cut_rematerialization_partition, compiler="subjit"),
+    )(module, example_inputs)
+
+
+def compile_graph(
+    module: fx.GraphModule, kind: str, options: Mapping[str, OptionValue]
+) -> fx.GraphModule:
+    """`module` holds ATen ops, and each of its nodes has an example value."""
+    translation, steps = partition(module.graph, options)
+    publish(kind, translation, steps)
+    return assemble(module, translation, steps)

@@ -1,0 +1,244 @@
+"""Matrix products, convolutions, pooling and attention, and their gradients."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+
+from subjit.torch._builder import Attribute, Builder, Operand, UnsupportedError, Value
+from subjit.torch._ops.table import lowers
+
+Ints = Sequence[int]
+
+# PyTorch's own attention never holds all the scores, which grow with the square of this.
+_MAX_KEYS = 1024
+
+lowers("mm bmm mv dot")(lambda b, x, y: x @ y)
+
+
+@lowers("addmm")
+def addmm(b: Builder, bias: Value, x: Value, y: Value, beta: Operand, alpha: Operand) -> Value:
+    product = x @ y if alpha == 1 else (x @ y) * alpha
+    return product if beta == 0 else product + (bias if beta == 1 else bias * beta)
+
+
+def _each(values: Ints, count: int) -> list[int]:
+    """One value serves every axis."""
+    return list(values) * count if len(values) == 1 else list(values)
+
+
+def _window(count: int, stride: Ints, padding: Ints, dilation: Ints) -> dict[str, Attribute]:
+    return {
+        "strides": _each(stride, count),
+        "pads": _each(padding, count) * 2,
+        "dilations": _each(dilation, count),
+    }
+
+
+def _check_image(x: Value) -> None:
+    if not x.dtype.is_floating_point or 0 in x.shape:
+        raise UnsupportedError("its image is empty or holds integers")
+
+
+def _conv_grad(dy: Value, x: Value, weight: Value, window: dict[str, Attribute]) -> list[Value]:
+    return x.builder.add_node("com.microsoft.ConvGrad", [dy, x, weight], [x.dtype] * 2, window)
+
+
+@lowers("convolution")
+def convolution(
+    b: Builder,
+    x: Value,
+    weight: Value,
+    bias: Value | None,
+    stride: Ints,
+    padding: Ints,
+    dilation: Ints,
+    transposed: bool,
+    output_padding: Ints,
+    groups: int,
+) -> Value:
+    _check_image(x)
+    window = _window(x.rank - 2, stride, padding, dilation) | {"group": groups}
+    if transposed:
+        window["output_padding"] = _each(output_padding, x.rank - 2)
+    return x.apply("ConvTranspose" if transposed else "Conv", weight, bias, **window)
+
+
+@lowers("convolution_backward")
+def convolution_backward(
+    b: Builder,
+    dy: Value,
+    x: Value,
+    weight: Value,
+    bias_shape: object,
+    stride: Ints,
+    padding: Ints,
+    dilation: Ints,
+    transposed: bool,
+    output_padding: Ints,
+    groups: int,
+    wanted: object,
+) -> tuple[Value, Value, Value]:
+    _check_image(x)
+    window = _window(x.rank - 2, stride, padding, dilation) | {"group": groups}
+    if not transposed:
+        dx, dweight = _conv_grad(dy, x, weight, window)
+    elif max(output_padding) < min(stride):
+        dx, dweight = dy.apply("Conv", weight, **window), _conv_grad(x, dy, weight, window)[1]
+    else:
+        raise UnsupportedError("its output padding is a whole stride")
+    return dx, dweight, dy.widen().reduce("ReduceSum", [0, *range(2, x.rank)])
+
+
+def _batched(x: Value) -> Value:
+    return x if x.rank == 4 else x.reshape([1, *x.shape])
+
+
+def _pool_window(size: Ints, stride: Ints, padding: Ints, dilation: Ints) -> dict[str, Attribute]:
+    return _window(2, stride or size, padding, dilation) | {"kernel_shape": _each(size, 2)}
+
+
+@lowers("max_pool2d_with_indices")
+def max_pool(
+    b: Builder, x: Value, size: Ints, stride: Ints, padding: Ints, dilation: Ints, ceil_mode: bool
+) -> tuple[Value, Value]:
+    _check_image(x)
+    window = _pool_window(size, stride, padding, dilation) | {"ceil_mode": ceil_mode}
+    maxima, positions = b.add_node("MaxPool", [_batched(x)], [x.dtype, torch.int64], window)
+    planes = b.iota(math.prod(x.shape[:-2])).reshape([*x.shape[:-2], 1, 1])
+    return maxima.reshape(b.shape), positions.reshape(b.shape) - planes * math.prod(x.shape[-2:])
+
+
+@lowers("max_pool2d_with_indices_backward")
+def max_pool_backward(b: Builder, dy: Value, x: Value, *settings: Value) -> Value:
+    _check_image(x)
+    planes, windows = x.shape[:-2], math.prod(dy.shape[-2:])
+    positions, updates = (t.reshape([*planes, windows]) for t in (settings[-1], dy.widen()))
+    zeros = b.cast(0, updates.dtype).expand([*planes, math.prod(x.shape[-2:])])
+    dx = zeros.apply("ScatterElements", positions, updates, axis=-1, reduction="add")
+    return dx.reshape(x.shape)
+
+
+@lowers("avg_pool2d")
+def avg_pool(
+    b: Builder,
+    x: Value,
+    size: Ints,
+    stride: Ints,
+    padding: Ints,
+    ceil_mode: bool,
+    count_include_pad: bool,
+    divisor: int | None,
+) -> Value:
+    _check_image(x)
+    if divisor is not None:
+        raise UnsupportedError("it has a divisor of its own")
+    window = _pool_window(size, stride, padding, [1])
+    means = _batched(x).apply(
+        "AveragePool", ceil_mode=ceil_mode, count_include_pad=count_include_pad, **window
+    )
+    return means.reshape(b.shape)
+
+
+def _spread(b: Builder, dy: Value, x: Value, size: Ints, stride: Ints, padding: Ints) -> Value:
+    """The gradient of a mean over whole windows is that of a depthwise convolution."""
+    _check_image(x)
+    channels, size = x.shape[-3], _each(size, 2)
+    window = _pool_window(size, stride, padding, [1]) | {"group": channels}
+    ones = b.cast(1, x.dtype).expand([channels, 1, *size])
+    sums = _conv_grad(_batched(dy), _batched(x).expand([1]), ones, window)[0]
+    return sums.reshape(x.shape).widen() / math.prod(size)
+
+
+@lowers("avg_pool2d_backward")
+def avg_pool_backward(
+    b: Builder,
+    dy: Value,
+    x: Value,
+    size: Ints,
+    stride: Ints,
+    padding: Ints,
+    ceil_mode: bool,
+    count_include_pad: bool,
+    divisor: int | None,
+) -> Value:
+    if ceil_mode or divisor is not None or (any(padding) and not count_include_pad):
+        raise UnsupportedError("its windows have different divisors, or one of its own")
+    return _spread(b, dy, x, size, stride, padding)
+
+
+@lowers("_adaptive_avg_pool2d_backward")
+def adaptive_avg_pool_backward(b: Builder, dy: Value, x: Value) -> Value:
+    pairs = list(zip(x.shape[-2:], dy.shape[-2:], strict=True))
+    if any(count == 0 or extent % count != 0 for extent, count in pairs):
+        raise UnsupportedError("its windows have different sizes")
+    size = [extent // count for extent, count in pairs]
+    return _spread(b, dy, x, size, size, [0])
+
+
+def _transposed(x: Value) -> Value:
+    return x.permute([0, 1, 3, 2])
+
+
+class _Attention:
+    """The scores of attention over [batch, head, position, feature]."""
+
+    def __init__(
+        self, q: Value, k: Value, is_causal: bool, mask: Value | None, scale: float | None
+    ) -> None:
+        b = q.builder
+        queries, keys = q.shape[2], k.shape[2]
+        if q.shape[:2] != k.shape[:2] or 0 in q.shape + k.shape:
+            raise UnsupportedError("it is empty, or its heads share keys")
+        if isinstance(keys, int) and keys > _MAX_KEYS:
+            raise UnsupportedError(f"it has more than {_MAX_KEYS} keys")
+        scores = q.widen() @ _transposed(k.widen())
+        features = b.cast(q.shape[3], scores.dtype)
+        self.scale = features.apply("Sqrt").apply("Reciprocal") if scale is None else scale
+        self.scores = scores * self.scale if mask is None else scores * self.scale + mask
+        if is_causal:
+            is_past = ~(b.iota(queries).reshape([queries, 1]) < b.iota(keys))
+            self.scores = self.scores.where(is_past, -math.inf)
+
+
+@lowers("_scaled_dot_product_flash_attention_for_cpu")
+def attention(
+    b: Builder,
+    q: Value,
+    k: Value,
+    v: Value,
+    dropout: float,
+    is_causal: bool,
+    attn_mask: Value | None,
+    scale: float | None,
+) -> tuple[Value, Value]:
+    """This op takes no dropout. A row with every key masked gives zeros."""
+    scores = _Attention(q, k, is_causal, attn_mask, scale).scores
+    largest = scores.reduce("ReduceMax", [3], keep=True)
+    largest = largest.where(largest.differs(-math.inf), 0)
+    weights = (scores - largest).apply("Exp")
+    total = weights.reduce("ReduceSum", [3], keep=True)
+    total = total.where(total.differs(0), 1)
+    return (weights / total) @ v.widen(), (largest + total.apply("Log")).reshape(q.shape[:3])
+
+
+@lowers("_scaled_dot_product_flash_attention_for_cpu_backward")
+def attention_backward(
+    b: Builder,
+    dy: Value,
+    q: Value,
+    k: Value,
+    v: Value,
+    y: Value,
+    logsumexp: Value,
+    dropout: float,
+    is_causal: bool,
+    attn_mask: Value | None,
+    scale: float | None,
+) -> tuple[Value, Value, Value]:
+    forward = _Attention(q, k, is_causal, attn_mask, scale)
+    weights = (forward.scores - logsumexp.reshape([*q.shape[:3], 1])).apply("Exp")
+    dy = dy.widen()
+    mean = (dy * y).reduce("ReduceSum", [3], keep=True)
+    dscores = weights * (dy @ _transposed(v.widen()) - mean) * forward.scale
+    return dscores @ k.widen(), _transposed(dscores) @ q.widen(), _transposed(weights) @ dy

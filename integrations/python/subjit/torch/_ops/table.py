@@ -1,0 +1,34 @@
+"""One row per overload of an op.
+
+A row takes a Builder and then the op's arguments, with Values for tensors. It may return any dtype,
+since its result is cast to the op's. It raises UnsupportedError for a case that it leaves out.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+
+Lowering = Callable[..., Any]
+_Function = TypeVar("_Function", bound=Lowering)
+
+TABLE: dict[Any, Lowering] = {}
+
+
+def lowers(names: str) -> Callable[[_Function], _Function]:
+    """`names` lists overloads, such as "neg add.Tensor prims::iota"."""
+
+    def register(function: _Function) -> _Function:
+        for name in names.split():
+            space, _, op = name.rpartition("::")
+            path = op.split(".") if "." in op else [op, "default"]
+            TABLE[functools.reduce(getattr, [space or "aten", *path], torch.ops)] = function
+        return function
+
+    return register
+
+
+def axis_of(dim: int, rank: int) -> int:
+    """A scalar counts as having one axis."""
+    return dim % max(rank, 1)

@@ -1,0 +1,266 @@
+"""From a graph of ATen ops to subjit's graph, and its partition.
+
+A node is compiled, or it stays in PyTorch and is opaque to subjit. Views are neither: each side
+makes its own from the tensor beneath. So they cost no copy, and alias what they do in eager mode.
+"""
+
+import operator
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import torch
+from torch import fx
+from torch.utils import _pytree as pytree
+
+from subjit import _core
+from subjit._session import OptionValue, encode_options
+from subjit.torch._builder import DTYPES, Builder, UnsupportedError, Value, name_of
+from subjit.torch._ops import TABLE
+from subjit.torch._sizes import Symbols, memory_order, shape_of, size_of
+
+_MAX_RANK = 8  # Some ops double it, and subjit's limit is 16.
+_NUMBERS = (torch.SymInt, torch.SymFloat)
+
+
+class Step(NamedTuple):
+    """A node of the partitioned graph. One with no launch has the name of PyTorch's node."""
+
+    name: str
+    outputs: list[str]
+    key: str
+    reason: str
+    launch: _core.Launch | None
+
+
+@dataclass(frozen=True)
+class Export:
+    """A compiled result that PyTorch reads. `value` has its axes in the order of memory."""
+
+    value: Value
+    example: torch.Tensor
+
+
+def computes(node: fx.Node) -> bool:
+    is_view = getattr(node.target, "is_view", False)
+    return node.op == "call_function" and not (
+        is_view or node.target is operator.getitem or isinstance(_example(node), _NUMBERS)
+    )
+
+
+def partition(
+    graph: fx.Graph, options: Mapping[str, OptionValue]
+) -> tuple["Translation", list[Step]]:
+    """Where options keep a part of a node from being compiled, all of it stays in PyTorch."""
+    if "device" in options:
+        raise ValueError('the option "device" does not apply: a graph runs where its tensors are')
+    refused: dict[str, str] = {}
+    while True:
+        translation = Translation(graph, refused)
+        settings = encode_options({**options, "device": _device_option(translation.device)})
+        steps = [Step(*step) for step in translation.builder.graph.partition(settings)]
+        hosted = {node.name for node in translation.reasons}
+        more = {s.name: s.reason for s in steps if not s.launch and s.name not in hosted}
+        if not more:
+            return translation, steps
+        refused |= more
+
+
+class Translation:
+    def __init__(self, graph: fx.Graph, refused: Mapping[str, str]) -> None:
+        self.builder = Builder()
+        self.symbols = Symbols(graph)
+        self.device = _device_of(graph)
+        self.compiled: dict[fx.Node, Value | tuple[Value, ...]] = {}
+        self.views: set[fx.Node] = set()
+        self.reasons: dict[fx.Node, str] = {}  # Of the nodes that stay in PyTorch.
+        self.exports: dict[fx.Node, Export] = {}
+        self.imports: dict[fx.Node, Value] = {}  # What PyTorch holds: arguments and its results.
+
+        self._refused = refused
+        self._mutates = any(_is_mutation(node) for node in graph.nodes)
+        self._last_effect: list[Value] = []
+        self._pieces: dict[fx.Node, tuple[Value, ...]] = {}  # A split is lowered once for all.
+        for node in graph.nodes:
+            self._add(node)
+
+    def is_size(self, node: fx.Node) -> bool:
+        example = _example(node)
+        return isinstance(example, _NUMBERS) and self.symbols.give([size_of(example)])
+
+    def _add(self, node: fx.Node) -> None:
+        if node.op == "output":
+            for value in dict.fromkeys([*self._needs(node), *self._last_effect]):
+                self.builder.graph.add_output(value.id)
+        elif node.op == "call_function" and not self.is_size(node):
+            try:
+                self._compile(node)
+            except UnsupportedError as reason:
+                self._leave(node, str(reason))
+
+    def _compile(self, node: fx.Node) -> None:
+        if node.target is operator.getitem:
+            source, index = node.args
+            if source in self.views:
+                self.views.add(node)
+            elif isinstance(results := self.compiled.get(source), tuple):
+                self.compiled[node] = results[index]
+            else:
+                raise UnsupportedError("its tuple is PyTorch's")
+            return
+        self._check(node)
+        results = self._lower(node, node.name)
+        if node.target.is_view:
+            self.views.add(node)
+        else:
+            self.compiled[node] = results
+
+    def _check(self, node: fx.Node) -> None:
+        if node.name in self._refused:
+            raise UnsupportedError(self._refused[node.name])
+        if torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()) and (
+            node.target not in TABLE
+        ):
+            raise UnsupportedError("it draws random numbers")
+        if node.target not in TABLE:
+            raise UnsupportedError("subjit has no lowering for this op")
+        if self._mutates:
+            raise UnsupportedError("its graph changes a tensor in place")
+        if node.kwargs.get("pin_memory"):
+            raise UnsupportedError("it allocates pinned memory")
+        for source in node.all_input_nodes:
+            if not self.is_size(source):
+                self._check_tensor(_example(source), may_be_host_scalar=True)
+        for result in pytree.tree_leaves(_example(node)):
+            if result is not None:
+                self._check_tensor(result, may_be_host_scalar=False)
+                if not node.target.is_view and memory_order(result) is None:
+                    raise UnsupportedError("its result is not dense")
+
+    def _check_tensor(self, tensor: object, may_be_host_scalar: bool) -> None:
+        if not isinstance(tensor, torch.Tensor):
+            raise UnsupportedError("it takes a number that is known only when it runs")
+        if tensor.layout != torch.strided or tensor.is_nested:
+            raise UnsupportedError("it has a sparse or nested tensor")
+        if tensor.dtype not in DTYPES:
+            raise UnsupportedError(f"it has a tensor of {name_of(tensor.dtype)}")
+        if tensor.ndim > _MAX_RANK:
+            raise UnsupportedError(f"it has a tensor of more than {_MAX_RANK} axes")
+        is_host_scalar = tensor.ndim == 0 and tensor.is_cpu
+        if tensor.device != self.device and not (may_be_host_scalar and is_host_scalar):
+            raise UnsupportedError(f"it has a tensor on {tensor.device}, not on {self.device}")
+        if not self.symbols.give(shape_of([*tensor.shape, *tensor.stride()])):
+            raise UnsupportedError("one of its shapes depends on data")
+
+    def _lower(self, node: fx.Node, owner: str) -> Any:
+        """The ops that it adds count as `owner`'s."""
+        args, kwargs = fx.map_arg(_all_arguments(node), lambda source: self._read(source, owner))
+        examples = _example(node)
+        is_tuple = isinstance(examples, tuple | list)
+        examples = examples if is_tuple else [examples]
+        builder = self.builder
+        builder.node = owner
+        if first := [example for example in examples if example is not None][:1]:
+            builder.dtype, builder.shape = first[0].dtype, shape_of(first[0].shape)
+        results = TABLE[node.target](builder, *args, **kwargs)
+        typed = tuple(
+            None
+            if example is None
+            else replace(value.to(example.dtype), shape=shape_of(example.shape))
+            for value, example in zip(results if is_tuple else [results], examples, strict=True)
+        )
+        return typed if is_tuple else typed[0]
+
+    def _read(self, node: fx.Node, reader: str) -> Any:
+        """`node` for a compiled reader."""
+        example = _example(node)
+        if self.is_size(node):
+            return size_of(example)
+        if node in self.compiled:
+            return self.compiled[node]
+        if node in self.views and node.target is operator.getitem:
+            source, index = node.args
+            if source not in self._pieces:
+                self._pieces[source] = self._lower(source, reader)
+            return self._pieces[source][index]
+        if node in self.views:
+            return self._lower(node, reader)
+        shape = shape_of(example.shape)
+        if node in self.reasons:  # The reshape tells subjit which of its sizes are fixed.
+            self.builder.node = reader
+            return replace(
+                replace(self.imports[node], dtype=example.dtype).reshape(shape), shape=shape
+            )
+        if node not in self.imports:
+            self.imports[node] = self.builder.add_input(node.name, example.dtype, shape)
+        return self.imports[node]
+
+    def _leave(self, node: fx.Node, reason: str) -> None:
+        """Nodes with effects are chained, which keeps them, and keeps them in order."""
+        has_effect = _has_effect(node) or self._mutates
+        inputs = self._needs(node) + (self._last_effect if has_effect else [])
+        self.builder.node = node.name
+        results = self.builder.add_node("torch.Node", inputs, [torch.bool], {})
+        self.imports[node], self.reasons[node] = results[0], reason
+        if has_effect:
+            self._last_effect = results
+
+    def _needs(self, node: fx.Node) -> list[Value]:
+        """What must be there before PyTorch can run `node`."""
+        needs = []
+        for source in node.all_input_nodes:
+            if source in self.views:
+                needs += self._needs(source)
+            elif source in self.compiled:
+                needs.append(self._export(source).value)
+            elif source in self.reasons:
+                needs.append(self.imports[source])
+        return needs
+
+    def _export(self, node: fx.Node) -> Export:
+        if node not in self.exports:
+            self.builder.node = (node.args[0] if node.target is operator.getitem else node).name
+            value = self._read(node, self.builder.node).permute(memory_order(_example(node)))
+            self.exports[node] = Export(value, _example(node))
+        return self.exports[node]
+
+
+def _example(node: fx.Node) -> Any:
+    return node.meta.get("val")
+
+
+def _is_mutation(node: fx.Node) -> bool:
+    return isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
+
+
+def _has_effect(node: fx.Node) -> bool:
+    if node.target is operator.getitem:
+        return False
+    tags = getattr(node.target, "tags", None)
+    return tags is None or torch.Tag.nondeterministic_seeded in tags or not node.users
+
+
+def _all_arguments(node: fx.Node) -> tuple[list[Any], dict[str, Any]]:
+    """With defaults filled in, and by position wherever the op allows."""
+    args, kwargs = list(node.args), {}
+    for argument in node.target._schema.arguments[len(args) :]:
+        value = node.kwargs.get(argument.name, argument.default_value)
+        if argument.kwarg_only:
+            kwargs[argument.name] = value
+        else:
+            args.append(value)
+    if any(isinstance(x, complex | torch.Tensor) for x in pytree.tree_leaves((args, kwargs))):
+        raise UnsupportedError("it takes a constant that is no real number")
+    return args, kwargs
+
+
+def _device_of(graph: fx.Graph) -> torch.device:
+    examples = pytree.tree_leaves([_example(node) for node in graph.nodes])
+    gpus = (x.device for x in examples if isinstance(x, torch.Tensor) and x.is_cuda)
+    return next(gpus, torch.device("cpu"))
+
+
+def _device_option(device: torch.device) -> str:
+    if device.type == "cpu":
+        return "cpu"
+    return f"{'hip' if torch.version.hip else 'cuda'}:{device.index}"

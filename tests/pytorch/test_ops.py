@@ -1,0 +1,184 @@
+"""Samples from PyTorch's OpInfo database, with their gradients, against eager mode.
+
+Each op gets a few float32 samples, and one of a dtype that the op's position picks.
+SUBJIT_TEST_SAMPLES=N runs up to N samples in every dtype.
+"""
+
+import os
+import random
+
+import pytest
+import torch
+from subjit.torch._backend import compile_graph
+from subjit.torch._decompositions import decompositions
+from subjit.torch._ops import TABLE
+from subjit.torch._translate import Translation
+from torch._functorch.aot_autograd import aot_function, make_boxed_func
+from torch.testing._internal.common_methods_invocations import op_db
+from torch.utils import _pytree as pytree
+
+aten = torch.ops.aten
+SAMPLES = int(os.environ.get("SUBJIT_TEST_SAMPLES", 0))
+DTYPES = [torch.int64, torch.float16, torch.bool, torch.float64, torch.uint8, torch.bfloat16]
+
+FUNCTIONAL = """
+adaptive_avg_pool2d avg_pool2d batch_norm conv1d conv2d conv3d conv_transpose1d conv_transpose2d
+cross_entropy elu embedding gelu group_norm hardtanh interpolate.nearest layer_norm leaky_relu
+linear max_pool2d pad.constant pad.reflect relu scaled_dot_product_attention silu
+"""
+OTHERS = """
+__rpow__ abs acos acosh add addmm amax amin any arange argmax argmin asin asinh atan atanh
+bitwise_and bitwise_not bitwise_or bitwise_xor bmm byte cat ceil clamp clamp_max clamp_min clone
+cos cosh cumsum div.floor_rounding div.no_rounding_mode div.trunc_rounding dot eq erf exp expand
+expm1 flip floor full full_like gather ge gt index_add index_select isinf isnan le log log10 log1p
+log2 log_softmax logical_and logical_not logical_or logical_xor lt max.reduction_no_dim
+max.reduction_with_dim maximum mean min.reduction_no_dim min.reduction_with_dim minimum mm mul mv ne
+neg permute pow prod reciprocal remainder repeat round rsqrt scalar_tensor scatter scatter_add
+select select_scatter sigmoid sign sin sinh slice slice_scatter softmax split_with_sizes sqrt
+squeeze squeeze.multiple sub sum tan tanh trunc unsqueeze var var_mean view where
+"""
+NAMES = [*(f"nn.functional.{name}" for name in FUNCTIONAL.split()), *OTHERS.split()]
+INFOS = {info.full_name: info for info in op_db}
+
+
+def scalar_overloads(x, i):
+    tests = [op.Scalar(i, 2) for op in (aten.eq, aten.ne, aten.lt, aten.le, aten.gt, aten.ge)]
+    bits = [op.Scalar(i, 5) for op in (aten.bitwise_and, aten.bitwise_or, aten.bitwise_xor)]
+    sums = [op.Scalar(x, 0.3) for op in (aten.add, aten.sub, aten.mul, aten.div)]
+    return tests, bits, sums, x**3, 2**x, x.clamp_min(0.1), x.clamp_max(0.1)
+
+
+def integer_division(x, i):
+    modes = [(d, mode) for d in (3, -3) for mode in ("floor", "trunc")]
+    ops = aten.div.Scalar_mode, aten.div.Tensor_mode
+    return [op(i, d, rounding_mode=m) for d, m in modes for op in ops], i % -3
+
+
+def indexing(x, i):
+    rows, columns = i[0, 0, :2] % 3 - 3, i[0, :, :1] % 5
+    written = x.clone()
+    written[:, :, columns.flatten()[:1]] = 2 * x[:, :1, :1]
+    added = x.index_put((rows, columns[:3] % 4), x[0, 0], accumulate=True)
+    return x[rows], x[:, rows, columns], x[rows, :, columns], written, added
+
+
+def reductions(x, i):
+    return x.sum(), x.mean(), x.prod(), x.mean(1), x.prod(1), i.any(), i.any(1), i.any((0, 2))
+
+
+def views(x, i):
+    views = aten.squeeze.dim(x[:1], 0), x[:1].squeeze(), aten.alias(x), x.detach()
+    return [y + 1 for y in views], torch.zeros_like(x).fill_(3) + torch.tensor([2.0])
+
+
+def attention(x, i):
+    attend, heads = torch.nn.functional.scaled_dot_product_attention, x[None]
+    mask = (i[0, :, :4] > 0).index_fill(0, torch.tensor(0), False)
+    return attend(heads, heads, heads, mask), attend(heads, heads, heads, is_causal=True, scale=0.3)
+
+
+def pooling(x, i):
+    pools = torch.nn.functional
+    return (
+        pools.adaptive_avg_pool2d(x, (2, 5)),
+        pools.avg_pool2d(x, 3, 2, 1),
+        pools.max_pool2d(x, 2),
+    )
+
+
+# For overloads that the database's samples miss, or meet beside ops that cannot be traced.
+FORMULAS = [scalar_overloads, integer_division, indexing, reductions, views, attention, pooling]
+
+lowered = set()
+finished = set()
+
+
+def compiled(function, dynamic=False):
+    def compiler(module, _):
+        translation = Translation(module.graph, {})
+        lowered.update(node.target for node in [*translation.compiled, *translation.views])
+        return make_boxed_func(compile_graph(module, "forward", {"disk_cache": False}))
+
+    return aot_function(function, compiler, decompositions=decompositions(), dynamic=dynamic)
+
+
+def outcome(function, tensors, widen=False):
+    """The results, and then the gradients of a seeded sum of them."""
+    tensors = [
+        (x.double() if widen and x.is_floating_point() else x).detach().requires_grad_(True)
+        if x.requires_grad
+        else x.to(torch.float64 if widen and x.is_floating_point() else x.dtype, copy=True)
+        for x in tensors
+    ]
+    torch.manual_seed(0)
+    results = pytree.tree_leaves(function(*tensors))
+    roots = [y for y in results if y.requires_grad]
+    if not roots:
+        return results
+    seeds = [torch.randint(-8, 9, y.shape).to(y) / 4 for y in roots]
+    leaves = [x for x in tensors if x.requires_grad]
+    return [*results, *torch.autograd.grad(roots, leaves, seeds, materialize_grads=True)]
+
+
+def compare(function, tensors, dynamic=False):
+    """Floats are as in eager mode, or at most twice as far from float64's as eager's are."""
+    gots, wants = outcome(compiled(function, dynamic), tensors), outcome(function, tensors)
+    for position, (got, want) in enumerate(zip(gots, wants, strict=True)):
+        assert (got.dtype, got.shape) == (want.dtype, want.shape)
+        bound = max(1e-4, 4 * torch.finfo(got.dtype).eps) if got.is_floating_point() else 0
+        if got.dtype == torch.float64:
+            bound = 1e-9
+        if got.isclose(want, bound, bound, equal_nan=True).all():
+            continue
+        assert got.is_floating_point(), (position, got, want)
+        truth = outcome(function, tensors, widen=True)[position]
+        limit = max(bound * truth.norm(), 2 * (want - truth).norm())
+        assert (got - truth).norm() <= limit, (position, got, want)
+
+
+def as_function(info, sample):
+    """The op as a function of the sample's tensors, and those."""
+    leaves, spec = pytree.tree_flatten((sample.input, sample.args, sample.kwargs))
+
+    def function(*tensors):
+        rest = iter(tensors)
+        filled = [next(rest) if isinstance(x, torch.Tensor) else x for x in leaves]
+        first, args, kwargs = pytree.tree_unflatten(filled, spec)
+        return info.op(first, *args, **kwargs)
+
+    return function, [x for x in leaves if isinstance(x, torch.Tensor)]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", NAMES)
+def test_samples(name, record_property):
+    info = INFOS[name]
+    others = [dtype for dtype in DTYPES if info.supports_dtype(dtype, "cpu")]
+    counts = dict.fromkeys(others, SAMPLES) | {torch.float32: SAMPLES or 3}
+    counts[others[NAMES.index(name) % len(others)]] = SAMPLES or 1
+    for dtype, count in counts.items():
+        if count == 0 or not info.supports_dtype(dtype, "cpu"):
+            continue
+        differentiate = dtype.is_floating_point and dtype in info.supported_backward_dtypes("cpu")
+        samples = list(info.sample_inputs("cpu", dtype, requires_grad=differentiate))
+        # Tracing alone changes what attention's dropout draws.
+        samples = [sample for sample in samples if not sample.kwargs.get("dropout_p")]
+        for sample in random.Random(0).sample(samples, min(count, len(samples))):
+            print(dtype, sample.summary())
+            compare(*as_function(info, sample))
+            record_property("sample", dtype)
+    finished.add(name)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("formula", FORMULAS)
+def test_formulas(formula, dynamic):
+    x, i = torch.randn(3, 4, 5, requires_grad=True), torch.randint(-9, 9, (3, 4, 5))
+    compare(formula, [x, i], dynamic)
+    finished.add(formula)
+
+
+def test_every_row_of_the_table_ran():
+    if len(finished) < len(NAMES) + len(FORMULAS):
+        pytest.skip("it needs the rest of this file to pass first")
+    assert sorted(map(str, TABLE.keys() - lowered)) == []
