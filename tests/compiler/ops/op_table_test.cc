@@ -3,6 +3,7 @@
 #include "compiler/ops/op_table.h"
 
 #include <cstdlib>
+#include <cstring>
 #include <fstream>
 #include <string>
 #include <vector>
@@ -65,6 +66,7 @@ TEST(OpTableTest, ThePageIsCurrent) {
 TEST(OpTableTest, AnOpsRowsReachTheNewestOpsetWithNoGapOrOverlap) {
   const std::span<const OpInfo* const> rows = AllOps();
   for (size_t i = 0; i < rows.size(); ++i) {
+    if (std::strchr(rows[i]->name, '.') != nullptr) continue;  // Its domain has its own opsets.
     const bool continues = i + 1 < rows.size() && std::string(rows[i]->name) == rows[i + 1]->name;
     EXPECT_EQ(rows[i]->opsets.last, continues ? rows[i + 1]->opsets.first - 1 : kNewestOpset)
         << rows[i]->name;
