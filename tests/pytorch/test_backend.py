@@ -124,6 +124,16 @@ def test_inputs_are_changed_in_place():
     assert reasons(partitions) == {}
 
 
+def test_a_result_with_gaps_is_left_to_pytorch():
+    def function(x):
+        return torch.ops.aten.copy(x.exp()[:, ::2], x[:, 1::2]).as_strided((2,), (4,))
+
+    x = torch.randn(3, 4)
+    got, partitions = run(function, x)
+    assert_close(got, function(x))
+    assert "not dense" in reasons(partitions)["aten.copy.default"]
+
+
 def test_types_are_promoted():
     def function(i, h, d):
         return i / 2, i + 0.5, i * h, h + d, h * 1e5 / 1e5, (i > 0) + True, i < 0.5, i.byte() + 300

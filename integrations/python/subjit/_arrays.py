@@ -30,7 +30,9 @@ def export(name: str, array: Any, stream: int) -> tuple[object, bool]:
     if not hasattr(array, "__dlpack__"):
         raise TypeError(f"input {name!r} is a {type(array).__name__}; expected a DLPack array")
     if hasattr(array, "resolve_neg"):  # PyTorch negates some views by a flag, which DLPack drops.
-        array = array.detach().resolve_neg()
+        array = array.resolve_neg()
+    if getattr(array, "requires_grad", False):
+        array = array.detach()
     default = _DEFAULT_STREAMS.get(array.__dlpack_device__()[0])
     consumer = None if default is None else stream or default
     try:

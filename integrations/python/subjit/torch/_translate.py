@@ -61,9 +61,9 @@ def partition(
         steps = [Step(*step) for step in translation.builder.graph.partition(settings)]
         hosted = {node.name for node in translation.reasons}
         more = {s.name: s.reason for s in steps if not s.launch and s.name not in hosted}
-        if not more:
+        if not more and not translation.refusals:
             return translation, steps
-        refused |= more
+        refused |= more | translation.refusals
 
 
 class Translation:
@@ -76,6 +76,7 @@ class Translation:
         self.reasons: dict[fx.Node, str] = {}  # Of the nodes that stay in PyTorch.
         self.exports: dict[fx.Node, Export] = {}
         self.imports: dict[fx.Node, Value] = {}  # What PyTorch holds: arguments and its results.
+        self.refusals: dict[str, str] = {}  # For another try, by name: what showed too late.
 
         self._refused = refused
         self._mutates = any(_is_mutation(node) for node in graph.nodes)
@@ -134,8 +135,6 @@ class Translation:
         for result in pytree.tree_leaves(_example(node)):
             if result is not None:
                 self._check_tensor(result, may_be_host_scalar=False)
-                if not node.target.is_view and memory_order(result) is None:
-                    raise UnsupportedError("its result is not dense")
 
     def _check_tensor(self, tensor: object, may_be_host_scalar: bool) -> None:
         if not isinstance(tensor, torch.Tensor):
@@ -220,7 +219,10 @@ class Translation:
     def _export(self, node: fx.Node) -> Export:
         if node not in self.exports:
             self.builder.node = (node.args[0] if node.target is operator.getitem else node).name
-            value = self._read(node, self.builder.node).permute(memory_order(_example(node)))
+            order = memory_order(_example(node))
+            if order is None:
+                self.refusals[self.builder.node] = "PyTorch reads its result, which is not dense"
+            value = self._read(node, self.builder.node).permute(order or ())
             self.exports[node] = Export(value, _example(node))
         return self.exports[node]
 

@@ -67,7 +67,7 @@ arithmetic("silu", lambda x: x * x.apply("Sigmoid"))
 function("maximum clamp_min clamp_min.Tensor", "Max")
 function("minimum clamp_max clamp_max.Tensor", "Min")
 function("mul.Tensor mul.Scalar", "Mul")
-function("div.Tensor div.Scalar prims::div", "Div")
+function("div.Tensor div.Scalar", "Div")
 function("bitwise_and.Tensor bitwise_and.Scalar", "BitwiseAnd")
 function("bitwise_or.Tensor bitwise_or.Scalar", "BitwiseOr")
 function("bitwise_xor.Tensor bitwise_xor.Scalar", "BitwiseXor")
@@ -178,7 +178,7 @@ def where(b: Builder, condition: Value, x: Value, y: Value) -> Value:
     return x.to(b.dtype).where(condition.to(torch.bool), y)
 
 
-@lowers("_to_copy clone lift_fresh_copy prims::convert_element_type")
+@lowers("_to_copy clone lift_fresh_copy")
 def convert(b: Builder, x: Value, *_: object, **__: object) -> Value:
     """PyTorch takes floats to short integers by way of int64, so those out of range wrap."""
     is_short = b.dtype in (torch.uint8, torch.int8, torch.int16)
@@ -204,6 +204,3 @@ def arange(b: Builder, start: Operand, _: object, step: Operand, **__: object) -
         raise UnsupportedError("it counts in integers from or by a float")
     positions = b.iota(b.shape[0]).to(torch.float64 if b.dtype.is_floating_point else torch.int64)
     return positions * step + start
-
-
-lowers("prims::iota")(lambda b, length, start, step, **_: b.iota(length) * step + start)

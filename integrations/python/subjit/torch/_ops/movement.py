@@ -23,12 +23,6 @@ def permute(b: Builder, x: Value, dims: Sequence[int]) -> Value:
     return x.permute([axis_of(dim, x.rank) for dim in dims])
 
 
-@lowers("prims::broadcast_in_dim")
-def broadcast(b: Builder, x: Value, shape: Sequence[Size], axes: Sequence[int]) -> Value:
-    sizes = dict(zip(axes, x.shape, strict=True))
-    return x.reshape([sizes.get(axis, 1) for axis in range(len(shape))]).expand(shape)
-
-
 @lowers("slice.Tensor")
 def slice_(b: Builder, x: Value, dim: int, start: Size, end: Size, step: Size) -> Value:
     return x.slice(dim, 0 if start is None else start, _END if end is None else end, step)
@@ -69,7 +63,7 @@ def pad(b: Builder, x: Value, amounts: Sequence[Size], value: Operand) -> Value:
     return x.apply("Pad", b.sizes([*amounts[::2], *amounts[1::2]]), b.cast(value, x.dtype), axes)
 
 
-@lowers("flip prims::rev")
+@lowers("flip")
 def flip(b: Builder, x: Value, dims: Sequence[int]) -> Value:
     for dim in dims if x.rank > 0 else []:
         x = x.slice(dim, -1, -_END, -1)

@@ -27,7 +27,7 @@ def reduction(names: str, op: str) -> None:
         return x.to(b.dtype).widen().reduce(op, _axes(x, dims), keep)
 
 
-reduction("sum sum.dim_IntList prims::sum", "ReduceSum")
+reduction("sum sum.dim_IntList", "ReduceSum")
 reduction("mean mean.dim", "ReduceMean")
 reduction("prod prod.dim_int", "ReduceProd")
 reduction("max amax", "ReduceMax")

@@ -4,7 +4,6 @@ A row takes a Builder and then the op's arguments, with Values for tensors. It m
 since its result is cast to the op's. It raises UnsupportedError for a case that it leaves out.
 """
 
-import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -17,13 +16,12 @@ TABLE: dict[Any, Lowering] = {}
 
 
 def lowers(names: str) -> Callable[[_Function], _Function]:
-    """`names` lists overloads, such as "neg add.Tensor prims::iota"."""
+    """`names` lists overloads, such as "neg add.Tensor"."""
 
     def register(function: _Function) -> _Function:
         for name in names.split():
-            space, _, op = name.rpartition("::")
-            path = op.split(".") if "." in op else [op, "default"]
-            TABLE[functools.reduce(getattr, [space or "aten", *path], torch.ops)] = function
+            op, _, overload = name.partition(".")
+            TABLE[getattr(getattr(torch.ops.aten, op), overload or "default")] = function
         return function
 
     return register
