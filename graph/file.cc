@@ -39,8 +39,8 @@ void ReleaseMappedPages(const std::shared_ptr<std::byte>& data, int64_t bytes) {
   if (owner == nullptr) return;
   const int64_t offset = data.get() - owner->mapped.data();
   const int64_t begin = offset / kHugePage * kHugePage;
-  const int64_t end = std::min((offset + bytes + kHugePage - 1) / kHugePage * kHugePage,
-                               std::ssize(owner->mapped));
+  const int64_t end =
+      std::min((offset + bytes + kHugePage - 1) / kHugePage * kHugePage, std::ssize(owner->mapped));
   madvise(owner->mapped.data() + begin, end - begin, MADV_DONTNEED);
 }
 

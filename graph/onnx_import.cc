@@ -138,8 +138,7 @@ absl::Status Define(GraphValue& value, absl::StatusOr<Tensor> data) {
 
 class Importer {
  public:
-  Importer(const pb::ModelProto& model, TensorReader& tensors)
-      : model_(model), tensors_(tensors) {
+  Importer(const pb::ModelProto& model, TensorReader& tensors) : model_(model), tensors_(tensors) {
     for (const pb::FunctionProto& function : model.functions()) {
       functions_[{Domain(function.domain()), function.name(), function.overload()}] = &function;
     }
