@@ -1,4 +1,3 @@
-import os
 from pathlib import Path
 
 import onnx.parser
@@ -8,10 +7,7 @@ EMULATOR = Path(__file__).parents[2] / "build/lib/libsubjit_emulator.so"
 
 
 @pytest.fixture(autouse=True)
-def _isolate(tmp_path, monkeypatch):
-    for name in [name for name in os.environ if name.startswith("SUBJIT_")]:
-        monkeypatch.delenv(name)
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+def _isolate(clean_environment, monkeypatch):
     # A process loads its driver once, in whichever test first asks for a device.
     monkeypatch.setenv("SUBJIT_HIP_LIBRARY", str(EMULATOR))
     monkeypatch.setenv("SUBJIT_HIPRTC_LIBRARY", str(EMULATOR))

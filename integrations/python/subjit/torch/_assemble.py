@@ -1,7 +1,7 @@
 """Makes the module that runs a partition: one call per launch, among PyTorch's own nodes."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,21 +13,19 @@ from subjit.torch._builder import name_of
 from subjit.torch._sizes import Shape, Sizes, shape_of, size_of
 from subjit.torch._translate import Step, Translation
 
+_Layout = tuple[Shape, Shape]  # Sizes and strides.
+
 
 class _LaunchCall:
     """PyTorch allocates the outputs, and those that it reads get the strides of eager mode."""
 
-    def __init__(self, step: Step, launch: _core.Launch, translation: Translation) -> None:
+    def __init__(
+        self, step: Step, launch: _core.Launch, device: torch.device, layouts: Mapping[str, _Layout]
+    ) -> None:
         self.__name__ = f"launch_{step.key[:16]}"
         self._launch = launch
-        self._device = translation.device
-        examples = {e.value.name: e.example for e in translation.exports.values()}
-        self._layouts: list[tuple[Shape, Shape] | None] = [
-            (shape_of(examples[name].shape), shape_of(examples[name].stride()))
-            if name in examples
-            else None
-            for name in step.outputs
-        ]
+        self._device = device
+        self._layouts = [layouts.get(name) for name in step.outputs]
 
     def __call__(self, sizes: Sizes, *arguments: Any) -> list[Any]:
         outputs: list[Any] = [None] * len(self._layouts)
@@ -54,6 +52,10 @@ class _Assembler:
             node: self.graph.node_copy(node) for node in original.find_nodes(op="placeholder")
         }
         self._imports = {value.name: node for node, value in translation.imports.items()}
+        self._layouts = {
+            export.value.name: (shape_of(export.example.shape), shape_of(export.example.stride()))
+            for export in translation.exports.values()
+        }
         self._launched: dict[str, fx.Node] = {}
         symbols = [
             self._copies[node]
@@ -65,7 +67,7 @@ class _Assembler:
         self._sizes = self._call(lambda *values: bind(*values), *symbols)
 
     def add_launch(self, step: Step, launch: _core.Launch) -> None:
-        call = _LaunchCall(step, launch, self._translation)
+        call = _LaunchCall(step, launch, self._translation.device, self._layouts)
         outputs = self._call(call, self._sizes, *map(self._argument, launch.arguments))
         for index, name in enumerate(step.outputs):
             self._launched[name] = self._call(operator.getitem, outputs, index)

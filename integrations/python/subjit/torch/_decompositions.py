@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch._decomp import core_aten_decompositions, get_decompositions
 
-from subjit.torch._ops import TABLE
+from subjit.torch._ops import TABLE, is_random
 
 aten = torch.ops.aten
 
@@ -41,5 +41,5 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     return {
         op: rule
         for op, rule in {**core_aten_decompositions(), **get_decompositions(_ALSO)}.items()
-        if op not in TABLE and torch.Tag.nondeterministic_seeded not in op.tags
+        if op not in TABLE and not is_random(op)
     }

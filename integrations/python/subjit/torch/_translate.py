@@ -16,7 +16,7 @@ from torch.utils import _pytree as pytree
 from subjit import _core
 from subjit._session import OptionValue, encode_options
 from subjit.torch._builder import DTYPES, Builder, UnsupportedError, Value, name_of
-from subjit.torch._ops import TABLE
+from subjit.torch._ops import TABLE, is_random
 from subjit.torch._sizes import Symbols, memory_order, shape_of, size_of
 
 _MAX_RANK = 8  # Some ops double it, and subjit's limit is 16.
@@ -119,11 +119,9 @@ class Translation:
     def _check(self, node: fx.Node) -> None:
         if node.name in self._refused:
             raise UnsupportedError(self._refused[node.name])
-        if torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()) and (
-            node.target not in TABLE
-        ):
-            raise UnsupportedError("it draws random numbers")
         if node.target not in TABLE:
+            if is_random(node.target):
+                raise UnsupportedError("it draws random numbers")
             raise UnsupportedError("subjit has no lowering for this op")
         if self._mutates:
             raise UnsupportedError("its graph changes a tensor in place")
@@ -238,8 +236,7 @@ def _is_mutation(node: fx.Node) -> bool:
 def _has_effect(node: fx.Node) -> bool:
     if node.target is operator.getitem:
         return False
-    tags = getattr(node.target, "tags", None)
-    return tags is None or torch.Tag.nondeterministic_seeded in tags or not node.users
+    return not hasattr(node.target, "tags") or is_random(node.target) or not node.users
 
 
 def _all_arguments(node: fx.Node) -> tuple[list[Any], dict[str, Any]]:

@@ -10,11 +10,10 @@ from subjit.torch._builder import Builder, Operand, UnsupportedError, Value, wid
 from subjit.torch._ops.table import lowers
 
 
-def promote(b: Builder, x: Operand, dtype: torch.dtype | None = None) -> Value:
-    """As `dtype`, by default the result's, and then widened. Scalars keep their digits."""
-    dtype = dtype or b.dtype
+def promote(b: Builder, x: Operand) -> Value:
+    """As the result's dtype, and then widened. Scalars keep their digits."""
     is_tensor = isinstance(x, Value) and x.rank > 0
-    return b.cast(b.cast(x, dtype) if is_tensor or dtype == torch.bool else x, wide(dtype))
+    return b.cast(b.cast(x, b.dtype) if is_tensor or b.dtype == torch.bool else x, wide(b.dtype))
 
 
 def arithmetic(names: str, formula: Callable[..., Value]) -> None:
@@ -167,9 +166,7 @@ logic("logical_or", "Or")
 logic("logical_xor", "Xor")
 logic("logical_not", "Not")
 lowers("isnan")(lambda b, x: x.differs(x))
-lowers("isinf")(
-    lambda b, x: x.to(torch.float32 if wide(x.dtype) != torch.float64 else x.dtype).test("IsInf")
-)
+lowers("isinf")(lambda b, x: x.to(torch.promote_types(x.dtype, torch.float32)).test("IsInf"))
 lowers("bitwise_not")(lambda b, x: ~x if x.dtype == torch.bool else x.apply("BitwiseNot"))
 
 

@@ -146,7 +146,7 @@ def _spread(b: Builder, dy: Value, x: Value, size: Ints, stride: Ints, padding: 
     channels, size = x.shape[-3], _each(size, 2)
     window = _pool_window(size, stride, padding, [1]) | {"group": channels}
     ones = b.cast(1, x.dtype).expand([channels, 1, *size])
-    sums = _conv_grad(_batched(dy), _batched(x).expand([1]), ones, window)[0]
+    sums = _conv_grad(_batched(dy), _batched(x), ones, window)[0]
     return sums.reshape(x.shape).widen() / math.prod(size)
 
 

@@ -27,6 +27,10 @@ def lowers(names: str) -> Callable[[_Function], _Function]:
     return register
 
 
+def is_random(op: object) -> bool:
+    return torch.Tag.nondeterministic_seeded in getattr(op, "tags", ())
+
+
 def axis_of(dim: int, rank: int) -> int:
     """A scalar counts as having one axis."""
     return dim % max(rank, 1)
