@@ -1,8 +1,19 @@
+"""SUBJIT_TEST_DEVICE=cuda runs these tests on a GPU."""
+
+import os
+
 import pytest
 import torch
 
+DEVICE = os.environ.get("SUBJIT_TEST_DEVICE", "cpu")
+torch.backends.cudnn.allow_tf32 = False
+
 
 @pytest.fixture(autouse=True)
-def _isolate(clean_environment):
+def device(clean_environment):
     torch.compiler.reset()
     torch.manual_seed(0)
+    if DEVICE != "cpu":
+        torch.set_default_device(DEVICE)
+    yield DEVICE
+    torch.set_default_device(None)

@@ -146,10 +146,10 @@ def test_types_are_promoted():
     assert_close(run(function, *inputs)[0], function(*inputs))
 
 
-def test_autocast():
+def test_autocast(device):
     model, x = nn.Sequential(nn.Linear(8, 8), nn.GELU(), nn.Linear(8, 4)), torch.randn(5, 8)
     ours = torch.compile(copy.deepcopy(model), backend="subjit")
-    with torch.autocast("cpu", torch.bfloat16):
+    with torch.autocast(device, torch.bfloat16):
         assert_close(step(ours, x), step(model, x), rtol=2e-2, atol=2e-2)
 
 
@@ -203,6 +203,16 @@ def test_options_reach_the_partitioner(denied):
 def test_an_index_out_of_range_is_an_error(index):
     with pytest.raises(subjit.Error, match="embedding"):
         run(nn.Embedding(5, 2), torch.tensor([0, index]))
+
+
+def test_work_goes_to_the_current_stream(device):
+    if device == "cpu":
+        pytest.skip("a CPU has no streams")
+    function, x = torch.compile(lambda x: x * 2 + 1, backend="subjit"), torch.zeros(1 << 20)
+    function(x)
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(1 << 27)
+        assert function(x.fill_(3)).eq(7).all()
 
 
 def test_a_device_option_is_refused():

@@ -151,16 +151,16 @@ def as_function(info, sample):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", NAMES)
-def test_samples(name, record_property):
+def test_samples(name, device, record_property):
     info = INFOS[name]
-    others = [dtype for dtype in DTYPES if info.supports_dtype(dtype, "cpu")]
+    others = [dtype for dtype in DTYPES if info.supports_dtype(dtype, device)]
     counts = dict.fromkeys(others, SAMPLES) | {torch.float32: SAMPLES or 3}
     counts[others[NAMES.index(name) % len(others)]] = SAMPLES or 1
     for dtype, count in counts.items():
-        if count == 0 or not info.supports_dtype(dtype, "cpu"):
+        if count == 0 or not info.supports_dtype(dtype, device):
             continue
-        differentiate = dtype.is_floating_point and dtype in info.supported_backward_dtypes("cpu")
-        samples = list(info.sample_inputs("cpu", dtype, requires_grad=differentiate))
+        differentiate = dtype.is_floating_point and dtype in info.supported_backward_dtypes(device)
+        samples = list(info.sample_inputs(device, dtype, requires_grad=differentiate))
         # Tracing alone changes what attention's dropout draws.
         samples = [sample for sample in samples if not sample.kwargs.get("dropout_p")]
         for sample in random.Random(0).sample(samples, min(count, len(samples))):
@@ -178,7 +178,26 @@ def test_formulas(formula, dynamic):
     finished.add(formula)
 
 
-def test_every_row_of_the_table_ran():
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(("masked", "is_causal"), [(False, False), (True, False), (False, True)])
+def test_attention_as_a_gpu_has_it(masked, is_causal, dynamic):
+    """Compiled, this op runs on a CPU too."""
+
+    def fused(q, k, v, mask=None):
+        op = aten._scaled_dot_product_efficient_attention
+        return op(q, k, v, mask, True, 0.0, is_causal)[0]
+
+    def plain(*tensors):
+        return torch.nn.functional.scaled_dot_product_attention(*tensors, is_causal=is_causal)
+
+    tensors = [torch.randn(2, 3, n, 8, requires_grad=True) for n in (37, 16, 16)]
+    tensors += [torch.randn(2, 3, 37, 16)] * masked
+    torch.testing.assert_close(outcome(compiled(fused, dynamic), tensors), outcome(plain, tensors))
+
+
+def test_every_row_of_the_table_ran(device):
+    if device != "cpu":
+        pytest.skip("some rows are for the CPU alone")
     if len(finished) < len(NAMES) + len(FORMULAS):
         pytest.skip("it needs the rest of this file to pass first")
     assert sorted(map(str, TABLE.keys() - lowered)) == []

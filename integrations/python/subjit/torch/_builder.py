@@ -142,12 +142,17 @@ class Builder:
     def __init__(self) -> None:
         self.graph = _core.Graph()
         self.size_inputs: dict[str, tuple[Size, torch.dtype]] = {}
-        # The node at hand, whose name every op takes, and the type of its first result.
+        # The node at hand, whose name every op takes, its first result's dtype, and its
+        # results' shapes.
         self.node = ""
         self.dtype = torch.float32
-        self.shape: Shape = ()
+        self.shapes: list[Shape] = []
         self._numbers = itertools.count()
         self._sources: dict[object, Value] = {}
+
+    @property
+    def shape(self) -> Shape:
+        return self.shapes[0]
 
     def add_input(self, name: str, dtype: torch.dtype, shape: Shape) -> Value:
         declared = [size if isinstance(size, int) else _DYNAMIC for size in shape]

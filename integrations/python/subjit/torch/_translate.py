@@ -157,8 +157,8 @@ class Translation:
         examples = examples if is_tuple else [examples]
         builder = self.builder
         builder.node = owner
-        if first := [example for example in examples if example is not None][:1]:
-            builder.dtype, builder.shape = first[0].dtype, shape_of(first[0].shape)
+        if given := [example for example in examples if example is not None]:
+            builder.dtype, builder.shapes = given[0].dtype, [shape_of(x.shape) for x in given]
         results = TABLE[node.target](builder, *args, **kwargs)
         typed = tuple(
             None

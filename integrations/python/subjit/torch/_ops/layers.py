@@ -1,4 +1,4 @@
-"""Matrix products, convolutions, pooling and attention, and their gradients."""
+"""Matrix products, convolutions and pooling, and their gradients."""
 
 import math
 from collections.abc import Sequence
@@ -9,9 +9,6 @@ from subjit.torch._builder import Attribute, Builder, Operand, UnsupportedError,
 from subjit.torch._ops.table import lowers
 
 Ints = Sequence[int]
-
-# PyTorch's own attention never holds all the scores, which grow with the square of this.
-_MAX_KEYS = 1024
 
 lowers("mm bmm mv dot")(lambda b, x, y: x @ y)
 
@@ -174,71 +171,3 @@ def adaptive_avg_pool_backward(b: Builder, dy: Value, x: Value) -> Value:
         raise UnsupportedError("its windows have different sizes")
     size = [extent // count for extent, count in pairs]
     return _spread(b, dy, x, size, size, [0])
-
-
-def _transposed(x: Value) -> Value:
-    return x.permute([0, 1, 3, 2])
-
-
-class _Attention:
-    """The scores of attention over [batch, head, position, feature]."""
-
-    def __init__(
-        self, q: Value, k: Value, is_causal: bool, mask: Value | None, scale: float | None
-    ) -> None:
-        b = q.builder
-        queries, keys = q.shape[2], k.shape[2]
-        if q.shape[:2] != k.shape[:2] or 0 in q.shape + k.shape:
-            raise UnsupportedError("it is empty, or its heads share keys")
-        if isinstance(keys, int) and keys > _MAX_KEYS:
-            raise UnsupportedError(f"it has more than {_MAX_KEYS} keys")
-        scores = q.widen() @ _transposed(k.widen())
-        features = b.cast(q.shape[3], scores.dtype)
-        self.scale = features.apply("Sqrt").apply("Reciprocal") if scale is None else scale
-        self.scores = scores * self.scale if mask is None else scores * self.scale + mask
-        if is_causal:
-            is_past = ~(b.iota(queries).reshape([queries, 1]) < b.iota(keys))
-            self.scores = self.scores.where(is_past, -math.inf)
-
-
-@lowers("_scaled_dot_product_flash_attention_for_cpu")
-def attention(
-    b: Builder,
-    q: Value,
-    k: Value,
-    v: Value,
-    dropout: float,
-    is_causal: bool,
-    attn_mask: Value | None,
-    scale: float | None,
-) -> tuple[Value, Value]:
-    """This op takes no dropout. A row with every key masked gives zeros."""
-    scores = _Attention(q, k, is_causal, attn_mask, scale).scores
-    largest = scores.reduce("ReduceMax", [3], keep=True)
-    largest = largest.where(largest.differs(-math.inf), 0)
-    weights = (scores - largest).apply("Exp")
-    total = weights.reduce("ReduceSum", [3], keep=True)
-    total = total.where(total.differs(0), 1)
-    return (weights / total) @ v.widen(), (largest + total.apply("Log")).reshape(q.shape[:3])
-
-
-@lowers("_scaled_dot_product_flash_attention_for_cpu_backward")
-def attention_backward(
-    b: Builder,
-    dy: Value,
-    q: Value,
-    k: Value,
-    v: Value,
-    y: Value,
-    logsumexp: Value,
-    dropout: float,
-    is_causal: bool,
-    attn_mask: Value | None,
-    scale: float | None,
-) -> tuple[Value, Value, Value]:
-    forward = _Attention(q, k, is_causal, attn_mask, scale)
-    weights = (forward.scores - logsumexp.reshape([*q.shape[:3], 1])).apply("Exp")
-    dy = dy.widen()
-    mean = (dy * y).reduce("ReduceSum", [3], keep=True)
-    dscores = weights * (dy @ _transposed(v.widen()) - mean) * forward.scale
-    return dscores @ k.widen(), _transposed(dscores) @ q.widen(), _transposed(weights) @ dy
