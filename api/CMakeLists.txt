@@ -4,6 +4,7 @@ add_library(subjit SHARED
   boundary.cc
   cache.cc
   call.cc
+  custom_op.cc
   dlpack.cc
   graph_build.cc
   graph_handle.cc

@@ -5,6 +5,7 @@
 
 #include <memory>
 #include <mutex>
+#include <string>
 #include <unordered_map>
 #include <utility>
 
@@ -51,6 +52,10 @@ namespace subjit::api {
 
 // A copy whose wiring is valid and whose nodes are sorted.
 absl::StatusOr<Graph> ImportGraph(const subjit_graph* graph);
+
+// The result points into the arguments.
+subjit_attribute ExportAttribute(const subjit_graph& handle, const std::string& name,
+                                 const Attribute& from);
 
 }  // namespace subjit::api
 

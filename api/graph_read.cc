@@ -114,6 +114,8 @@ subjit_node ExportNode(const subjit_graph& handle, const GraphNode& from) {
   return node;
 }
 
+}  // namespace
+
 subjit_attribute ExportAttribute(const subjit_graph& handle, const std::string& name,
                                  const Attribute& from) {
   const auto make = [&](subjit_attribute_type type, const void* values, size_t count = 1) {
@@ -144,8 +146,6 @@ subjit_attribute ExportAttribute(const subjit_graph& handle, const std::string& 
           }},
       from);
 }
-
-}  // namespace
 
 extern "C" subjit_status* subjit_graph_get_info(const subjit_graph* graph,
                                                 subjit_graph_info* info) {

@@ -7,8 +7,8 @@ Dropout is off. Batch normalization is in training mode.
 
 import argparse
 import copy
+import importlib
 import os
-import runpy
 import statistics
 import sys
 import tempfile
@@ -80,9 +80,11 @@ def regression(name: str, model: torch.nn.Module, x: torch.Tensor) -> Task:
 def checked_tasks() -> Iterator[Task]:
     for case in workloads.model_cases(2):
         yield regression(case.name, case.module, *case.inputs)
-    example = runpy.run_path(str(Path(__file__).parents[1] / "examples/train_ctc.py"))
-    batch = example["make_batch"](torch.randn(1 + example["SYMBOLS"], example["FEATURES"]))
-    yield Task("ctc", example["make_model"](), batch, lambda *a: (example["loss_of"](*a),) * 2)
+    sys.path.append(str(Path(__file__).parents[1] / "examples"))
+    example = importlib.import_module("train_ctc")
+    batch = example.make_batch(torch.randn(1 + example.SYMBOLS, example.FEATURES))
+    loss_of = example.loss_of
+    yield Task("ctc", example.make_model(), batch, lambda *a: (loss_of(*a),) * 2)
 
 
 def timed_tasks() -> Iterator[Task]:

@@ -23,6 +23,12 @@ std::string Layout(const Shape& strides) {
   return strides.empty() ? "dense" : absl::StrCat("strides [", absl::StrJoin(strides, ","), "]");
 }
 
+std::string OptionSet(const Recipe& recipe) {
+  std::vector<std::string> names = recipe.switches;
+  std::erase_if(names, [](const std::string& name) { return name.find('=') != name.npos; });
+  return names.empty() ? "none" : absl::StrJoin(names, ",");
+}
+
 std::string DescribeChange(const Recipe::Argument& before, const Recipe::Argument& now) {
   if (before.onnx_dtype != now.onnx_dtype) {
     return WasNow("dtype", DTypeName(before.onnx_dtype), DTypeName(now.onnx_dtype));
@@ -69,15 +75,13 @@ absl::StatusOr<Signature> ToSignature(std::span<const Recipe::Argument> argument
 std::string DescribeChange(const Recipe& cached, const Recipe& wanted,
                            absl::FunctionRef<std::string(int)> describe_input) {
   if (cached.compiler != wanted.compiler) return "compiler changed";
-  if (cached.switches != wanted.switches) {
-    const auto list = [](const Recipe& recipe) {
-      return recipe.switches.empty() ? "none" : absl::StrJoin(recipe.switches, ",");
-    };
-    return WasNow("the option set", list(cached), list(wanted));
+  if (OptionSet(cached) != OptionSet(wanted)) {
+    return WasNow("the option set", OptionSet(cached), OptionSet(wanted));
   }
   const auto [before, now] = std::ranges::mismatch(cached.arguments, wanted.arguments);
   if (before == cached.arguments.end() || now == wanted.arguments.end()) {
-    return "its entry was evicted or damaged";
+    return cached.switches == wanted.switches ? "its entry was evicted or damaged"
+                                              : "the plan of a custom op changed";
   }
   return absl::StrCat(describe_input(static_cast<int>(now - wanted.arguments.begin())), ": ",
                       DescribeChange(*before, *now));

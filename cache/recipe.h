@@ -35,7 +35,8 @@ struct Recipe {
 
   Digest subgraph;  // Its compilation key.
   std::vector<Argument> arguments;
-  std::vector<std::string> switches;  // The options that change code and are on.
+  // The options that change code and are on. One may have data, after its name and a "=".
+  std::vector<std::string> switches;
   std::string arch;
   Digest compiler;
 

@@ -3,6 +3,7 @@ add_subdirectory(ops)
 add_subdirectory(kernel)
 add_subdirectory(fusion)
 add_subdirectory(cpu)
+add_subdirectory(dialect)
 add_subdirectory(gpu)
 
 # Whatever is cached is keyed by the sources that made it, so no other build can misuse it.
@@ -21,6 +22,7 @@ subjit_library(compiler
           assemble.cc
           backends.cc
           compile.cc
+          custom_kernels.cc
           fingerprint.cc
-  PUBLIC subjit_kernel subjit_ops
+  PUBLIC subjit_dialect subjit_kernel subjit_ops
   PRIVATE subjit_cpu subjit_fusion subjit_gpu)

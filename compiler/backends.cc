@@ -5,6 +5,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "compiler/cpu/backend.h"
+#include "compiler/custom_kernels.h"
 #include "compiler/gpu/backend.h"
 #include "compiler/kernel/analysis.h"
 #include "compiler/kernel/parameters.h"
@@ -38,6 +39,16 @@ Work WorkOf(const kernel::Call& call, const kernel::Plan& plan) {
   return work;
 }
 
+Work WorkOfRoutine(const kernel::Call& call, const kernel::Plan& plan) {
+  const Routine& routine = call.callee->routine;
+  Work work = {.flops = FlopsOf(routine)};
+  for (const kernel::BufferId buffer : call.buffers) {
+    work.bytes += static_cast<double>(plan.buffers[buffer].bytes.value());
+  }
+  if (!std::holds_alternative<CustomCall>(routine)) work.bytes -= kWorkspaceBytes;
+  return work;
+}
+
 // What the two back ends share: the distinct kernels of a program.
 template <typename Schedule>
 class ScheduledKernels : public KernelSet {
@@ -46,26 +57,22 @@ class ScheduledKernels : public KernelSet {
 
   const std::vector<Digest>& keys() const { return keys_; }
 
-  UnplacedStep Add(kernel::ScheduledCall<Schedule> scheduled) {
+  void Add(kernel::ScheduledCall<Schedule> scheduled, Step& step) {
     auto& [call, schedule, geometry] = scheduled;
-    UnplacedStep result = {.step = {.geometry = geometry, .sources = std::move(call.sources)}};
-    for (int i = 0; i < call.buffers.size(); ++i) {
-      result.uses.push_back({call.buffers[i], call.kernel.buffers[i].written});
-    }
+    step.geometry = geometry;
     kernel::Scheduled<Schedule> code = {std::move(call.kernel), std::move(schedule)};
     // Each GPU thread does all of its own index arithmetic, while a CPU does it outside its loops.
     kernel::ParameterTable parameters(/*share=*/target_.is_gpu());
     parameters.Extract(code);
-    result.step.parameters = std::move(parameters).values();
-    code.parameter_count = static_cast<int>(result.step.parameters.size());
+    step.parameters = std::move(parameters).values();
+    code.parameter_count = static_cast<int>(step.parameters.size());
 
     const auto [entry, is_new] = positions_.try_emplace(Encode(code), keys_.size());
     if (is_new) {
       keys_.push_back(Digest::Of(CompilerFingerprint(), target_, entry->first));
       kernels_.push_back(std::move(code));
     }
-    result.step.kernel = entry->second;
-    return result;
+    step.kernel = entry->second;
   }
 
   absl::StatusOr<std::vector<Module>> Generate(std::span<const int> kernels) const final {
@@ -153,12 +160,29 @@ template <typename Kernels, typename Calls>
 ScheduledPlan Collect(const Target& target, Calls calls, const kernel::Plan& buffers) {
   auto kernels = std::make_unique<Kernels>(target);
   ScheduledPlan plan;
+  std::vector<CustomStep> custom;
+  plan.steps.reserve(calls.size());
   for (auto& scheduled : calls) {
-    const Work work = WorkOf(scheduled.call, buffers);
-    plan.steps.emplace_back(kernels->Add(std::move(scheduled))).step.work = work;
+    const kernel::Call& call = scheduled.call;
+    auto& [step, uses] = plan.steps.emplace_back();
+    for (int i = 0; i < call.buffers.size(); ++i) {
+      uses.push_back({call.buffers[i], call.kernel.buffers[i].written});
+    }
+    step.sources = call.sources;
+    if (call.callee == nullptr) {
+      step.work = WorkOf(call, buffers);
+      kernels->Add(std::move(scheduled), step);
+      continue;
+    }
+    step.kernel = kNoKernel;
+    step.routine = call.callee->routine;
+    step.work = WorkOfRoutine(call, buffers);
+    if (target.is_gpu() && std::holds_alternative<CustomCall>(*step.routine)) {
+      custom.push_back({call.callee, &step});
+    }
   }
   plan.keys = kernels->keys();
-  plan.code = std::move(kernels);
+  plan.code = AddCustomKernels(target, custom, std::move(kernels), plan.keys);
   return plan;
 }
 

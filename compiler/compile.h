@@ -11,6 +11,7 @@
 #define SUBJIT_COMPILER_COMPILE_H_
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -19,18 +20,21 @@
 #include "absl/status/statusor.h"
 #include "compiler/ir/function.h"
 #include "compiler/kernel/target.h"
+#include "compiler/ops/custom_ops.h"
 #include "compiler/ops/signature.h"
 #include "compiler/program.h"
 #include "graph/graph.h"
 
 namespace subjit {
 
-// Every option that changes a program.
+// Which of NVIDIA's libraries a program may call, where they are faster than generated kernels.
+enum class Libraries : uint8_t { kNone, kProducts, kAll };
+
+// All that changes a program, besides its subgraph, signature and target.
 struct CompileOptions {
   bool bake_shapes = false;  // Specialize kernels to dynamic dimensions too.
-
-  bool operator==(const CompileOptions&) const = default;
-  SUBJIT_FIELDS(bake_shapes)
+  Libraries libraries = Libraries::kNone;
+  CustomPlans custom_plans;  // The host is asked for those that are missing.
 };
 
 // The kernels of one program, by their position in Program::kernels.
@@ -57,7 +61,10 @@ absl::StatusOr<Compilation> Compile(const Graph& subgraph, const Signature& sign
 
 // The same from primitives. Of `signature`, only alignment is left to matter.
 absl::StatusOr<Compilation> Compile(ir::Function function, const Signature& signature,
-                                    const Target& target);
+                                    const Target& target, Libraries libraries = Libraries::kNone);
+
+// What to compile with where a library that `program` calls is missing. Nothing if it calls none.
+std::optional<Libraries> FewerLibraries(const Program& program);
 
 // The target that `arch` names. On a CPU, an empty `arch` is this machine's.
 absl::StatusOr<Target> ParseTarget(Platform platform, std::string_view arch);

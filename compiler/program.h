@@ -7,9 +7,11 @@
 #define SUBJIT_COMPILER_PROGRAM_H_
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "compiler/ir/routine.h"
 #include "compiler/kernel/plan.h"
 #include "graph/dtype.h"
 #include "graph/tensor.h"
@@ -48,6 +50,9 @@ struct Work {
   SUBJIT_FIELDS(flops, bytes)
 };
 
+// A step that runs a host function or a library has this for its kernel.
+inline constexpr int kNoKernel = -1;
+
 struct Step {
   int kernel = 0;  // A position in Program::kernels.
   std::vector<Location> buffers;
@@ -55,7 +60,8 @@ struct Step {
   kernel::Geometry geometry;
   std::vector<int> sources;  // Positions in the subgraph of the nodes that it computes.
   Work work;
-  SUBJIT_FIELDS(kernel, buffers, parameters, geometry, sources, work)
+  std::optional<Routine> routine;  // If it has one, `geometry` means nothing.
+  SUBJIT_FIELDS(kernel, buffers, parameters, geometry, sources, work, routine)
 };
 
 // A buffer that depends on constant arguments alone, such as packed weights. It is computed once

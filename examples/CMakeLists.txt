@@ -6,6 +6,7 @@ if(NOT TARGET subjit::subjit)
   find_package(subjit 0.1 REQUIRED)
 endif()
 
+add_executable(custom_kernel custom_kernel.cc)
 add_executable(first_launch first_launch.cc)
 add_executable(run_model run_model.c)
 add_executable(tiny_framework
@@ -13,6 +14,6 @@ add_executable(tiny_framework
   tiny_framework/jit.cc
   tiny_framework/main.cc)
 
-foreach(example first_launch run_model tiny_framework)
+foreach(example custom_kernel first_launch run_model tiny_framework)
   target_link_libraries(${example} PRIVATE subjit::subjit)
 endforeach()

@@ -10,6 +10,7 @@
 #include <utility>
 #include <variant>
 
+#include "compiler/ops/custom_ops.h"
 #include "compiler/ops/op_table.h"
 #include "graph/limits.h"
 #include "passes/outline.h"
@@ -158,6 +159,7 @@ class Partitioner {
   // The node's row of the op table, or null if it stays in the graph, for which it is made ready.
   absl::StatusOr<const ops::OpInfo*> Place(const Graph& graph, GraphNode& node) {
     if (IsLaunch(node)) return nullptr;
+    AttachSource(node);
     std::string reason = Objection(graph, node);
     if (reason.empty()) {
       absl::StatusOr<const ops::OpInfo*> row = ops::FindOp(node);

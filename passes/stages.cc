@@ -80,7 +80,7 @@ class Stager {
     const GraphNode& node = graph_.nodes[position];
     const bool is_compiled = rows_[position] != nullptr;
     int stage = is_compiled ? kFirstLaunch : 0;
-    int folded = is_compiled ? kFirstLaunch : kNever;
+    int folded = is_compiled && !rows_[position]->traits.is_custom ? kFirstLaunch : kNever;
     bool is_constant = is_compiled;
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       if (node.inputs[i] == kNoValue) continue;

@@ -16,6 +16,7 @@ subjit_library(runtime
     host/random.cc
     host/selection.cc
     host/stacking.cc
+    host_function.cc
     input_checker.cc
     launch_op.cc
     layout.cc

@@ -33,8 +33,7 @@ class CompiledExecutable final : public Executable {
         device_id_(IdOf(*loaded_.device)),
         weights_(std::move(weights)),
         constants_(std::move(constants)),
-        first_output_base_(kFirstArgumentBase + arguments.size()),
-        replay_(loaded_.device->MakeReplay(program_.steps, loaded_.kernels)) {
+        first_output_base_(kFirstArgumentBase + arguments.size()) {
     for (const TensorView& view : arguments) {
       arguments_.push_back(
           {.in_place = IsReadInPlace(view, device_id_), .footprint = FootprintOf(view)});
@@ -49,6 +48,7 @@ class CompiledExecutable final : public Executable {
       output_bytes_.push_back(ElementCount(type.shape) * SizeOf(type.dtype));
     }
     BindSteps();
+    CutIntoSegments();
   }
 
   Device& device() const override { return *loaded_.device; }
@@ -70,7 +70,9 @@ class CompiledExecutable final : public Executable {
     }
     SUBJIT_RETURN_IF_ERROR(PlaceArguments(arguments, submission, bases));
     SUBJIT_RETURN_IF_ERROR(PlaceOutputs(arguments, outputs, submission, bases));
-    SUBJIT_RETURN_IF_ERROR(LaunchSteps(bases, queue));
+    for (const Segment& segment : segments_) {
+      SUBJIT_RETURN_IF_ERROR(LaunchSegment(segment, bases, queue));
+    }
 
     for (size_t i = 0; i < outputs.size(); ++i) {
       std::byte* const written = bases[first_output_base_ + i];
@@ -96,6 +98,30 @@ class CompiledExecutable final : public Executable {
     bool in_place = false;
     Footprint footprint;
   };
+
+  // One routine, or the kernels between two.
+  struct Segment {
+    std::span<const Step> steps;
+    std::span<const BoundBuffer> buffers;
+    const LoadedRoutine* routine = nullptr;
+    std::unique_ptr<Replay> replay;  // May be null.
+  };
+
+  void CutIntoSegments() {
+    const std::span<const Step> steps = program_.steps;
+    std::span<const BoundBuffer> buffers = buffers_;
+    for (size_t begin = 0, end = 0; begin < steps.size(); begin = end) {
+      const LoadedRoutine* routine = loaded_.routines[begin].get();
+      size_t count = 0;
+      do {
+        count += steps[end++].buffers.size();
+      } while (routine == nullptr && end < steps.size() && loaded_.routines[end] == nullptr);
+      const std::span<const Step> own = steps.subspan(begin, end - begin);
+      segments_.push_back({own, buffers.first(count), routine,
+                           routine ? nullptr : device().MakeReplay(own, loaded_.kernels)});
+      buffers = buffers.subspan(count);
+    }
+  }
 
   void BindSteps() {
     std::vector<size_t> argument_of_input;
@@ -193,35 +219,37 @@ class CompiledExecutable final : public Executable {
     }
   }
 
-  absl::Status LaunchSteps(Bases bases, const Queue& queue) const {
-    if (replay_ != nullptr && queue.profile == nullptr) {
-      PooledArray<void*> addresses(buffers_.size());
-      Resolve(bases, buffers_.data(), addresses);
-      SUBJIT_ASSIGN_OR_RETURN(const bool launched, replay_->TryLaunch(addresses, queue));
+  absl::Status LaunchSegment(const Segment& segment, Bases bases, const Queue& queue) const {
+    if (segment.replay != nullptr && queue.profile == nullptr) {
+      PooledArray<void*> addresses(segment.buffers.size());
+      Resolve(bases, segment.buffers.data(), addresses);
+      SUBJIT_ASSIGN_OR_RETURN(const bool launched, segment.replay->TryLaunch(addresses, queue));
       if (launched) return absl::OkStatus();
     }
     PooledArray<void*> addresses(most_buffers_);
-    const BoundBuffer* next = buffers_.data();
-    for (const Step& step : program_.steps) {
+    const BoundBuffer* next = segment.buffers.data();
+    for (const Step& step : segment.steps) {
       const std::span<void*> own(addresses.data(), step.buffers.size());
       Resolve(bases, next, own);
       next += own.size();
-      SUBJIT_RETURN_IF_ERROR(queue.profile == nullptr ? Launch(step, own, queue)
-                                                      : LaunchTimed(step, own, queue));
+      SUBJIT_RETURN_IF_ERROR(queue.profile == nullptr ? Launch(segment, step, own, queue)
+                                                      : LaunchTimed(segment, step, own, queue));
     }
     return absl::OkStatus();
   }
 
-  absl::Status Launch(const Step& step, std::span<void* const> buffers, const Queue& queue) const {
+  absl::Status Launch(const Segment& segment, const Step& step, std::span<void* const> buffers,
+                      const Queue& queue) const {
+    if (segment.routine != nullptr) return segment.routine->Run(buffers, queue);
     return device().Launch(loaded_.kernels[step.kernel], step, buffers, queue);
   }
 
-  absl::Status LaunchTimed(const Step& step, std::span<void* const> buffers,
+  absl::Status LaunchTimed(const Segment& segment, const Step& step, std::span<void* const> buffers,
                            const Queue& queue) const {
     KernelTime& time = queue.profile->emplace_back(KernelTime{&body_, step.sources, step.work});
     SUBJIT_RETURN_IF_ERROR(device().Wait(queue));
     time.start = std::chrono::steady_clock::now();
-    SUBJIT_RETURN_IF_ERROR(Launch(step, buffers, queue));
+    SUBJIT_RETURN_IF_ERROR(Launch(segment, step, buffers, queue));
     SUBJIT_RETURN_IF_ERROR(device().Wait(queue));
     time.end = std::chrono::steady_clock::now();
     return absl::OkStatus();
@@ -234,12 +262,12 @@ class CompiledExecutable final : public Executable {
   const Weights weights_;
   const Constants constants_;
   const size_t first_output_base_;
-  const std::unique_ptr<Replay> replay_;  // May be null.
 
   std::vector<Argument> arguments_;
   std::vector<ByteRange> weight_ranges_;
   std::vector<int64_t> output_bytes_;
   std::vector<BoundBuffer> buffers_;  // Those of each step in turn.
+  std::vector<Segment> segments_;
   size_t most_buffers_ = 0;
   bool uses_arena_ = false;
   bool uses_status_ = false;

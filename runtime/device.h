@@ -23,7 +23,7 @@ struct KernelTime;
 // Where one call's work goes.
 struct Queue {
   void* stream = nullptr;          // GPU: the host's stream, or null for the default one.
-  ParallelFor* threads = nullptr;  // CPU: null runs on the calling thread.
+  ParallelFor* threads = nullptr;  // For CPU kernels and large copies. It may be null.
   std::vector<KernelTime>* profile = nullptr;
 };
 
@@ -34,6 +34,15 @@ class LoadedModule {
 
   // The handle that Device::Launch takes, valid while the module lives.
   virtual absl::StatusOr<void*> Find(const std::string& symbol) const = 0;
+};
+
+// A step that is no kernel of a module. It may be run from many threads at once.
+class LoadedRoutine {
+ public:
+  virtual ~LoadedRoutine() = default;
+
+  // It is ordered on the queue, as Device::Launch is.
+  virtual absl::Status Run(std::span<void* const> buffers, const Queue& queue) const = 0;
 };
 
 // A program's steps, in a form that a device launches faster than one at a time. It may be used
@@ -58,6 +67,11 @@ class Device {
 
   virtual absl::StatusOr<std::unique_ptr<LoadedModule>> Load(const Module& module) = 0;
 
+  // For a library's routine.
+  virtual absl::StatusOr<std::unique_ptr<LoadedRoutine>> LoadRoutine(const Routine& /*routine*/) {
+    return absl::UnimplementedError("this device has no libraries");
+  }
+
   // Pooled, and aligned to kBufferAlignment. Free only what no queued work uses.
   virtual absl::StatusOr<std::byte*> Allocate(int64_t bytes) = 0;
   virtual void Free(std::byte* memory, int64_t bytes) = 0;
@@ -71,7 +85,8 @@ class Device {
                               const Queue& queue) = 0;
   virtual absl::Status Wait(const Queue& queue) = 0;
 
-  // Null if nothing would be gained. `kernels` is indexed by Step::kernel. Both must outlive it.
+  // Null if nothing would be gained. `kernels` is indexed by Step::kernel, which every step has.
+  // Both must outlive it.
   virtual std::unique_ptr<Replay> MakeReplay(std::span<const Step> /*steps*/,
                                              std::span<void* const> /*kernels*/) {
     return nullptr;

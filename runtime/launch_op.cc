@@ -36,6 +36,11 @@ absl::StatusOr<std::vector<Target>> TargetsFor(const Device& device, const std::
                    own.arch, "; leave the arch option unset, or use it only to warm a cache"));
 }
 
+Libraries LibrariesOf(const Options& options) {
+  if (!options.vendor_libs) return Libraries::kNone;
+  return options.vendor_convolution ? Libraries::kAll : Libraries::kProducts;
+}
+
 bool WantsOutputsOnDevice(std::span<const TensorView> arguments, OutputPlace place) {
   if (place != OutputPlace::kLikeArguments) return place == OutputPlace::kDevice;
   return std::ranges::any_of(arguments,
@@ -59,7 +64,7 @@ class LaunchOp::Impl {
        ProgramCache& cache)
       : body_(std::move(body)),
         options_(options),
-        compile_options_{.bake_shapes = options.bake_shapes},
+        compile_options_{.bake_shapes = options.bake_shapes, .libraries = LibrariesOf(options)},
         signer_(*body_),
         programs_{cache, *body_, key},
         threads_(ThreadPool::Shared(options.threads)),
@@ -159,8 +164,7 @@ class LaunchOp::Impl {
                                                       const CallContext& context) {
     SUBJIT_ASSIGN_OR_RETURN(const Signature signature, SignFor(target, arguments, context));
     SUBJIT_ASSIGN_OR_RETURN(const std::shared_ptr<const CachedProgram> cached,
-                            programs_.Get(signature, compile_options_, {&target, 1},
-                                          ProgramCache::Purpose::kWarm, context.log));
+                            programs_.Warm(signature, compile_options_, target, context.log));
     return std::shared_ptr<const Program>(cached, &cached->program);
   }
 
@@ -197,13 +201,23 @@ class LaunchOp::Impl {
     const ProgramCache::Purpose purpose = options_.compile_mode == CompileMode::kNever
                                               ? ProgramCache::Purpose::kRunWithoutCompiling
                                               : ProgramCache::Purpose::kRun;
-    SUBJIT_ASSIGN_OR_RETURN(
-        const std::shared_ptr<const CachedProgram> cached,
-        programs_.Get(signature, compile_options_, targets, purpose, context.log));
     const Queue queue = QueueOf(context);
-    SUBJIT_ASSIGN_OR_RETURN(LoadedProgram loaded,
-                            LoadProgram(cached, *device, queue, programs_.cache));
-    return MakeCompiledExecutable(*body_, std::move(loaded), arguments, weights, queue);
+    for (CompileOptions options = compile_options_;;) {
+      SUBJIT_ASSIGN_OR_RETURN(const std::shared_ptr<const CachedProgram> cached,
+                              programs_.Get(signature, options, targets, purpose, context.log));
+      absl::StatusOr<LoadedProgram> loaded =
+          LoadProgram(*body_, cached, *device, queue, programs_.cache);
+      if (loaded.ok()) {
+        return MakeCompiledExecutable(*body_, *std::move(loaded), arguments, weights, queue);
+      }
+      const std::optional<Libraries> fewer = FewerLibraries(cached->program);
+      if (!fewer) return loaded.status();
+      options.libraries = *fewer;
+      if (context.log) {
+        context.log(LogLevel::kInfo, absl::StrCat("using generated kernels in place of a library: ",
+                                                  loaded.status().message()));
+      }
+    }
   }
 
   // The work outlives the call, so it has neither the host's threads nor its stream.

@@ -6,6 +6,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "runtime/devices.h"
+#include "runtime/host_function.h"
 #include "support/status.h"
 
 namespace subjit {
@@ -29,10 +30,19 @@ absl::StatusOr<std::shared_ptr<const LoadedModule>> LoadModule(const Module& mod
 
 }  // namespace
 
-absl::StatusOr<LoadedProgram> LoadProgram(const std::shared_ptr<const CachedProgram>& cached,
+absl::StatusOr<LoadedProgram> LoadProgram(const Graph& body,
+                                          const std::shared_ptr<const CachedProgram>& cached,
                                           Device& device, const Queue& queue, ProgramCache& cache) {
   const Program& program = cached->program;
   LoadedProgram loaded{.device = &device, .program = {cached, &program}};
+
+  for (const Step& step : program.steps) {
+    std::unique_ptr<LoadedRoutine>& routine = loaded.routines.emplace_back();
+    if (step.kernel != kNoKernel) continue;
+    SUBJIT_ASSIGN_OR_RETURN(routine, std::holds_alternative<CustomCall>(*step.routine)
+                                         ? LoadHostFunction(body, step)
+                                         : device.LoadRoutine(*step.routine));
+  }
 
   absl::flat_hash_map<const Module*, std::shared_ptr<const LoadedModule>> modules;
   for (size_t i = 0; i < program.kernels.size(); ++i) {

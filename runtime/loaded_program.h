@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "cache/program_cache.h"
 #include "compiler/program.h"
+#include "graph/graph.h"
 #include "runtime/device.h"
 #include "runtime/device_buffer.h"
 
@@ -19,11 +20,13 @@ struct LoadedProgram {
   std::shared_ptr<const Program> program;
   std::vector<std::shared_ptr<const LoadedModule>> modules;  // Per kernel.
   std::vector<void*> kernels;                                // As Device::Launch takes them.
+  std::vector<std::unique_ptr<LoadedRoutine>> routines;      // Per step. Null if it has a kernel.
   DeviceBuffer literals;
 };
 
-// Loaded modules are kept in `cache`, and shared between programs.
-absl::StatusOr<LoadedProgram> LoadProgram(const std::shared_ptr<const CachedProgram>& cached,
+// Loaded modules are kept in `cache`, and shared between programs. `body` must outlive the result.
+absl::StatusOr<LoadedProgram> LoadProgram(const Graph& body,
+                                          const std::shared_ptr<const CachedProgram>& cached,
                                           Device& device, const Queue& queue, ProgramCache& cache);
 
 }  // namespace subjit

@@ -42,6 +42,8 @@ struct Options {
   CompileMode compile_mode = CompileMode::kBlocking;
 
   bool bake_shapes = false;
+  bool vendor_libs = true;
+  bool vendor_convolution = true;
 
   std::vector<std::string> deny_ops;
   std::vector<std::string> allow_ops;  // Empty allows all.

@@ -20,10 +20,16 @@ struct ProgramSource {
 
   // `targets` are those that would do, best first.
   absl::StatusOr<std::shared_ptr<const CachedProgram>> Get(const Signature& signature,
-                                                           const CompileOptions& options,
+                                                           CompileOptions options,
                                                            std::span<const Target> targets,
                                                            ProgramCache::Purpose purpose,
                                                            const LogCallback& log) const;
+
+  // Also warms the programs that serve where a library is missing.
+  absl::StatusOr<std::shared_ptr<const CachedProgram>> Warm(const Signature& signature,
+                                                            CompileOptions options,
+                                                            const Target& target,
+                                                            const LogCallback& log) const;
 
   // Warms the cache with what this compiler makes of the recipe for `target`.
   absl::Status Rebuild(const Recipe& recipe, const Target& target, const LogCallback& log) const;

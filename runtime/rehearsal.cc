@@ -182,9 +182,14 @@ class Explainer final : public Rehearsal {
   // A kernel's IR and source are shown where it is first called.
   absl::Status PrintCall(const Graph& body, const KernelSet& code, const Step& call,
                          const char* when, std::vector<bool>& is_shown) {
-    Print(1, absl::StrCat("kernel ", call.kernel, when, ": ", code.Summary(call.kernel)));
+    const std::string summary = call.routine ? ToString(*call.routine) : code.Summary(call.kernel);
+    if (call.kernel != kNoKernel) {
+      Print(1, absl::StrCat("kernel ", call.kernel, when, ": ", summary));
+    } else {
+      Print(1, target_.is_gpu() ? summary : "a custom op's host function");
+    }
     for (const int source : call.sources) PrintNode(2, body, body.nodes[source]);
-    if (is_shown[call.kernel]) return absl::OkStatus();
+    if (call.kernel == kNoKernel || is_shown[call.kernel]) return absl::OkStatus();
     is_shown[call.kernel] = true;
     if (detail_.ir) Print(3, code.Ir(call.kernel));
     if (detail_.source) {

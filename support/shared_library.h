@@ -21,6 +21,11 @@
 #include "absl/status/statusor.h"
 #include "support/status.h"
 
+// For a table of X(member, symbol, type) rows. The second fills in a member from `library`.
+#define SUBJIT_DECLARE_FUNCTION(member, symbol, type) std::add_pointer_t<type> member = nullptr;
+#define SUBJIT_FIND_FUNCTION(member, symbol, type) \
+  SUBJIT_RETURN_IF_ERROR(library.Find(#symbol, member));
+
 namespace subjit {
 
 // Where to look for a library.
@@ -38,6 +43,11 @@ struct LibrarySearch {
   std::string default_root;
   std::string folder = "lib";
 };
+
+// For one of the CUDA toolkit's libraries.
+inline LibrarySearch InCudaToolkit(std::string variable, std::vector<std::string> names) {
+  return {std::move(variable), std::move(names), "CUDA_PATH", "/usr/local/cuda", "lib64"};
+}
 
 // A library's symbols stay out of the global scope. It is never closed, since GPU libraries start
 // threads and register exit handlers, so this is a plain value that any thread may use.

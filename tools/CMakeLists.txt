@@ -5,6 +5,8 @@ add_executable(subjit_cli
   cache.cc
   commands.cc
   console.cc
+  files.cc
+  hipify.cc
   inputs.cc
   main.cc
   profile.cc

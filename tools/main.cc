@@ -22,6 +22,7 @@
 #include "tools/cache.h"
 #include "tools/commands.h"
 #include "tools/console.h"
+#include "tools/hipify.h"
 #include "tools/inputs.h"
 #include "tools/request.h"
 #include "tools/shape_sets.h"
@@ -218,6 +219,14 @@ void DefineCommands(CLI::App& app, Request& request, Command& chosen) {
   AddWarmFlags(AddCommand(app, "warm", "Compile models into the cache or a bundle", Warm, chosen),
                request);
   AddCacheCommands(*app.add_subcommand("cache", "Look after the cache folder"), request, chosen);
+
+  CLI::App& hipify = AddCommand(app, "hipify", "Translate CUDA kernels to HIP", Hipify, chosen);
+  hipify.add_option("FILE", request.kernel_files, "Source files")
+      ->required()
+      ->type_name("")
+      ->take_all();
+  AddValue(hipify, "--output-dir", "DIR", request.output_dir,
+           "Write each translation that has changed here, with .hip for .cu, and show none");
 
   AddCommand(app, "devices", "List the usable devices, and why others are not", ShowDevices,
              chosen);

@@ -1,17 +1,15 @@
 #include "tools/profile.h"
 
 #include <algorithm>
-#include <cerrno>
-#include <fstream>
 #include <iomanip>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <sstream>
 #include <string>
-#include <system_error>
 #include <tuple>
 
 #include "tools/console.h"
+#include "tools/files.h"
 
 namespace subjit::tools {
 namespace {
@@ -96,10 +94,7 @@ void WriteTrace(const std::vector<Launch>& launches, const std::string& path) {
          {"dur", launch.seconds.back() * 1e6},
          {"args", {{"nodes", launch.nodes}, {"flops", launch.flops}, {"bytes", launch.bytes}}}});
   }
-  std::ofstream file(path);
-  file << events.dump(1, ' ', false, nlohmann::json::error_handler_t::replace) << '\n';
-  file.close();
-  if (!file) throw std::system_error(errno, std::generic_category(), "cannot write " + Quote(path));
+  WriteFile(path, events.dump(1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
 }
 
 }  // namespace

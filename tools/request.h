@@ -39,6 +39,9 @@ struct Request {
   // warm
   std::vector<std::string> warm_sources;
 
+  // hipify, with `output_dir`
+  std::vector<std::string> kernel_files;
+
   // explain
   bool show_ir = false;
   bool show_code = false;

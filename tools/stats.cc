@@ -1,14 +1,11 @@
 #include "tools/stats.h"
 
-#include <cerrno>
 #include <cstdint>
-#include <fstream>
 #include <nlohmann/json.hpp>
 #include <string>
-#include <system_error>
 
 #include "subjit/subjit.hpp"
-#include "tools/console.h"
+#include "tools/files.h"
 
 namespace subjit::tools {
 
@@ -21,10 +18,7 @@ void WriteStats(Stats stats, const std::string& path) {
     json[name] =
         static_cast<double>(whole) == value ? nlohmann::json(whole) : nlohmann::json(value);
   }
-  std::ofstream file(path);
-  file << json.dump(2) << '\n';
-  file.close();
-  if (!file) throw std::system_error(errno, std::generic_category(), "cannot write " + Quote(path));
+  WriteFile(path, json.dump(2) + "\n");
 }
 
 }  // namespace subjit::tools

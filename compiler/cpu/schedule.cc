@@ -58,7 +58,9 @@ kernel::Call RedirectToCopy(kernel::Call& call, kernel::Node& load, kernel::Buil
 std::vector<ScheduledCall> SchedulePlan(const Target& target, kernel::Plan& plan) {
   std::vector<ScheduledCall> calls;
   for (kernel::Call& call : std::exchange(plan.calls, {})) {
-    if (call.kernel.kind == kernel::Kind::kContraction) {
+    if (call.callee != nullptr) {
+      calls.push_back({std::move(call)});
+    } else if (call.kernel.kind == kernel::Kind::kContraction) {
       ScheduleContraction(target, std::move(call), plan, calls);
     } else {
       ScheduleLoops(target, std::move(call), plan, calls);

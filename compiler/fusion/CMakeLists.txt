@@ -4,6 +4,8 @@ subjit_library(fusion
           groups.cc
           layout.cc
           roots.cc
+          routines.cc
+          split_dots.cc
           split_reductions.cc
           trace.cc
           trace_memo.cc

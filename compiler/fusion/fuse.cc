@@ -8,6 +8,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "compiler/fusion/groups.h"
 #include "compiler/fusion/roots.h"
+#include "compiler/fusion/routines.h"
 #include "compiler/fusion/trace.h"
 #include "compiler/kernel/simplify.h"
 #include "support/status.h"
@@ -34,14 +35,19 @@ bool KeepsOrder(const ir::Function& function, const ir::Instruction& instruction
   return input.size() == instruction.type.size();
 }
 
+// The value that has the same elements in the same order, and is no mere view of another.
+ir::Id Beneath(const ir::Function& function, ir::Id id) {
+  while (KeepsOrder(function, function[id])) id = function[id].operands[0];
+  return id;
+}
+
 // Finds, for each output that is not empty, an instruction to compute straight into it. An
 // argument, or a value that fills an earlier output, gets a copy.
 absl::flat_hash_map<ir::Id, int> AssignOutputs(ir::Function& function) {
   absl::flat_hash_map<ir::Id, int> positions;
   for (int position = 0; position < function.outputs.size(); ++position) {
-    ir::Id id = function.outputs[position];
+    ir::Id id = Beneath(function, function.outputs[position]);
     if (function[id].type.size() == 0) continue;
-    while (KeepsOrder(function, function[id])) id = function[id].operands[0];
     if (function[id].operands.empty() || positions.contains(id)) {
       function.instructions.push_back({ir::Reshape{}, {id}, function[id].type});
       id = function.size() - 1;
@@ -55,6 +61,10 @@ absl::flat_hash_map<ir::Id, int> AssignOutputs(ir::Function& function) {
 // have no effect.
 void RemoveUnreadStores(std::vector<kernel::Call>& calls, std::vector<bool> is_read) {
   for (auto call = calls.rbegin(); call != calls.rend(); ++call) {
+    if (call->callee != nullptr) {
+      for (kernel::BufferId buffer : call->buffers) is_read[buffer] = true;
+      continue;
+    }
     for (kernel::Node& node : call->kernel.nodes) {
       if (node.op == kernel::Op::kStore && !is_read[call->buffers[node.buffer]]) node = {};
     }
@@ -63,7 +73,7 @@ void RemoveUnreadStores(std::vector<kernel::Call>& calls, std::vector<bool> is_r
       if (!call->kernel.buffers[i].written) is_read[call->buffers[i]] = true;
     }
   }
-  std::erase_if(calls, [](const kernel::Call& call) { return call.kernel.nodes.empty(); });
+  std::erase_if(calls, [](const kernel::Call& call) { return call.buffers.empty(); });
 }
 
 std::vector<int> NodesOf(const ir::Function& function, std::span<const ir::Id> instructions) {
@@ -77,6 +87,7 @@ std::vector<int> NodesOf(const ir::Function& function, std::span<const ir::Id> i
 }
 
 PlanBuffer DescribeBuffer(const ir::Instruction& instruction, bool is_constant) {
+  if (instruction.type.size() == 0) return {.bytes = 1};  // A routine gets an address for it.
   PlanBuffer buffer = {.bytes = instruction.type.size() * SizeOf(instruction.type.dtype),
                        .is_constant = is_constant};
   if (const auto* parameter = instruction.As<ir::Parameter>()) {
@@ -92,6 +103,11 @@ PlanBuffer DescribeBuffer(const ir::Instruction& instruction, bool is_constant) 
 }  // namespace
 
 absl::StatusOr<kernel::Plan> Fuse(ir::Function function) {
+  for (ir::Instruction& user : function.instructions) {
+    if (!user.Is<ir::Call>()) continue;
+    for (ir::Id& operand : user.operands) operand = Beneath(function, operand);
+  }
+  const RoutineResults routines = CompleteResults(function);
   const absl::flat_hash_map<ir::Id, int> output_positions = AssignOutputs(function);
   std::vector<bool> is_output(function.size());
   for (const auto& [id, position] : output_positions) is_output[id] = true;
@@ -99,7 +115,8 @@ absl::StatusOr<kernel::Plan> Fuse(ir::Function function) {
   const std::vector<bool> is_constant = FindConstants(function, is_output);
   kernel::Plan plan;
   SUBJIT_ASSIGN_OR_RETURN(
-      plan.calls, GroupRoots(function, ChooseRoots(function, is_output, is_constant), is_constant));
+      plan.calls,
+      GroupRoots(function, ChooseRoots(function, is_output, is_constant), is_constant, routines));
   RemoveUnreadStores(plan.calls, is_output);
 
   absl::flat_hash_map<ir::Id, kernel::BufferId> buffer_ids;

@@ -35,10 +35,11 @@ struct Group {
 class Grouper {
  public:
   Grouper(const ir::Function& function, std::vector<bool> is_root,
-          const std::vector<bool>& is_constant)
+          const std::vector<bool>& is_constant, const RoutineResults& routines)
       : function_(function),
         is_root_(std::move(is_root)),
         is_constant_(is_constant),
+        routines_(routines),
         traces_(function, is_root_),
         writer_(function.size(), kNoGroup),
         last_reader_(function.size(), kNoGroup) {}
@@ -56,6 +57,12 @@ class Grouper {
  private:
   absl::Status Place(ir::Id id) {
     const ir::Instruction& instruction = function_[id];
+    if (const auto* call = instruction.As<ir::Call>()) {
+      if (writer_[id] != kNoGroup) return absl::OkStatus();
+      Start(id, CallRoutine(function_, routines_, id), /*open=*/false);
+      for (ir::Id fellow : routines_.at(call->callee.get())) writer_[fellow] = writer_[id];
+      return absl::OkStatus();
+    }
     if (instruction.Is<ir::Scatter>() || (instruction.Is<ir::Concat>() && !FitsOneKernel(id))) {
       Start(id, TraceInParts(function_, is_root_, id), /*open=*/false);
       return absl::OkStatus();
@@ -157,6 +164,7 @@ class Grouper {
   const ir::Function& function_;
   std::vector<bool> is_root_;
   const std::vector<bool>& is_constant_;
+  const RoutineResults& routines_;
   TraceMemo traces_;
   std::vector<Group> groups_;
   std::vector<int> writer_;       // Per instruction, a group.
@@ -169,8 +177,9 @@ class Grouper {
 
 absl::StatusOr<std::vector<kernel::Call>> GroupRoots(const ir::Function& function,
                                                      std::vector<bool> is_root,
-                                                     const std::vector<bool>& is_constant) {
-  return Grouper(function, std::move(is_root), is_constant).Run();
+                                                     const std::vector<bool>& is_constant,
+                                                     const RoutineResults& routines) {
+  return Grouper(function, std::move(is_root), is_constant, routines).Run();
 }
 
 }  // namespace subjit::fusion

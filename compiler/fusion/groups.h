@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "compiler/fusion/routines.h"
 #include "compiler/ir/function.h"
 #include "compiler/kernel/plan.h"
 
@@ -15,7 +16,8 @@ namespace subjit::fusion {
 // A constant root has calls of its own.
 absl::StatusOr<std::vector<kernel::Call>> GroupRoots(const ir::Function& function,
                                                      std::vector<bool> is_root,
-                                                     const std::vector<bool>& is_constant);
+                                                     const std::vector<bool>& is_constant,
+                                                     const RoutineResults& routines);
 
 }  // namespace subjit::fusion
 

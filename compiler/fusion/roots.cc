@@ -37,6 +37,7 @@ bool Varies(const ir::Primitive& primitive) {
           // These can fail, and only a run can report that.
           [](const ir::Gather&) { return true; },
           [](const ir::Scatter&) { return true; },
+          [](const ir::Call&) { return true; },
           [](const auto&) { return false; },
       },
       primitive);
@@ -131,7 +132,8 @@ bool CanInline(const ir::Instruction& instruction) {
   if (instruction.Is<ir::Concat>())
     return instruction.operands.size() <= kMaxInlinedPieces && !SharesWork(instruction);
   return !instruction.Is<ir::Reduce>() && !instruction.Is<ir::Scan>() &&
-         !instruction.Is<ir::Dot>() && !instruction.Is<ir::Scatter>();
+         !instruction.Is<ir::Dot>() && !instruction.Is<ir::Scatter>() &&
+         !instruction.Is<ir::Call>();
 }
 
 bool IsInMemory(const ir::Instruction& instruction) {
@@ -183,6 +185,12 @@ std::vector<bool> ChooseRoots(const ir::Function& function, const std::vector<bo
   const std::vector<Readers> readers = FindReaders(function, is_constant);
   const std::vector<bool> is_shared = FindSharedWork(function);
   std::vector<bool> is_root = is_output;
+  for (const ir::Instruction& user : function.instructions) {
+    if (!user.Is<ir::Call>()) continue;
+    for (ir::Id id : user.operands) {
+      if (!IsInMemory(function[id])) is_root[id] = true;
+    }
+  }
   std::vector<Expression> expressions(function.size(), kLoad);
   for (ir::Id id = 0; id < function.size(); ++id) {
     const ir::Instruction& instruction = function[id];

@@ -192,8 +192,9 @@ class Tracer {
                                          Read(operands[0], position, guard));
             },
             [&](const ir::Dot& dot) { return ComputeDot(instruction, dot); },
-            // TraceInParts handles the first, and the others were decomposed.
+            // TraceInParts and CallRoutine handle the first two, and the others were decomposed.
             [&](const ir::Scatter&) { return Fail(dtype); },
+            [&](const ir::Call&) { return Fail(dtype); },
             [&](const ir::Convolution&) { return Fail(dtype); },
             [&](const ir::Sort&) { return Fail(dtype); },
         },

@@ -19,6 +19,7 @@ void WritePrimitive(const ir::Instruction& instruction, std::string& key) {
   std::visit(
       Overloaded{
           [](const ir::Parameter&) {},
+          [](const ir::Call&) {},
           [&](const ir::Literal& literal) {
             if (IsSplat(literal)) encoding::Write(ScalarBits(literal), key);
           },

@@ -10,6 +10,8 @@ subjit_library(gpu
           fuse_siblings.cc
           join_calls.cc
           kernel_writer.cc
+          library_convolutions.cc
+          library_products.cc
           matrix_prelude.cc
           node_emitter.cc
           pack_weights.cc

@@ -44,10 +44,14 @@ using NamedKernel = kernel::Named<Schedule>;
 // function of one pointer per buffer and then one int64 per parameter.
 std::string EmitSource(const Target& target, std::span<const NamedKernel> kernels);
 
+// A user's source gets the compiler's own floating-point defaults, and NVIDIA's headers.
+enum class Author : uint8_t { kSubjit, kUser };
+
 // A cubin from NVRTC or a code object from hiprtc, whose library is opened on first use. The
 // variables SUBJIT_NVRTC_LIBRARY and SUBJIT_HIPRTC_LIBRARY name one explicitly. Errors carry the
 // compiler's log.
-absl::StatusOr<std::string> CompileSource(const Target& target, const std::string& source);
+absl::StatusOr<std::string> CompileSource(const Target& target, const std::string& source,
+                                          Author author = Author::kSubjit);
 
 }  // namespace subjit::gpu
 

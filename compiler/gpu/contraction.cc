@@ -15,13 +15,6 @@ using kernel::NodeId;
 
 namespace {
 
-std::vector<NodeId> EpilogueAccesses(const Kernel& kernel) {
-  const auto& operands = kernel[FindDot(kernel)].operands;
-  std::vector<NodeId> accesses = Accesses(kernel);
-  std::erase_if(accesses, [&](NodeId id) { return id == operands[0] || id == operands[1]; });
-  return accesses;
-}
-
 Factors::Operand ChooseReads(const Kernel& kernel, NodeId load, Axes side, Axes k, int limit) {
   const Analysis analysis(kernel);
   const bool along_k =
@@ -34,6 +27,13 @@ Factors::Operand ChooseReads(const Kernel& kernel, NodeId load, Axes side, Axes 
 NodeId FindDot(const Kernel& kernel) {
   const auto dot = std::ranges::find(kernel.nodes, kernel::Op::kDot, &kernel::Node::op);
   return static_cast<NodeId>(dot - kernel.nodes.begin());
+}
+
+std::vector<NodeId> EpilogueAccesses(const Kernel& kernel) {
+  const auto& operands = kernel[FindDot(kernel)].operands;
+  std::vector<NodeId> accesses = Accesses(kernel);
+  std::erase_if(accesses, [&](NodeId id) { return id == operands[0] || id == operands[1]; });
+  return accesses;
 }
 
 Factors SortAxes(Kernel& kernel, NodeId left) {

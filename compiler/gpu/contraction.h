@@ -3,6 +3,8 @@
 #ifndef SUBJIT_COMPILER_GPU_CONTRACTION_H_
 #define SUBJIT_COMPILER_GPU_CONTRACTION_H_
 
+#include <vector>
+
 #include "compiler/gpu/access.h"
 #include "compiler/gpu/schedule.h"
 #include "compiler/kernel/kernel.h"
@@ -10,6 +12,9 @@
 namespace subjit::gpu {
 
 kernel::NodeId FindDot(const kernel::Kernel& kernel);
+
+// The loads and stores, less the Dot's operands.
+std::vector<kernel::NodeId> EpilogueAccesses(const kernel::Kernel& kernel);
 
 // Orders the outer axes as batch, m, n, with the epilogue running along the last n axis and the
 // operands along the last k axis, where they can. That may swap the operands, unless `left` names

@@ -56,7 +56,9 @@ class SweepEmitter {
     const int stride = sweep_.rows ? sweep_.team : teams_;
     const std::string count = writer_.Count(outer_, outer_lanes_);
     writer_.Line("__shared__ u64 exchange[", writer_.schedule().threads, "];");
-    writer_.Line("const u32 member = threadIdx.x ", sweep_.rows ? "% " : "/ ", stride, ";");
+    // A literal lets the compiler work out every position in a window.
+    const std::string member = absl::StrCat("threadIdx.x ", sweep_.rows ? "% " : "/ ", stride);
+    writer_.Line("const u32 member = ", sweep_.team == 1 ? "0" : member, ";");
     writer_.Line("const Count point = block * ", teams_, " + threadIdx.x ",
                  sweep_.rows ? "/ " : "% ", stride, ";");
     writer_.Line("const bool live = point < ", count, ";");

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -18,18 +19,32 @@ using kernel::NodeId;
 
 namespace {
 
+// The axes that vectors of `weight` could run along, best first. In a contraction those are the k
+// axis that suits the other operand, and the outer axes of `weight` alone. In a reduction, such as
+// a depthwise convolution, it is the axis that the kernel's accesses run along.
+std::vector<int> Candidates(const Kernel& kernel, NodeId weight) {
+  if (kernel.kind == kernel::Kind::kReduce) {
+    return {MostContiguous(kernel, Accesses(kernel), {0, kernel.rank()}).axis};
+  }
+  const auto& operands = kernel[FindDot(kernel)].operands;
+  const NodeId other = operands[operands[0] == weight ? 1 : 0];
+  std::vector<int> axes = {MostContiguous(kernel, {&other, 1}, InnerAxes(kernel)).axis};
+  for (int axis = 0; axis < kernel.outer_rank; ++axis) {
+    if (kernel[other].index.strides[axis].Is(0)) axes.push_back(axis);
+  }
+  return axes;
+}
+
 // The axes that `weight` moves along, in the order to lay them out, or nothing if a copy is no use.
-// Vectors may run along the k axis that suits `other`, or along an outer axis of `weight` alone.
-std::optional<std::vector<int>> ChooseOrder(const Kernel& kernel, NodeId weight, NodeId other) {
+std::optional<std::vector<int>> ChooseOrder(const Kernel& kernel, NodeId weight) {
   const kernel::Index& index = kernel[weight].index;
   const kernel::Analysis analysis(kernel);
   std::vector<int> order;
-  std::vector<int> candidates = {MostContiguous(kernel, {&other, 1}, InnerAxes(kernel)).axis};
+  std::vector<int> candidates = Candidates(kernel, weight);
   for (int axis = 0; axis < kernel.rank(); ++axis) {
     if (!analysis.DependsOn(weight, axis)) continue;
     if (kernel.extents[axis].varies() || index.strides[axis].varies()) return std::nullopt;
     order.push_back(axis);
-    if (axis < kernel.outer_rank && !analysis.DependsOn(other, axis)) candidates.push_back(axis);
   }
   const int lanes = kVectorBytes / SizeOf(kernel[weight].dtype);
   std::erase_if(candidates, [&](int axis) {
@@ -44,15 +59,29 @@ std::optional<std::vector<int>> ChooseOrder(const Kernel& kernel, NodeId weight,
   return order;
 }
 
-// Makes the call that copies an operand of the Dot, and points the operand at the copy.
-std::optional<Call> Pack(Call& call, int side, kernel::Plan& plan) {
+// The loads that are repeated for many outer points.
+std::vector<NodeId> Packable(const Kernel& kernel) {
+  if (kernel.kind == kernel::Kind::kContraction) {
+    const auto& operands = kernel[FindDot(kernel)].operands;
+    return {operands[0], operands[1]};
+  }
+  if (kernel.kind != kernel::Kind::kReduce) return {};
+  std::vector<NodeId> loads = Accesses(kernel);
+  std::erase_if(loads, [&](NodeId id) {
+    const std::span outer = std::span(kernel[id].index.strides).first(kernel.outer_rank);
+    return kernel[id].op != kernel::Op::kLoad || !kernel::Inputs(kernel[id]).empty() ||
+           std::ranges::none_of(outer, [](Dim stride) { return stride.Is(0); });
+  });
+  return loads;
+}
+
+// Makes the call that copies what a load reads, and points the load at the copy.
+std::optional<Call> Pack(Call& call, NodeId id, kernel::Plan& plan) {
   Kernel& kernel = call.kernel;
-  const auto& operands = kernel[FindDot(kernel)].operands;
-  Node& load = kernel.nodes[operands[side]];
+  Node& load = kernel.nodes[id];
   const kernel::BufferId original = call.buffers[load.buffer];
   if (!plan.buffers[original].is_constant) return std::nullopt;
-  const std::optional<std::vector<int>> order =
-      ChooseOrder(kernel, operands[side], operands[1 - side]);
+  const std::optional<std::vector<int>> order = ChooseOrder(kernel, id);
   if (!order) return std::nullopt;
 
   Dims extents;
@@ -87,8 +116,9 @@ std::optional<Call> Pack(Call& call, int side, kernel::Plan& plan) {
 
 void PackWeights(kernel::Plan& plan) {
   for (Call& call : std::exchange(plan.calls, {})) {
-    for (int side = 0; call.kernel.kind == kernel::Kind::kContraction && side < 2; ++side) {
-      if (std::optional<Call> pack = Pack(call, side, plan)) plan.calls.push_back(*std::move(pack));
+    for (const NodeId id : Packable(call.kernel)) {
+      if (call.buffers.size() == kernel::kMaxBuffers) break;
+      if (std::optional<Call> pack = Pack(call, id, plan)) plan.calls.push_back(*std::move(pack));
     }
     plan.calls.push_back(std::move(call));
   }

@@ -5,8 +5,9 @@
 
 namespace subjit::gpu {
 
-// Gives each contraction whose constant operand cannot be read in whole vectors a copy that can. A
-// convolution's filters are the usual case: their taps are contiguous, and the image's channels.
+// Gives each contraction or reduction whose constant operand cannot be read in whole vectors a copy
+// that can. A convolution's filters are the usual case: their taps are contiguous, and the image's
+// channels.
 void PackWeights(kernel::Plan& plan);
 
 }  // namespace subjit::gpu

@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 
 #include <cstdint>
+#include <cstdlib>
+#include <filesystem>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -20,6 +22,7 @@ struct Program;  // nvrtcProgram and hiprtcProgram point to one.
 
 constexpr int kSuccess = 0;
 constexpr int kInvalidOption = 5;
+constexpr int kCompilationFailed = 6;
 constexpr size_t kLongestLog = 8192;
 
 struct Rtc {
@@ -56,15 +59,13 @@ absl::StatusOr<Rtc> Load(const std::string& prefix, const std::string& code,
   return rtc;
 }
 
+LibrarySearch NvrtcSearch() {
+  return InCudaToolkit("SUBJIT_NVRTC_LIBRARY", {"libnvrtc.so.13", "libnvrtc.so.12"});
+}
+
 const absl::StatusOr<Rtc>& RtcFor(Platform platform) {
   if (platform == Platform::kCuda) {
-    static const auto& nvrtc =
-        *new absl::StatusOr<Rtc>(Load("nvrtc", "CUBIN",
-                                      {.variable = "SUBJIT_NVRTC_LIBRARY",
-                                       .names = {"libnvrtc.so.13", "libnvrtc.so.12"},
-                                       .root_variable = "CUDA_PATH",
-                                       .default_root = "/usr/local/cuda",
-                                       .folder = "lib64"}));
+    static const auto& nvrtc = *new absl::StatusOr<Rtc>(Load("nvrtc", "CUBIN", NvrtcSearch()));
     return nvrtc;
   }
   // In ROCm 5 hiprtc is part of the runtime library.
@@ -77,15 +78,34 @@ const absl::StatusOr<Rtc>& RtcFor(Platform platform) {
   return hiprtc;
 }
 
+// Those that came with NVRTC, in a toolkit or in pip's packages, and then the toolkit's.
+std::vector<std::string> HeaderFolders(const Rtc& rtc) {
+  Dl_info library = {};
+  dladdr(reinterpret_cast<void*>(rtc.create), &library);
+  const std::string own = std::filesystem::path(library.dli_fname).parent_path() / "..";
+  const LibrarySearch search = NvrtcSearch();
+  const char* toolkit = std::getenv(search.root_variable.c_str());
+  return {own + "/include", own + "/../cuda_runtime/include",
+          (toolkit != nullptr ? toolkit : search.default_root) + "/include"};
+}
+
 // The emitter asks for each fused multiply-add itself, so that a value which is computed twice
 // comes out the same.
-std::vector<std::string> Options(const Target& target) {
-  if (target.platform == Platform::kCuda) {
-    // The suffix unlocks the instructions that later architectures lack.
-    const char* suffix = MatrixUnitsOf(target) == MatrixUnits::kGroup ? "a" : "";
-    return {"--gpu-architecture=" + target.arch + suffix, "--std=c++17", "--fmad=false"};
+std::vector<std::string> Options(const Rtc& rtc, const Target& target, Author author) {
+  if (target.platform == Platform::kHip) {
+    return {"--offload-arch=" + target.arch, "-O3", "-std=c++17",
+            author == Author::kUser ? "-ffp-contract=fast" : "-ffp-contract=off"};
   }
-  return {"--offload-arch=" + target.arch, "-O3", "-std=c++17", "-ffp-contract=off"};
+  // The suffix unlocks the instructions that later architectures lack.
+  const char* suffix = MatrixUnitsOf(target) == MatrixUnits::kGroup ? "a" : "";
+  std::vector<std::string> options = {
+      "--gpu-architecture=" + target.arch + suffix, "--std=c++17",
+      author == Author::kUser ? "--device-as-default-execution-space" : "--fmad=false"};
+  if (author == Author::kSubjit) return options;
+  for (const std::string& folder : HeaderFolders(rtc)) {
+    options.insert(options.end(), {"-I" + folder, "-I" + folder + "/cccl"});
+  }
+  return options;
 }
 
 // hiprtc corrupts the heap when given an architecture that it does not know, so this asks comgr,
@@ -125,11 +145,12 @@ std::string Log(const Rtc& rtc, Program* program) {
   return log.empty() ? "" : "\n" + log;
 }
 
-absl::StatusOr<std::string> Compile(const Rtc& rtc, const Target& target, Program* program) {
+absl::StatusOr<std::string> Compile(const Rtc& rtc, const Target& target, Program* program,
+                                    Author author) {
   if (target.platform == Platform::kHip && ComgrRejects(target.arch)) {
     return UnknownArch(rtc, target, "");
   }
-  const std::vector<std::string> options = Options(target);
+  const std::vector<std::string> options = Options(rtc, target, author);
   std::vector<const char*> pointers;
   for (const std::string& option : options) pointers.push_back(option.c_str());
 
@@ -140,6 +161,9 @@ absl::StatusOr<std::string> Compile(const Rtc& rtc, const Target& target, Progra
   std::string image(size, '\0');
   if (result == kSuccess) result = rtc.code(program, image.data());
   if (result == kSuccess) return image;
+  if (author == Author::kUser && result == kCompilationFailed) {
+    return InvalidArgument("it does not compile for ", target.arch, ":", Log(rtc, program));
+  }
   // The cause may as well be an incomplete installation as the source.
   return absl::FailedPreconditionError(absl::StrCat(rtc.path, " failed to compile kernels for ",
                                                     target.arch, ": ", rtc.error_name(result),
@@ -148,7 +172,8 @@ absl::StatusOr<std::string> Compile(const Rtc& rtc, const Target& target, Progra
 
 }  // namespace
 
-absl::StatusOr<std::string> CompileSource(const Target& target, const std::string& source) {
+absl::StatusOr<std::string> CompileSource(const Target& target, const std::string& source,
+                                          Author author) {
   const absl::StatusOr<Rtc>& rtc = RtcFor(target.platform);
   if (!rtc.ok()) return rtc.status();
   // ROCm 5's hiprtc crashes at times when two threads compile at once.
@@ -161,7 +186,7 @@ absl::StatusOr<std::string> CompileSource(const Target& target, const std::strin
     return absl::UnavailableError(
         absl::StrCat(rtc->path, " failed to create a program: ", rtc->error_name(result)));
   }
-  absl::StatusOr<std::string> image = Compile(*rtc, target, program);
+  absl::StatusOr<std::string> image = Compile(*rtc, target, program, author);
   rtc->destroy(&program);
   return image;
 }

@@ -43,6 +43,7 @@ bool IsWide(const Kernel& kernel, const Schedule& schedule) {
 }
 
 Schedule ChooseLayout(const Target& target, Kernel& kernel) {
+  if (kernel.kind == Kind::kRoutine) return {};
   if (kernel.kind == Kind::kMap) return ScheduleMap(kernel);
   if (kernel.kind == Kind::kSerial) return ScheduleSerial(kernel);
   if (kernel.kind == Kind::kContraction) {

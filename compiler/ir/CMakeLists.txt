@@ -11,6 +11,7 @@ subjit_library(ir
     fold.cc
     function.cc
     rewrite.cc
+    routine.cc
     simplify.cc
     type_check.cc
     value.cc

@@ -34,6 +34,10 @@ void WriteKey(const Literal& literal, std::string& key) {
   for (bool varies : literal.varies) encoding::Write(varies, key);
 }
 
+void WriteKey(const Call& call, std::string& key) {
+  key += Encode(reinterpret_cast<uintptr_t>(call.callee.get()), call.result);
+}
+
 // Equal instructions, and only those, have equal keys.
 void WriteKey(const Instruction& instruction, std::string& key) {
   key.clear();
@@ -41,6 +45,7 @@ void WriteKey(const Instruction& instruction, std::string& key) {
   encoding::Write(instruction.operands, key);
   encoding::Write(instruction.type, key);
   std::visit(Overloaded{[&](const Literal& literal) { WriteKey(literal, key); },
+                        [&](const Call& call) { WriteKey(call, key); },
                         [&](const auto& primitive) { encoding::Write(primitive, key); }},
              instruction.primitive);
 }
@@ -59,7 +64,7 @@ bool IsFoldedOperand(Value operand) {
 // An Iota or a broadcast is cheaper to compute than to look up, so it is never folded.
 bool ShouldFold(const Instruction& instruction, absl::Span<const Value> operands) {
   return !operands.empty() && std::ranges::all_of(operands, IsFoldedOperand) &&
-         IsSmallAndFixed(instruction.type) &&
+         IsSmallAndFixed(instruction.type) && !instruction.Is<Call>() &&
          !(instruction.Is<View>() && instruction.type.size() > operands[0].size());
 }
 
@@ -143,7 +148,7 @@ Value Builder::Intern(Instruction&& instruction) {
   WriteKey(instruction, key_);
   const auto [entry, is_new] = ids_.try_emplace(key_, static_cast<Id>(instructions_.size()));
   if (is_new) {
-    needs_arguments_.push_back(instruction.Is<ir::Parameter>() ||
+    needs_arguments_.push_back(instruction.Is<ir::Parameter>() || instruction.Is<Call>() ||
                                std::ranges::any_of(instruction.operands, [&](Id id) -> bool {
                                  return needs_arguments_[id];
                                }));

@@ -9,7 +9,7 @@
 //   - No View reads a View. No Reshape reads a Reshape, or only adds and drops 1s.
 //   - An extent of 0 or 1 is fixed. A View's terms are sorted, and none is for a result axis of 1.
 //   - An Elementwise is done before the broadcasts that all of its operands share.
-//   - An empty tensor is a Literal or Parameter, and no instruction reads it.
+//   - An empty tensor is a Literal or Parameter, and no instruction but a Call reads it.
 //   - What is computed from Literals alone, with a fixed shape of at most kMaxFoldedSize elements,
 //     is a Literal. A broadcast stays a View, though, and an Iota an Iota.
 //
@@ -70,7 +70,7 @@ class Builder {
 
   ops::Value operator[](Id id) { return {this, &instructions_[id], id}; }
 
-  // The contents of `value`, unless they depend on a Parameter.
+  // The contents of `value`, unless they depend on a Parameter or a Call.
   std::optional<Literal> Resolve(ops::Value value);
 
   bool ok() const { return status_.ok(); }
@@ -90,7 +90,7 @@ class Builder {
   ops::Value Intern(Instruction&& instruction);
 
   std::deque<Instruction> instructions_;      // Values point into it.
-  std::vector<bool> needs_arguments_;         // Per instruction: whether it depends on a Parameter.
+  std::vector<bool> needs_arguments_;         // Per instruction: whether only a run can give it.
   absl::flat_hash_map<std::string, Id> ids_;  // By the encoding of the instruction.
   std::string key_;                           // Kept for its memory.
   absl::flat_hash_map<Id, Literal> resolved_;

@@ -242,6 +242,25 @@ class Interpreter {
     return EvaluateConvolution(convolution, operands_[0], operands_[1], result_);
   }
 
+  // The routine runs anew for each of its results, on copies that are surely aligned.
+  absl::Status operator()(const Call& call) {
+    if (!call.callee->evaluate) return Internal("a library's routine cannot be evaluated");
+    std::vector<Tensor> operands;
+    for (const Tensor& operand : operands_) {
+      SUBJIT_ASSIGN_OR_RETURN(Tensor copy, Tensor::Allocate(operand.dtype(), operand.shape()));
+      std::copy_n(operand.data(), operand.byte_size(), copy.mutable_data());
+      operands.push_back(std::move(copy));
+    }
+    std::vector<Tensor> results;
+    for (const Type& type : call.callee->results) {
+      SUBJIT_ASSIGN_OR_RETURN(Tensor zeros, Tensor::Allocate(type.dtype, ToShape(type.dims)));
+      std::fill_n(zeros.mutable_data(), zeros.byte_size(), std::byte{0});
+      results.push_back(std::move(zeros));
+    }
+    result_ = results[call.result];
+    return call.callee->evaluate(operands, results);
+  }
+
   absl::Status operator()(const Sort& sort) {
     const int64_t length = x().shape().back();
     const int64_t kept = result_.shape().back();

@@ -81,6 +81,9 @@ std::string FormatPrimitive(const Primitive& primitive) {
           },
           [](const Convolution& p) { return Format(p); },
           [](const Sort& p) { return p.descending ? "sort descending" : "sort"; },
+          [](const Call& p) {
+            return absl::StrCat("result ", p.result, " of ", subjit::ToString(p.callee->routine));
+          },
       },
       primitive);
 }

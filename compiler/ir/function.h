@@ -7,14 +7,19 @@
 #define SUBJIT_COMPILER_IR_FUNCTION_H_
 
 #include <cstdint>
+#include <functional>
+#include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <variant>
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
+#include "absl/status/status.h"
 #include "compiler/ir/dim.h"
 #include "compiler/ir/elementwise.h"
+#include "compiler/ir/routine.h"
 #include "graph/dtype.h"
 #include "graph/tensor.h"
 #include "support/encoding.h"
@@ -131,11 +136,7 @@ struct Dot {
 // window position w meet input position o * stride + w * dilation - padding, if that exists.
 // Channels-last tensors come in and go out through views.
 struct Convolution {
-  enum class Direction : uint8_t {
-    kForward,         // (input, weight) -> output
-    kBackwardData,    // (output, weight) -> input
-    kBackwardWeight,  // (input, output) -> weight
-  };
+  using Direction = ConvolutionDirection;
   Direction direction = Direction::kForward;
   int64_t groups = 1;
   Shape strides;
@@ -151,8 +152,27 @@ struct Sort {
   SUBJIT_FIELDS(descending)
 };
 
+// One call of a routine.
+struct Callee {
+  Routine routine;
+  std::vector<Type> results;
+
+  // These are a custom op's alone.
+  std::string source;
+  std::string file;
+  std::function<absl::Status(std::span<const Tensor> operands, std::span<const Tensor> results)>
+      evaluate;
+};
+
+// (operands...) One result of a routine. The Calls of its other results have the same Callee and
+// operands, and it runs once for them all. It alone may read empty tensors.
+struct Call {
+  std::shared_ptr<const Callee> callee;
+  int result = 0;
+};
+
 using Primitive = std::variant<Parameter, Literal, Iota, Elementwise, View, Reshape, Pad, Concat,
-                               Gather, Scatter, Reduce, Scan, Dot, Convolution, Sort>;
+                               Gather, Scatter, Reduce, Scan, Dot, Convolution, Sort, Call>;
 
 struct Instruction {
   Primitive primitive;

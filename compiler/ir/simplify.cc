@@ -114,6 +114,7 @@ class Rewriter {
   Rewrite operator()(const Parameter& /*parameter*/) const { return std::nullopt; }
   Rewrite operator()(const Iota& /*iota*/) const { return std::nullopt; }
   Rewrite operator()(const Sort& /*sort*/) const { return std::nullopt; }
+  Rewrite operator()(const Call& /*call*/) const { return std::nullopt; }
   Rewrite operator()(const Dot& /*dot*/) const { return EmptySum(); }
   Rewrite operator()(const Convolution& /*convolution*/) const { return EmptySum(); }
 

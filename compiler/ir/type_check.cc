@@ -194,6 +194,11 @@ class Rules {
     return Gives(x().dtype(), result_.dims);
   }
 
+  Complaint operator()(const Call& call) const {
+    const Type& type = call.callee->results[call.result];
+    return Gives(type.dtype, type.dims);
+  }
+
   Complaint operator()(const Sort& /*sort*/) const {
     if (operands_.size() != 1) return kWrongArity;
     if (x().rank() == 0 || result_.rank() == 0) return kWrongAxis;

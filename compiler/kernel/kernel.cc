@@ -70,6 +70,8 @@ const char* Name(Kind kind) {
       return "serial";
     case Kind::kContraction:
       return "contraction";
+    case Kind::kRoutine:
+      return "routine";
   }
   return "";
 }

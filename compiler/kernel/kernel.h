@@ -85,6 +85,8 @@ enum class Kind : uint8_t {
   // One Dot and its epilogue. The Dot's operands are Loads with no guard and no terms, and nothing
   // else depends on an inner axis.
   kContraction,
+  // No axes and no nodes: it only lists the buffers of a routine.
+  kRoutine,
 };
 
 struct Buffer {

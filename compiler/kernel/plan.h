@@ -5,9 +5,11 @@
 #define SUBJIT_COMPILER_KERNEL_PLAN_H_
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
+#include "compiler/ir/function.h"
 #include "compiler/kernel/kernel.h"
 #include "graph/tensor.h"
 #include "support/encoding.h"
@@ -34,8 +36,9 @@ struct PlanBuffer {
 
 struct Call {
   Kernel kernel;
-  std::vector<BufferId> buffers;  // One per buffer of the kernel.
-  std::vector<int> sources;       // The subgraph's nodes that it computes, ascending.
+  std::vector<BufferId> buffers;             // One per buffer of the kernel.
+  std::vector<int> sources;                  // The subgraph's nodes that it computes, ascending.
+  std::shared_ptr<const ir::Callee> callee;  // Null unless it is a routine's.
 };
 
 struct Plan {

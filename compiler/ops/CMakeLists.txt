@@ -5,6 +5,7 @@ subjit_library(ops
     checks.cc
     convolution_ops.cc
     convolve.cc
+    custom_ops.cc
     einsum.cc
     elementwise_ops.cc
     fourier.cc
@@ -14,6 +15,7 @@ subjit_library(ops
     interpolation.cc
     loss_ops.cc
     lower.cc
+    lower_custom.cc
     matrix_ops.cc
     normalization_ops.cc
     op_context.cc

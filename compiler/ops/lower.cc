@@ -10,6 +10,7 @@
 
 #include "compiler/ir/builder.h"
 #include "compiler/ops/checks.h"
+#include "compiler/ops/lower_custom.h"
 #include "compiler/ops/op_context.h"
 #include "compiler/ops/op_table.h"
 #include "support/status.h"
@@ -91,8 +92,8 @@ Value LowerArgument(ir::Builder& builder, const GraphValue& input,
   return StridedArgument(builder, type, argument.strides, index, input.is_constant_argument);
 }
 
-absl::Status LowerNode(ir::Builder& builder, const GraphNode& node,
-                       std::span<std::optional<Value>> values) {
+absl::Status LowerNode(ir::Builder& builder, const GraphNode& node, int position,
+                       std::span<std::optional<Value>> values, CustomPlans& plans) {
   SUBJIT_ASSIGN_OR_RETURN(const ops::OpInfo* info, ops::FindOp(node));
   ops::OpContext op(builder, node, values);
   for (int i = 0; i < op.input_count(); ++i) {
@@ -103,7 +104,11 @@ absl::Status LowerNode(ir::Builder& builder, const GraphNode& node,
     return InvalidArgument("the first input is ", Describe(op.Input(0)), ", but must be ",
                            ops::ListNames(info->dtypes), "; insert a Cast");
   }
-  op.SetOutput(0, info->build(op));
+  if (info->traits.is_custom) {
+    SUBJIT_RETURN_IF_ERROR(ops::LowerCustomOp(op, position, plans));
+  } else {
+    op.SetOutput(0, info->build(op));
+  }
   for (int i = 0; i < op.output_count() && op.ok(); ++i) {
     if (!op.HasOutput(i)) continue;
     const std::optional<Value>& output = values[node.outputs[i]];
@@ -133,6 +138,12 @@ std::vector<bool> ValuesNeededAtCompileTime(const Graph& graph) {
 
 absl::StatusOr<ir::Function> Lower(const Graph& subgraph, const Signature& signature,
                                    bool bake_shapes) {
+  CustomPlans plans;
+  return Lower(subgraph, signature, bake_shapes, plans);
+}
+
+absl::StatusOr<ir::Function> Lower(const Graph& subgraph, const Signature& signature,
+                                   bool bake_shapes, CustomPlans& plans) {
   if (signature.size() != subgraph.inputs.size()) {
     return InvalidArgument("the subgraph takes ", subgraph.inputs.size(), " arguments, not ",
                            signature.size());
@@ -154,7 +165,7 @@ absl::StatusOr<ir::Function> Lower(const Graph& subgraph, const Signature& signa
   for (int position = 0; position < subgraph.nodes.size(); ++position) {
     const GraphNode& node = subgraph.nodes[position];
     builder.set_source(position);
-    if (absl::Status status = LowerNode(builder, node, values); !status.ok()) {
+    if (absl::Status status = LowerNode(builder, node, position, values, plans); !status.ok()) {
       return Annotate(status, DescribeNode(subgraph, node));
     }
   }

@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "compiler/ir/function.h"
+#include "compiler/ops/custom_ops.h"
 #include "compiler/ops/signature.h"
 #include "graph/graph.h"
 
@@ -22,6 +23,11 @@ std::vector<bool> ValuesNeededAtCompileTime(const Graph& graph);
 //
 // A dimension of an input varies unless it is declared with a size, belongs to a constant argument,
 // is 0 or 1, or `bake_shapes` is set. A strided argument becomes a view of a flat Parameter.
+//
+// The plans of custom ops are taken from `plans`. The host is asked for those that it lacks, and
+// they are added.
+absl::StatusOr<ir::Function> Lower(const Graph& subgraph, const Signature& signature,
+                                   bool bake_shapes, CustomPlans& plans);
 absl::StatusOr<ir::Function> Lower(const Graph& subgraph, const Signature& signature,
                                    bool bake_shapes = false);
 

@@ -7,11 +7,17 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "compiler/ops/custom_ops.h"
 #include "compiler/ops/op_families.h"
 #include "support/status.h"
 
 namespace subjit::ops {
 namespace {
+
+constexpr OpInfo kCustomOp = {.name = "a custom op",
+                              .inputs = {0, 64},
+                              .dtypes = kAll,
+                              .traits = {.max_outputs = 64, .is_custom = true}};
 
 std::vector<const OpInfo*> JoinFamilies() {
   std::vector<const OpInfo*> ops;
@@ -67,6 +73,10 @@ std::span<const OpInfo* const> AllOps() {
 }
 
 absl::StatusOr<const OpInfo*> FindOp(const GraphNode& node) {
+  if (IsCustom(node)) {
+    SUBJIT_RETURN_IF_ERROR(CheckArity(kCustomOp, node));
+    return &kCustomOp;
+  }
   const std::span<const OpInfo* const> rows =
       RowsNamed(node.domain.empty() ? node.op_type : absl::StrCat(node.domain, ".", node.op_type));
   if (rows.empty() && !node.domain.empty()) {

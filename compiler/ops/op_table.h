@@ -62,7 +62,8 @@ struct OpTraits {
   Inputs better_known;  // Baked if constant, as an exponent is; otherwise plain data.
   Inputs shape_only;    // Only their shapes and dtypes are read.
   int max_outputs = 1;
-  bool is_view = false;  // It only rearranges its first input.
+  bool is_view = false;    // It only rearranges its first input.
+  bool is_custom = false;  // A host registered it. It is never folded, and its row has no `build`.
 };
 
 struct OpInfo {

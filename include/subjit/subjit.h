@@ -418,6 +418,79 @@ subjit_status* subjit_session_profile(const subjit_session* session, const DLTen
 subjit_status* subjit_session_list_stats(const subjit_session* session,
                                          subjit_counter_visitor visit, void* user);
 
+// ---- Custom ops
+//
+// A host's own kernel, in the CUDA dialect, as an op that joins partitions and runs on NVIDIA and
+// AMD GPUs. docs/custom-kernels.md is the guide.
+
+// A node of the op. All that it points to is valid during the callback alone.
+typedef struct subjit_op_call {
+  size_t struct_size;
+  const DLTensor* inputs;  // Dense. For a plan they have no data.
+  size_t input_count;
+  size_t output_count;
+  const subjit_attribute* const* attributes;
+  size_t attribute_count;
+} subjit_op_call;
+
+// It converts to the type of the kernel's parameter. This struct never grows.
+typedef struct subjit_op_scalar {
+  int32_t is_real;
+  int64_t integer;
+  double real;
+} subjit_op_scalar;
+
+// The kernel takes a pointer per input, a pointer per output, and then the scalars. The tensors are
+// dense, and aligned to 16 bytes. It must not write its inputs.
+typedef struct subjit_op_plan {
+  size_t struct_size;
+  const DLTensor* outputs;  // Their dtypes and shapes.
+  size_t output_count;
+  const char* kernel;  // Such as "scale" or "scale<float, 4>".
+  int64_t grid[3];     // A zero stands for 1, but in grid[0] it launches nothing.
+  int64_t block[3];
+  int64_t shared_bytes;  // For `extern __shared__`.
+  const subjit_op_scalar* scalars;
+  size_t scalar_count;
+  int32_t zero_outputs;  // Nonzero to have the outputs start as zeros.
+} subjit_op_plan;
+
+typedef struct subjit_op_planner subjit_op_planner;
+subjit_status* subjit_op_set_plan(subjit_op_planner* planner, const subjit_op_plan* plan);
+
+// The callbacks may run on any threads, at once, until the process ends.
+typedef struct subjit_op {
+  size_t struct_size;
+  const char* domain;  // Such as "com.example". Nodes of any opset match.
+  const char* name;
+  const char* source;
+  const char* file;  // What the compiler's messages call the source. It may be NULL.
+
+  // Calls subjit_op_set_plan. The same call must always get the same plan.
+  subjit_status* (*plan)(void* user, const subjit_op_call* call, subjit_op_planner* planner);
+
+  // Fills the outputs, for the CPU. It may be NULL.
+  subjit_status* (*host)(void* user, const subjit_op_call* call, const DLTensor* outputs);
+  void* user;
+} subjit_op;
+
+// Graphs that are partitioned from now on use it, even if the name was registered before.
+subjit_status* subjit_register_op(const subjit_op* op);
+
+typedef struct subjit_finding {
+  size_t struct_size;
+  int32_t line;
+  const char* cuda;     // What stands there, for people.
+  const char* hip;      // What it became, likewise. NULL if it is left as it was.
+  const char* why_not;  // NULL if it was replaced.
+} subjit_finding;
+
+// Translates kernel source to HIP, as compiling a custom op for an AMD GPU does. The text may come
+// in several pieces. Then each replacement, and each use that has no translation, is visited.
+typedef subjit_status* (*subjit_finding_visitor)(void* user, const subjit_finding* finding);
+subjit_status* subjit_hipify(const char* source, subjit_text_visitor take_text,
+                             subjit_finding_visitor visit, void* user);
+
 // ---- The cache folder
 //
 // These work on the folder that the options name, which other processes may be using. Files that

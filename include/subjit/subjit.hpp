@@ -595,6 +595,7 @@ inline void WarmFrom(const std::string& path, const Options& options = {},
 }  // namespace v1
 }  // namespace subjit
 
-#include "subjit/detail/graph.hpp"  // IWYU pragma: export
+#include "subjit/detail/custom_op.hpp"  // IWYU pragma: export
+#include "subjit/detail/graph.hpp"      // IWYU pragma: export
 
 #endif  // SUBJIT_SUBJIT_HPP_

@@ -15,9 +15,12 @@ namespace subjit::gpu {
 namespace {
 
 struct CudaFunctions {
-#define SUBJIT_DECLARE(member, symbol, type) std::add_pointer_t<type> member = nullptr;
-  SUBJIT_CUDA_FUNCTIONS(SUBJIT_DECLARE)
-#undef SUBJIT_DECLARE
+  absl::Status FindIn(const SharedLibrary& library) {
+    SUBJIT_CUDA_FUNCTIONS(SUBJIT_FIND_FUNCTION)
+    return absl::OkStatus();
+  }
+
+  SUBJIT_CUDA_FUNCTIONS(SUBJIT_DECLARE_FUNCTION)
 };
 
 class CudaDriver final : public Driver {
@@ -60,7 +63,10 @@ class CudaDriver final : public Driver {
                  "raise a kernel's shared memory limit");
   }
 
-  const CudaGraphFunctions* graph_api() const override { return graphs_ ? &*graphs_ : nullptr; }
+  std::unique_ptr<Replay> MakeReplay(int device, bool start_early, std::span<const Step> steps,
+                                     std::span<void* const> kernels) const override {
+    return graphs_ ? MakeCudaReplay(*this, *graphs_, device, start_early, steps, kernels) : nullptr;
+  }
 
  private:
   static constexpr char kQuery[] = "query the GPU";
@@ -114,15 +120,6 @@ class CudaDriver final : public Driver {
   std::vector<Gpu> devices_;
 };
 
-std::optional<CudaGraphFunctions> FindGraphFunctions(const SharedLibrary& library) {
-  CudaGraphFunctions graphs;
-#define SUBJIT_FIND(member, symbol, type) \
-  if (!library.Find(#symbol, graphs.member).ok()) return std::nullopt;
-  SUBJIT_CUDA_GRAPH_FUNCTIONS(SUBJIT_FIND)
-#undef SUBJIT_FIND
-  return graphs;
-}
-
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Driver>> LoadCudaDriver() {
@@ -137,12 +134,11 @@ absl::StatusOr<std::unique_ptr<Driver>> LoadCudaDriver() {
   SUBJIT_RETURN_IF_ERROR(library->Find(#symbol, api.member));
   SUBJIT_GPU_FUNCTIONS(SUBJIT_FIND)
 #undef SUBJIT_FIND
-#define SUBJIT_FIND(member, symbol, type) \
-  SUBJIT_RETURN_IF_ERROR(library->Find(#symbol, cuda.member));
-  SUBJIT_CUDA_FUNCTIONS(SUBJIT_FIND)
-#undef SUBJIT_FIND
+  SUBJIT_RETURN_IF_ERROR(cuda.FindIn(*library));
+  std::optional<CudaGraphFunctions> graphs;
+  if (!graphs.emplace().FindIn(*library).ok()) graphs.reset();
 
-  auto driver = std::make_unique<CudaDriver>(api, cuda, FindGraphFunctions(*library));
+  auto driver = std::make_unique<CudaDriver>(api, cuda, graphs);
   SUBJIT_RETURN_IF_ERROR(driver->FindDevices(library->path()));
   return driver;
 }

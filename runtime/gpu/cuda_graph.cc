@@ -10,19 +10,14 @@
 namespace subjit::gpu {
 namespace {
 
-constexpr int kFewestSteps = 3;  // Fewer are as quick to launch one by one.
 constexpr int kMostStreams = 8;
 
 // A chain of kernel nodes, and the addresses that they hold. Its calls need the device current.
 class Graph {
  public:
-  Graph(const Driver& driver, int device, std::span<const Step> steps,
-        std::span<void* const> kernels)
-      : driver_(driver),
-        api_(*driver.graph_api()),
-        device_(device),
-        steps_(steps),
-        kernels_(kernels) {}
+  Graph(const Driver& driver, const CudaGraphFunctions& api, int device,
+        std::span<const Step> steps, std::span<void* const> kernels)
+      : driver_(driver), api_(api), device_(device), steps_(steps), kernels_(kernels) {}
 
   ~Graph() {
     if (instance_ != nullptr) driver_.Release(device_, api_.destroy_instance, instance_);
@@ -38,13 +33,15 @@ class Graph {
     buffers_.assign(buffers.begin(), buffers.end());
     for (const Step& step : steps_) {
       const KernelArguments arguments = ArgumentsOf(step, buffers.first(step.buffers.size()));
-      const CudaKernelNode node = NodeOf(step, arguments);
+      SUBJIT_ASSIGN_OR_RETURN(const CudaKernelNode node, NodeOf(step, arguments));
       SUBJIT_RETURN_IF_ERROR(driver_.Check(
           api_.add_kernel(&nodes_.emplace_back(), graph_, nullptr, 0, &node), kAction));
       buffers = buffers.subspan(step.buffers.size());
     }
-    const std::vector<CudaEdge> edges(nodes_.size() - 1,
-                                      start_early ? kCudaEarlyStart : CudaEdge{});
+    std::vector<CudaEdge> edges;
+    for (const Step& step : steps_.subspan(1)) {
+      edges.push_back(start_early && !step.routine ? kCudaEarlyStart : CudaEdge{});
+    }
     SUBJIT_RETURN_IF_ERROR(driver_.Check(
         api_.add_edges(graph_, nodes_.data(), nodes_.data() + 1, edges.data(), edges.size()),
         kAction));
@@ -63,7 +60,7 @@ class Graph {
       const std::span<void* const> own = buffers.first(steps_[i].buffers.size());
       if (!std::equal(own.begin(), own.end(), held)) {
         const KernelArguments arguments = ArgumentsOf(steps_[i], own);
-        const CudaKernelNode node = NodeOf(steps_[i], arguments);
+        SUBJIT_ASSIGN_OR_RETURN(const CudaKernelNode node, NodeOf(steps_[i], arguments));
         SUBJIT_RETURN_IF_ERROR(
             driver_.Check(api_.update_kernel(instance_, nodes_[i], &node), "update a CUDA graph"));
         std::ranges::copy(own, held);
@@ -75,12 +72,10 @@ class Graph {
   }
 
  private:
-  CudaKernelNode NodeOf(const Step& step, const KernelArguments& arguments) const {
-    return {.kernel = kernels_[step.kernel],
-            .grid = {static_cast<unsigned>(step.geometry.units), 1, 1},
-            .block = {static_cast<unsigned>(step.geometry.group), 1, 1},
-            .shared_bytes = static_cast<unsigned>(step.geometry.scratch_bytes),
-            .values = const_cast<void**>(arguments.data())};
+  absl::StatusOr<CudaKernelNode> NodeOf(const Step& step, const KernelArguments& arguments) const {
+    SUBJIT_ASSIGN_OR_RETURN(const LaunchShape shape, ShapeOf(step));
+    return CudaKernelNode{kernels_[step.kernel], shape.grid, shape.block, shape.shared_bytes,
+                          const_cast<void**>(arguments.data())};
   }
 
   const Driver& driver_;
@@ -98,9 +93,10 @@ class Graph {
 // It is built on the stream's second run, since many programs have only one.
 class CudaReplay final : public Replay {
  public:
-  CudaReplay(const Driver& driver, int device, bool start_early, std::span<const Step> steps,
-             std::span<void* const> kernels)
+  CudaReplay(const Driver& driver, const CudaGraphFunctions& api, int device, bool start_early,
+             std::span<const Step> steps, std::span<void* const> kernels)
       : driver_(driver),
+        api_(api),
         device_(device),
         start_early_(start_early),
         steps_(steps),
@@ -117,7 +113,7 @@ class CudaReplay final : public Replay {
     return driver_.On(device_, [&]() -> absl::StatusOr<bool> {
       std::unique_ptr<Graph>& graph = known->second;
       if (graph == nullptr) {
-        graph = std::make_unique<Graph>(driver_, device_, steps_, kernels_);
+        graph = std::make_unique<Graph>(driver_, api_, device_, steps_, kernels_);
         // Without memory for a graph the steps still run. A fault of theirs is reported then.
         graph->Build(buffers, start_early_).IgnoreError();
       }
@@ -129,6 +125,7 @@ class CudaReplay final : public Replay {
 
  private:
   const Driver& driver_;
+  const CudaGraphFunctions& api_;
   const int device_;
   const bool start_early_;
   const std::span<const Step> steps_;
@@ -140,11 +137,10 @@ class CudaReplay final : public Replay {
 
 }  // namespace
 
-std::unique_ptr<Replay> MakeCudaReplay(const Driver& driver, int device, bool start_early,
-                                       std::span<const Step> steps,
+std::unique_ptr<Replay> MakeCudaReplay(const Driver& driver, const CudaGraphFunctions& api,
+                                       int device, bool start_early, std::span<const Step> steps,
                                        std::span<void* const> kernels) {
-  if (steps.size() < kFewestSteps) return nullptr;
-  return std::make_unique<CudaReplay>(driver, device, start_early, steps, kernels);
+  return std::make_unique<CudaReplay>(driver, api, device, start_early, steps, kernels);
 }
 
 }  // namespace subjit::gpu

@@ -4,29 +4,24 @@
 #ifndef SUBJIT_RUNTIME_GPU_CUDA_GRAPH_H_
 #define SUBJIT_RUNTIME_GPU_CUDA_GRAPH_H_
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <span>
-#include <type_traits>
 
 #include "runtime/device.h"
 #include "runtime/gpu/driver.h"
 
 namespace subjit::gpu {
 
-// As Device::MakeReplay. It requires driver.graph_api(). With `start_early`, each kernel must wait
-// by itself for the one before it.
-std::unique_ptr<Replay> MakeCudaReplay(const Driver& driver, int device, bool start_early,
-                                       std::span<const Step> steps, std::span<void* const> kernels);
-
-// What follows is the binary interface of CUDA 12.3, in view for the test that checks it.
+// The binary interface is that of CUDA 12.3.
 
 // CUDA_KERNEL_NODE_PARAMS_v2.
 struct CudaKernelNode {
   void* kernel = nullptr;
-  unsigned grid[3] = {};
-  unsigned block[3] = {};
+  std::array<unsigned, 3> grid = {};
+  std::array<unsigned, 3> block = {};
   unsigned shared_bytes = 0;
   void** values = nullptr;
   void* unused[3] = {};
@@ -57,10 +52,18 @@ inline constexpr CudaEdge kCudaEarlyStart = {.from_port = 1, .type = 1};
   X(launch, cuGraphLaunch, Result(void* instance, void* stream))
 
 struct CudaGraphFunctions {
-#define SUBJIT_DECLARE(member, symbol, type) std::add_pointer_t<type> member = nullptr;
-  SUBJIT_CUDA_GRAPH_FUNCTIONS(SUBJIT_DECLARE)
-#undef SUBJIT_DECLARE
+  absl::Status FindIn(const SharedLibrary& library) {
+    SUBJIT_CUDA_GRAPH_FUNCTIONS(SUBJIT_FIND_FUNCTION)
+    return absl::OkStatus();
+  }
+
+  SUBJIT_CUDA_GRAPH_FUNCTIONS(SUBJIT_DECLARE_FUNCTION)
 };
+
+// As Driver::MakeReplay. The arguments must outlive the result.
+std::unique_ptr<Replay> MakeCudaReplay(const Driver& driver, const CudaGraphFunctions& api,
+                                       int device, bool start_early, std::span<const Step> steps,
+                                       std::span<void* const> kernels);
 
 }  // namespace subjit::gpu
 

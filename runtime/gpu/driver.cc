@@ -1,11 +1,52 @@
 #include "runtime/gpu/driver.h"
 
+#include <algorithm>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 
 namespace subjit::gpu {
+namespace {
+
+struct WantedShape {
+  std::array<int64_t, 3> grid;
+  std::array<int64_t, 3> block;
+  int64_t shared_bytes;
+};
+
+WantedShape WantedBy(const Step& step) {
+  const kernel::Geometry& flat = step.geometry;
+  if (!step.routine) return {{flat.units, 1, 1}, {flat.group, 1, 1}, flat.scratch_bytes};
+  const CustomPlan& plan = std::get<CustomCall>(*step.routine).plan;
+  return {plan.grid, plan.block, plan.shared_bytes};
+}
+
+}  // namespace
+
+absl::StatusOr<LaunchShape> ShapeOf(const Step& step) {
+  const WantedShape wanted = WantedBy(step);
+  bool fits = true;
+  const auto narrow = [&](int64_t count) {
+    fits &= std::in_range<unsigned>(count);
+    return static_cast<unsigned>(count);
+  };
+  LaunchShape shape = {.shared_bytes = narrow(wanted.shared_bytes)};
+  std::ranges::transform(wanted.grid, shape.grid.begin(), narrow);
+  std::ranges::transform(wanted.block, shape.block.begin(), narrow);
+  if (fits) return shape;
+  return absl::OutOfRangeError("no GPU can launch " + DescribeLaunch(step));
+}
+
+std::string DescribeLaunch(const Step& step) {
+  const WantedShape wanted = WantedBy(step);
+  const auto count = [](const std::array<int64_t, 3>& extents) {
+    return Product(ToDims(extents)).value();
+  };
+  return absl::StrCat(count(wanted.grid), " blocks of ", count(wanted.block), " threads with ",
+                      wanted.shared_bytes, " bytes of shared memory");
+}
 
 KernelArguments ArgumentsOf(const Step& step, std::span<void* const> buffers) {
   KernelArguments arguments;

@@ -6,8 +6,10 @@
 #ifndef SUBJIT_RUNTIME_GPU_DRIVER_H_
 #define SUBJIT_RUNTIME_GPU_DRIVER_H_
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -17,7 +19,12 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "compiler/program.h"
+#include "runtime/device.h"
+#include "support/shared_library.h"
 #include "support/status.h"
+
+// For a table of X(constant, the header's name, value) rows.
+#define SUBJIT_DEFINE_CONSTANT(constant, name, value) inline constexpr int constant = (value);
 
 namespace subjit::gpu {
 
@@ -30,6 +37,9 @@ inline constexpr Result kNoDevice = 100;
 // The handle that stands for a different stream on each thread.
 inline constexpr uintptr_t kPerThreadStream = 2;
 
+// A flag of create_event.
+inline constexpr unsigned kUntimedEvent = 2;
+
 // X(member, CUDA symbol, HIP symbol, type). Handles and device addresses are `void*`.
 #define SUBJIT_GPU_FUNCTIONS(X)                                                                    \
   X(init, cuInit, hipInit, Result(unsigned flags))                                                 \
@@ -39,6 +49,7 @@ inline constexpr uintptr_t kPerThreadStream = 2;
   X(allocate_pinned, cuMemHostAlloc, hipHostMalloc,                                                \
     Result(void** memory, size_t bytes, unsigned flags))                                           \
   X(free_pinned, cuMemFreeHost, hipHostFree, Result(void* memory))                                 \
+  X(pinned_flags, cuMemHostGetFlags, hipHostGetFlags, Result(unsigned* flags, void* memory))       \
   X(copy_to_device, cuMemcpyHtoDAsync_v2, hipMemcpyHtoDAsync,                                      \
     Result(void* to, const void* from, size_t bytes, void* stream))                                \
   X(copy_to_host, cuMemcpyDtoHAsync_v2, hipMemcpyDtoHAsync,                                        \
@@ -48,6 +59,10 @@ inline constexpr uintptr_t kPerThreadStream = 2;
   X(fill_words, cuMemsetD32Async, hipMemsetD32Async,                                               \
     Result(void* to, uint32_t value, size_t count, void* stream))                                  \
   X(synchronize, cuStreamSynchronize, hipStreamSynchronize, Result(void* stream))                  \
+  X(create_event, cuEventCreate, hipEventCreateWithFlags, Result(void** event, unsigned flags))    \
+  X(destroy_event, cuEventDestroy_v2, hipEventDestroy, Result(void* event))                        \
+  X(record_event, cuEventRecord, hipEventRecord, Result(void* event, void* stream))                \
+  X(await_event, cuEventSynchronize, hipEventSynchronize, Result(void* event))                     \
   X(load_module, cuModuleLoadData, hipModuleLoadData, Result(void** module, const void* image))    \
   X(unload_module, cuModuleUnload, hipModuleUnload, Result(void* module))                          \
   X(find_kernel, cuModuleGetFunction, hipModuleGetFunction,                                        \
@@ -63,7 +78,17 @@ struct DriverFunctions {
 #undef SUBJIT_DECLARE
 };
 
-struct CudaGraphFunctions;
+struct LaunchShape {
+  std::array<unsigned, 3> grid = {};
+  std::array<unsigned, 3> block = {};
+  unsigned shared_bytes = 0;
+};
+
+// Fails if no GPU could launch the step.
+absl::StatusOr<LaunchShape> ShapeOf(const Step& step);
+
+// "3 blocks of 256 threads with 0 bytes of shared memory"
+std::string DescribeLaunch(const Step& step);
 
 // A driver takes each argument of a kernel by its address, and only reads it.
 using KernelArguments = absl::InlinedVector<void*, 64>;
@@ -112,8 +137,11 @@ class Driver {
   // Lets `kernel` be launched with all the shared memory that `device`, which is current, has.
   virtual absl::Status AllowAllSharedMemory(int device, void* kernel) const = 0;
 
-  // Null but for CUDA 12.3 and later.
-  virtual const CudaGraphFunctions* graph_api() const { return nullptr; }
+  // As Device::MakeReplay. Null before CUDA 12.3 and ROCm 6. With `start_early`, each generated
+  // kernel must wait by itself for the one before it.
+  virtual std::unique_ptr<Replay> MakeReplay(int device, bool start_early,
+                                             std::span<const Step> steps,
+                                             std::span<void* const> kernels) const = 0;
 
  protected:
   // What a thread has current: a CUcontext, or the index of a HIP device.

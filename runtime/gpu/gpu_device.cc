@@ -1,5 +1,6 @@
 #include "runtime/gpu/gpu_device.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
@@ -11,12 +12,14 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "compiler/gpu/backend.h"
+#include "runtime/gpu/cublas.h"
 #include "runtime/gpu/cuda_driver.h"
-#include "runtime/gpu/cuda_graph.h"
+#include "runtime/gpu/cudnn.h"
 #include "runtime/gpu/driver.h"
 #include "runtime/gpu/hip_driver.h"
 #include "runtime/gpu/memory_pool.h"
 #include "runtime/gpu/readback.h"
+#include "runtime/gpu/staging.h"
 #include "support/status.h"
 
 namespace subjit {
@@ -70,7 +73,8 @@ class GpuDevice final : public Device {
         name_(std::move(name)),
         target_(std::move(target)),
         pool_(driver, index, idle_limit),
-        readback_(driver, index) {}
+        readback_(driver, index),
+        staging_(driver, index) {}
 
   const Target& target() const override { return target_; }
   int index() const override { return index_; }
@@ -84,6 +88,12 @@ class GpuDevice final : public Device {
     });
   }
 
+  absl::StatusOr<std::unique_ptr<LoadedRoutine>> LoadRoutine(const Routine& routine) override {
+    const auto* product = std::get_if<LibraryProduct>(&routine);
+    if (product != nullptr) return LoadProduct(driver_, index_, *product);
+    return LoadConvolution(driver_, index_, std::get<LibraryConvolution>(routine));
+  }
+
   absl::StatusOr<std::byte*> Allocate(int64_t bytes) override { return pool_.Allocate(bytes); }
   void Free(std::byte* memory, int64_t bytes) override { pool_.Free(memory, bytes); }
 
@@ -91,31 +101,29 @@ class GpuDevice final : public Device {
                     const Queue& queue) override {
     if (bytes == 0) return absl::OkStatus();
     return driver_.On(index_, [&] {
-      if (direction == Direction::kToHost) return readback_.Copy(to, from, bytes, queue.stream);
-      if (direction == Direction::kToDevice) {
-        return driver_.Check(Upload(to, from, bytes, queue.stream), "copy to the GPU");
+      if (direction == Direction::kOnDevice) {
+        return driver_.Check(driver_.api().copy_on_device(to, from, bytes, queue.stream),
+                             "copy on the GPU");
       }
-      return driver_.Check(driver_.api().copy_on_device(to, from, bytes, queue.stream),
-                           "copy on the GPU");
+      const absl::StatusOr<bool> staged = staging_.TryCopy(direction, to, from, bytes, queue);
+      if (staged.value_or(true)) return staged.status();
+      if (direction == Direction::kToHost) return readback_.Copy(to, from, bytes, queue.stream);
+      return driver_.Check(Upload(to, from, bytes, queue.stream), "copy to the GPU");
     });
   }
 
   absl::Status Launch(void* kernel, const Step& step, std::span<void* const> buffers,
                       const Queue& queue) override {
-    const kernel::Geometry& grid = step.geometry;
-    if (grid.units == 0) return absl::OkStatus();
-    if (!std::in_range<unsigned>(grid.units) || !std::in_range<unsigned>(grid.group) ||
-        !std::in_range<unsigned>(grid.scratch_bytes)) {
-      return absl::OutOfRangeError(absl::StrCat("no GPU can launch ", Describe(grid)));
-    }
-
+    SUBJIT_ASSIGN_OR_RETURN(const LaunchShape shape, ShapeOf(step));
+    if (std::ranges::min(shape.grid) == 0) return absl::OkStatus();
     KernelArguments values = ArgumentsOf(step, buffers);
     return driver_.On(index_, [&] {
+      const auto& [grid, block, shared_bytes] = shape;
       const Result result =
-          driver_.api().launch(kernel, grid.units, 1, 1, grid.group, 1, 1, grid.scratch_bytes,
-                               queue.stream, values.data(), nullptr);
+          driver_.api().launch(kernel, grid[0], grid[1], grid[2], block[0], block[1], block[2],
+                               shared_bytes, queue.stream, values.data(), nullptr);
       return result == kSuccess ? absl::OkStatus()
-                                : driver_.Check(result, absl::StrCat("launch ", Describe(grid)));
+                                : driver_.Check(result, "launch " + DescribeLaunch(step));
     });
   }
 
@@ -125,16 +133,12 @@ class GpuDevice final : public Device {
 
   std::unique_ptr<Replay> MakeReplay(std::span<const Step> steps,
                                      std::span<void* const> kernels) override {
-    if (driver_.graph_api() == nullptr) return nullptr;
-    return MakeCudaReplay(driver_, index_, KernelsStartEarly(target_), steps, kernels);
+    constexpr size_t kFewestSteps = 3;  // Fewer are as quick to launch one by one.
+    if (steps.size() < kFewestSteps) return nullptr;
+    return driver_.MakeReplay(index_, KernelsStartEarly(target_), steps, kernels);
   }
 
  private:
-  static std::string Describe(const kernel::Geometry& grid) {
-    return absl::StrCat(grid.units, " blocks of ", grid.group, " threads with ", grid.scratch_bytes,
-                        " bytes of shared memory");
-  }
-
   // One word, such as a run's status, travels inside a command. A copy from pageable memory might
   // make the host wait for the stream.
   Result Upload(void* to, const void* from, int64_t bytes, void* stream) const {
@@ -152,6 +156,7 @@ class GpuDevice final : public Device {
   const Target target_;
   MemoryPool pool_;
   Readback readback_;
+  Staging staging_;
 };
 
 // Drivers are never destroyed: a host may free tensors and code while it exits.

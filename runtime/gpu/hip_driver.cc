@@ -1,8 +1,10 @@
 #include "runtime/gpu/hip_driver.h"
 
 #include <memory>
+#include <optional>
 #include <string>
 
+#include "runtime/gpu/hip_graph.h"
 #include "support/shared_library.h"
 #include "support/status.h"
 
@@ -10,19 +12,28 @@ namespace subjit::gpu {
 namespace {
 
 struct HipFunctions {
-#define SUBJIT_DECLARE(member, symbol, type) std::add_pointer_t<type> member = nullptr;
-  SUBJIT_HIP_FUNCTIONS(SUBJIT_DECLARE)
-#undef SUBJIT_DECLARE
+  absl::Status FindIn(const SharedLibrary& library) {
+    SUBJIT_HIP_FUNCTIONS(SUBJIT_FIND_FUNCTION)
+    return absl::OkStatus();
+  }
+
+  SUBJIT_HIP_FUNCTIONS(SUBJIT_DECLARE_FUNCTION)
 };
 
 class HipDriver final : public Driver {
  public:
   HipDriver(const DriverFunctions& api, const HipFunctions& hip) : Driver(api), hip_(hip) {}
 
-  absl::Status FindDevices(const std::string& library) {
-    return Start(library,
-                 "see that rocminfo lists one, that this user may open /dev/kfd, and that "
-                 "HIP_VISIBLE_DEVICES does not hide it");
+  absl::Status FindDevices(const SharedLibrary& library) {
+    SUBJIT_RETURN_IF_ERROR(
+        Start(library.path(),
+              "see that rocminfo lists one, that this user may open /dev/kfd, and that "
+              "HIP_VISIBLE_DEVICES does not hide it"));
+    // A graph of ROCm 5.2 cannot hold a module's kernel.
+    constexpr int kRocm6 = 60'000'000;
+    int version = 0;
+    SUBJIT_RETURN_IF_ERROR(Check(hip_.version(&version), "find HIP's version"));
+    return version >= kRocm6 ? graphs_.emplace().FindIn(library) : absl::OkStatus();
   }
 
   absl::StatusOr<DeviceFacts> Describe(int device) const override {
@@ -37,6 +48,11 @@ class HipDriver final : public Driver {
   // An AMD kernel need not ask.
   absl::Status AllowAllSharedMemory(int /*device*/, void* /*kernel*/) const override {
     return absl::OkStatus();
+  }
+
+  std::unique_ptr<Replay> MakeReplay(int device, bool /*start_early*/, std::span<const Step> steps,
+                                     std::span<void* const> kernels) const override {
+    return graphs_ ? MakeHipReplay(*this, *graphs_, device, steps, kernels) : nullptr;
   }
 
  private:
@@ -60,6 +76,7 @@ class HipDriver final : public Driver {
   }
 
   HipFunctions hip_;
+  std::optional<HipGraphFunctions> graphs_;
 };
 
 }  // namespace
@@ -78,13 +95,10 @@ absl::StatusOr<std::unique_ptr<Driver>> LoadHipDriver() {
   SUBJIT_RETURN_IF_ERROR(library->Find(#symbol, api.member));
   SUBJIT_GPU_FUNCTIONS(SUBJIT_FIND)
 #undef SUBJIT_FIND
-#define SUBJIT_FIND(member, symbol, type) \
-  SUBJIT_RETURN_IF_ERROR(library->Find(#symbol, hip.member));
-  SUBJIT_HIP_FUNCTIONS(SUBJIT_FIND)
-#undef SUBJIT_FIND
+  SUBJIT_RETURN_IF_ERROR(hip.FindIn(*library));
 
   auto driver = std::make_unique<HipDriver>(api, hip);
-  SUBJIT_RETURN_IF_ERROR(driver->FindDevices(library->path()));
+  SUBJIT_RETURN_IF_ERROR(driver->FindDevices(*library));
   return driver;
 }
 

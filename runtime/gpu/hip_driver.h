@@ -33,6 +33,7 @@ struct HipDeviceProperties {
   X(error_name, hipGetErrorName, const char*(Result error))     \
   X(error_string, hipGetErrorString, const char*(Result error)) \
   X(take_last_error, hipGetLastError, Result())                 \
+  X(version, hipRuntimeGetVersion, Result(int* version))        \
   X(get_device, hipGetDevice, Result(int* device))              \
   X(set_device, hipSetDevice, Result(int device))               \
   X(properties, hipGetDeviceProperties, Result(HipDeviceProperties* properties, int device))

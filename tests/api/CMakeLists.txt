@@ -1,5 +1,6 @@
 subjit_test(api
   SOURCES c_api_test.cc
+          custom_op_test.cc
           from_c.c
           graph_test.cc
           launch_test.cc

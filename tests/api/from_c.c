@@ -1,4 +1,4 @@
-// Builds, partitions and launches a graph in C99.
+// The API in C99.
 
 #include "tests/api/from_c.h"
 
@@ -41,4 +41,41 @@ done:
   subjit_graph_destroy(partitioned);
   subjit_launch_destroy(launch);
   return status;
+}
+
+static float Term(const subjit_op_call* call) { return *(const float*)call->attributes[0]->values; }
+
+static subjit_status* PlanShift(void* user, const subjit_op_call* call,
+                                subjit_op_planner* planner) {
+  const subjit_op_scalar term = {.is_real = 1, .real = Term(call)};
+  const subjit_op_plan plan = {.struct_size = sizeof plan,
+                               .outputs = call->inputs,
+                               .output_count = 1,
+                               .kernel = "shift",
+                               .grid = {call->inputs[0].shape[0]},
+                               .block = {1},
+                               .scalars = &term,
+                               .scalar_count = 1};
+  (void)user;
+  return subjit_op_set_plan(planner, &plan);
+}
+
+static subjit_status* ShiftOnHost(void* user, const subjit_op_call* call, const DLTensor* outputs) {
+  (void)user;
+  for (int64_t i = 0; i < outputs[0].shape[0]; ++i) {
+    ((float*)outputs[0].data)[i] = ((const float*)call->inputs[0].data)[i] + Term(call);
+  }
+  return NULL;
+}
+
+subjit_status* subjit_test_register_shift(void) {
+  const subjit_op op = {.struct_size = sizeof op,
+                        .domain = "com.example",
+                        .name = "Shift",
+                        .source =
+                            "__global__ void shift(float* x, float* y, float a) { y[blockIdx.x] = "
+                            "x[blockIdx.x] + a; }",
+                        .plan = PlanShift,
+                        .host = ShiftOnHost};
+  return subjit_register_op(&op);
 }

@@ -39,6 +39,7 @@ add_library(subjit_emulator SHARED
   fiber.cc
   grid.cc
   hip_api.cc
+  hip_graph_api.cc
   hiprtc_api.cc
   machine.cc
   scratch_directory.cc)

@@ -7,8 +7,15 @@
 namespace subjit::emulator {
 
 struct Index {
-  unsigned x;
+  unsigned x = 1;
+  unsigned y = 1;
+  unsigned z = 1;
+
+  unsigned long long count() const { return 1ULL * x * y * z; }
 };
+
+// In place of a lane to read: the result has a bit for each lane that takes part and sends no zero.
+inline constexpr int kBallot = -1;
 
 // What a thread sees of the machine. A module exports one as subjit_emulator_registers.
 struct Registers {
@@ -22,9 +29,11 @@ struct Registers {
   Index block;
   Index block_size;
   Index grid_size;
+  int lane;
   char* dynamic_shared;
   void (*barrier)(int line);
-  int (*shuffle)(int value, int from_lane, int line);
+  int (*shuffle)(int value, int from_lane, int line);  // The whole wave must take part.
+  unsigned long long (*exchange)(unsigned long long value, int from_lane, int line);
   void (*fault)(const char* what, int line);
 };
 

@@ -112,6 +112,22 @@ CUresult cuMemHostAlloc(void** memory, size_t bytes, unsigned flags) {
 
 CUresult cuMemFreeHost(void* memory) { return InContext(hipHostFree, memory); }
 
+CUresult cuMemHostGetFlags(unsigned* flags, void* memory) {
+  return InContext(hipHostGetFlags, flags, memory);
+}
+
+CUresult cuEventCreate(CUevent* event, unsigned flags) {
+  return InContext(hipEventCreateWithFlags, event, flags);
+}
+
+CUresult cuEventDestroy(CUevent event) { return InContext(hipEventDestroy, event); }
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  return InContext(hipEventRecord, event, stream);
+}
+
+CUresult cuEventSynchronize(CUevent event) { return InContext(hipEventSynchronize, event); }
+
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream stream) {
   return InContext(hipMemcpyHtoDAsync, to, from, bytes, stream);
 }

@@ -14,11 +14,9 @@
 // NOLINTBEGIN(readability-identifier-naming): cuda.h names them.
 struct CUgraphNode_st {
   // A node keeps copies of its arguments.
-  explicit CUgraphNode_st(const CUDA_KERNEL_NODE_PARAMS& given) : launch(given) {
-    const int count = reinterpret_cast<hipFunction_t>(given.func)->entry->argument_count;
-    for (int i = 0; i < count; ++i)
-      values.push_back(*static_cast<uint64_t*>(given.kernelParams[i]));
-  }
+  explicit CUgraphNode_st(const CUDA_KERNEL_NODE_PARAMS& given)
+      : launch(given),
+        values(reinterpret_cast<hipFunction_t>(given.func)->CopyArguments(given.kernelParams)) {}
 
   CUDA_KERNEL_NODE_PARAMS launch;
   std::vector<uint64_t> values;

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <climits>
 #include <csignal>
 #include <memory>
 #include <numeric>
@@ -18,7 +19,7 @@ namespace {
 
 // Why a thread is not running.
 struct Stop {
-  enum class Kind : uint8_t { kBarrier, kShuffle, kEnd, kFault };
+  enum class Kind : uint8_t { kBarrier, kShuffle, kExchange, kEnd, kFault };
   Kind kind;
   int line = 0;
   bool operator==(const Stop&) const = default;
@@ -27,10 +28,14 @@ struct Stop {
 struct Thread {
   Continuation continuation;
   Stop stop;
-  int from_lane;  // These three are a shuffle's.
-  int sent;
-  int received;
+  int from_lane;  // These three are a shuffle's or an exchange's.
+  uint64_t sent;
+  uint64_t received;
 };
+
+Index Unflatten(unsigned flat, Index extents) {
+  return {flat % extents.x, flat / extents.x % extents.y, flat / extents.x / extents.y};
+}
 
 std::vector<unsigned> Iota(unsigned count) {
   std::vector<unsigned> numbers(count);
@@ -45,16 +50,22 @@ class Scheduler {
         registers_(*grid.registers),
         wave_size_(registers_.wave_size),
         random_(grid.seed),
-        threads_(grid.threads),
-        waves_(Iota((grid.threads + wave_size_ - 1) / wave_size_)),
+        threads_(grid.threads.count()),
+        waves_(Iota((threads_.size() + wave_size_ - 1) / wave_size_)),
         lanes_(Iota(wave_size_)),
         shared_(Allocation::Make(0, std::max(grid.shared_bytes, 1U))) {
     active = this;
     registers_.dynamic_shared = reinterpret_cast<char*>(shared_->Translate(shared_->address()));
-    registers_.block_size = {grid.threads};
-    registers_.grid_size = {grid.blocks};
+    registers_.block_size = grid.threads;
+    registers_.grid_size = grid.blocks;
     registers_.barrier = [](int line) { active->Yield({Stop::Kind::kBarrier, line}); };
-    registers_.shuffle = Shuffle;
+    registers_.shuffle = [](int value, int from_lane, int line) {
+      return static_cast<int>(active->Trade({Stop::Kind::kShuffle, line}, value, from_lane));
+    };
+    registers_.exchange = [](unsigned long long value, int from_lane,
+                             int line) -> unsigned long long {
+      return active->Trade({Stop::Kind::kExchange, line}, value, from_lane);
+    };
     registers_.fault = Fault;
 
     // The handler does not return, so the signal must not be blocked while it runs.
@@ -67,7 +78,7 @@ class Scheduler {
   ~Scheduler() { sigaction(SIGSEGV, &host_action_, nullptr); }
 
   std::optional<std::string> Run() {
-    std::vector<unsigned> blocks = Iota(grid_.blocks);
+    std::vector<unsigned> blocks = Iota(grid_.blocks.count());
     std::ranges::shuffle(blocks, random_);
     for (const unsigned block : blocks) {
       if (!RunBlock(block)) return absl::StrCat("block ", block, ": ", failure_);
@@ -78,10 +89,10 @@ class Scheduler {
 
  private:
   bool RunBlock(unsigned block) {
-    registers_.block = {block};
+    registers_.block = Unflatten(block, grid_.blocks);
     std::fill(registers_.shared_begin, registers_.shared_end, kPoison);
     std::fill_n(registers_.dynamic_shared, grid_.shared_bytes, kPoison);
-    for (unsigned i = 0; i < grid_.threads; ++i) threads_[i].continuation = StartFiber(i, Main);
+    for (unsigned i = 0; i < threads_.size(); ++i) threads_[i].continuation = StartFiber(i, Main);
     do {
       std::ranges::shuffle(waves_, random_);
       for (const unsigned wave : waves_) {
@@ -94,12 +105,17 @@ class Scheduler {
 
   // Runs the wave that starts with thread `first` to a barrier or to its end.
   bool RunWave(unsigned first) {
-    const std::span<Thread> wave(&threads_[first], std::min(wave_size_, grid_.threads - first));
-    while (true) {
+    const std::span<Thread> wave(&threads_[first],
+                                 std::min<size_t>(wave_size_, threads_.size() - first));
+    constexpr uint64_t kAllLanes = ~uint64_t{0};
+    for (uint64_t ready = kAllLanes;;) {
       std::ranges::shuffle(lanes_, random_);
       for (const unsigned lane : lanes_) {
-        if (lane < wave.size() && !Resume(first + lane)) return false;
+        if (lane < wave.size() && (ready >> lane & 1) != 0 && !Resume(first + lane)) return false;
       }
+      ready = Exchange(wave);
+      if (ready != 0) continue;
+      ready = kAllLanes;
       if (!Converged(wave)) return false;
       if (wave[0].stop.kind != Stop::Kind::kShuffle) return true;
       for (Thread& thread : wave) {
@@ -113,8 +129,33 @@ class Scheduler {
     }
   }
 
+  // Completes the exchange of the lowest line, if any lane waits at one, and returns its lanes.
+  static uint64_t Exchange(std::span<Thread> wave) {
+    Stop first = {Stop::Kind::kExchange, INT_MAX};
+    for (const Thread& thread : wave) {
+      if (thread.stop.kind == first.kind) first.line = std::min(first.line, thread.stop.line);
+    }
+    uint64_t lanes = 0;
+    uint64_t votes = 0;
+    for (size_t lane = 0; lane < wave.size(); ++lane) {
+      if (wave[lane].stop != first) continue;
+      lanes |= uint64_t{1} << lane;
+      votes |= uint64_t{wave[lane].sent != 0} << lane;
+    }
+    for (Thread& thread : wave) {
+      if (thread.stop != first) continue;
+      const int from = thread.from_lane;
+      thread.received = from == kBallot            ? votes
+                        : (lanes >> from & 1) != 0 ? wave[from].sent
+                                                   : ~uint64_t{0};
+    }
+    return lanes;
+  }
+
   bool Resume(unsigned index) {
-    registers_.thread = {index};
+    current_ = index;
+    registers_.thread = Unflatten(index, grid_.threads);
+    registers_.lane = static_cast<int>(index % wave_size_);
     SwitchFiber(&scheduler_, threads_[index].continuation);
     if (threads_[index].stop.kind != Stop::Kind::kFault) return true;
     failure_ = Describe(threads_[index]);
@@ -137,6 +178,7 @@ class Scheduler {
       case Stop::Kind::kBarrier:
         return absl::StrCat(who, " waits at the barrier", where);
       case Stop::Kind::kShuffle:
+      case Stop::Kind::kExchange:
         return absl::StrCat(who, " shuffles", where);
       case Stop::Kind::kFault:
         return absl::StrCat(who, " met ", fault_, where);
@@ -148,7 +190,7 @@ class Scheduler {
 
   // The rest runs on the threads' fibers.
 
-  Thread& current() { return threads_[registers_.thread.x]; }
+  Thread& current() { return threads_[current_]; }
 
   void Yield(Stop stop) {
     current().stop = stop;
@@ -160,11 +202,11 @@ class Scheduler {
     active->Yield({Stop::Kind::kEnd});
   }
 
-  static int Shuffle(int value, int from_lane, int line) {
-    Thread& thread = active->current();
+  uint64_t Trade(Stop stop, uint64_t value, int from_lane) {
+    Thread& thread = current();
     thread.sent = value;
     thread.from_lane = from_lane;
-    active->Yield({Stop::Kind::kShuffle, line});
+    Yield(stop);
     return thread.received;
   }
 
@@ -193,6 +235,7 @@ class Scheduler {
   const pid_t host_thread_ = gettid();
   struct sigaction host_action_ = {};
   Continuation scheduler_ = nullptr;
+  unsigned current_ = 0;
   const char* fault_ = "";
   std::string failure_;
 };

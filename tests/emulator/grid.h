@@ -4,6 +4,9 @@
 // waves are shuffled too, and each runs all the way to the next barrier before another starts. A
 // wave's threads, shuffled again, each run to their next barrier or shuffle. So code that lacks a
 // barrier, or counts on the threads of a wave moving in step, reads poison or stale values.
+//
+// An exchange is a shuffle or a vote that needs only some lanes. Where lanes wait at different
+// ones, that of the lowest line goes first, and reading a lane that is not there gives poison.
 
 #ifndef SUBJIT_TESTS_EMULATOR_GRID_H_
 #define SUBJIT_TESTS_EMULATOR_GRID_H_
@@ -24,8 +27,8 @@ struct Grid {
   Registers* registers;
   const Entry* entry;
   std::vector<Argument> arguments;
-  unsigned blocks;
-  unsigned threads;
+  Index blocks;
+  Index threads;
   unsigned shared_bytes;  // Dynamic.
   uint32_t seed;
 };

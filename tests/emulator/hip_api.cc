@@ -66,6 +66,11 @@ hipError_t hipGetLastError() { return std::exchange(last_error, hipSuccess); }
 
 hipError_t hipInit(unsigned /*flags*/) { return Report(Machine::Get().settings()); }
 
+hipError_t hipRuntimeGetVersion(int* version) {
+  *version = 60'000'000;
+  return hipSuccess;
+}
+
 hipError_t hipGetDeviceCount(int* count) {
   *count = Machine::kDeviceCount;
   return hipSuccess;
@@ -110,6 +115,30 @@ hipError_t hipHostMalloc(void** memory, size_t bytes, unsigned /*flags*/) {
 
 hipError_t hipHostFree(void* memory) {
   std::free(memory);
+  return hipSuccess;
+}
+
+hipError_t hipHostGetFlags(unsigned* /*flags*/, void* /*memory*/) {
+  return Report({hipErrorInvalidValue, "no memory is pinned"});
+}
+
+hipError_t hipEventCreateWithFlags(hipEvent_t* event, unsigned /*flags*/) {
+  *event = new ihipEvent_t;
+  return hipSuccess;
+}
+
+hipError_t hipEventDestroy(hipEvent_t event) {
+  delete event;
+  return hipSuccess;
+}
+
+hipError_t hipEventRecord(hipEvent_t event, hipStream_t stream) {
+  event->stream = stream;
+  return hipSuccess;
+}
+
+hipError_t hipEventSynchronize(hipEvent_t event) {
+  if (event->stream) Machine::Get().Advance(current_device, *event->stream);
   return hipSuccess;
 }
 
@@ -160,12 +189,10 @@ hipError_t hipModuleLaunchKernel(hipFunction_t kernel, unsigned grid_x, unsigned
                                  unsigned grid_z, unsigned block_x, unsigned block_y,
                                  unsigned block_z, unsigned shared_bytes, hipStream_t stream,
                                  void** values, void** extra) {
-  if (grid_y != 1 || grid_z != 1 || block_y != 1 || block_z != 1 || extra != nullptr) {
-    return Report({hipErrorInvalidValue, "only one dimension, with kernelParams, is emulated"});
-  }
+  if (extra != nullptr) return Report({hipErrorInvalidValue, "only kernelParams are emulated"});
   if (shared_bytes > Machine::kSharedBytes) {
     return Report({hipErrorInvalidValue, "too much shared memory"});
   }
-  return Report(
-      Machine::Get().Launch(current_device, stream, kernel, grid_x, block_x, shared_bytes, values));
+  return Report(Machine::Get().Launch(current_device, stream, kernel, {grid_x, grid_y, grid_z},
+                                      {block_x, block_y, block_z}, shared_bytes, values));
 }

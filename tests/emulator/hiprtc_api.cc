@@ -55,6 +55,7 @@ std::string DefineEntry(absl::string_view head) {
 
 std::string WithEntries(absl::string_view source) {
   std::string unit = absl::StrCat(source, "\nnamespace subjit {\n");
+  source = source.substr(0, source.find("#undef __global__"));
   for (size_t at = 0; (at = source.find("__global__", at)) != absl::string_view::npos; ++at) {
     unit += DefineEntry(source.substr(at, source.find('{', at) - at));
   }

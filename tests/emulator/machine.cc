@@ -173,15 +173,16 @@ Outcome Machine::FillWords(int device, hipStream_t stream, void* to, uint32_t va
   });
 }
 
-Outcome Machine::Launch(int device, hipStream_t stream, hipFunction_t kernel, unsigned blocks,
-                        unsigned threads, unsigned shared_bytes, void** values) {
+Outcome Machine::Launch(int device, hipStream_t stream, hipFunction_t kernel, Index blocks,
+                        Index threads, unsigned shared_bytes, void** values) {
   const std::lock_guard lock(mutex_);
   const Entry& entry = *kernel->entry;
   if (kernel->module->device != device) {
     return Failure(hipErrorInvalidHandle, kernel->name, " was loaded on another device");
   }
-  if (blocks == 0 || threads == 0 || threads > std::min(entry.max_threads, kMaxFibers) ||
-      uint64_t{blocks} * threads > UINT32_MAX) {
+  if (blocks.count() == 0 || threads.count() == 0 ||
+      threads.count() > std::min(entry.max_threads, kMaxFibers) ||
+      blocks.count() * threads.count() > UINT32_MAX) {
     return Failure(hipErrorInvalidConfiguration, kernel->name, " takes 1 to ", entry.max_threads,
                    " threads a block, and fewer than 2^32 in all");
   }
@@ -208,6 +209,11 @@ Outcome Machine::Wait(int device, hipStream_t stream) {
   if (found == nullptr) return ForeignStream();
   Drain(*found);
   return std::exchange(found->outcome, {});
+}
+
+void Machine::Advance(int device, hipStream_t stream) {
+  const std::lock_guard lock(mutex_);
+  if (ihipStream_t* found = FindStream(device, stream)) Drain(*found);
 }
 
 // An allocation owns the address of its end too, where an empty tensor may lie.

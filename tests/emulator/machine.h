@@ -14,6 +14,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -37,6 +38,12 @@ struct ihipModuleSymbol_t {
   std::string name;
   const subjit::emulator::Entry* entry;
   ihipModule_t* module;
+
+  std::vector<uint64_t> CopyArguments(void* const* values) const {
+    std::vector<uint64_t> copies(entry->argument_count);
+    for (size_t i = 0; i < copies.size(); ++i) copies[i] = *static_cast<uint64_t*>(values[i]);
+    return copies;
+  }
 };
 
 struct ihipModule_t {
@@ -50,6 +57,11 @@ struct ihipStream_t {
   int device;
   std::vector<std::function<subjit::emulator::Outcome()>> work;
   subjit::emulator::Outcome outcome;  // The first failure since the last wait.
+};
+
+// Waiting for one waits for all the work of the stream that it was last recorded on.
+struct ihipEvent_t {
+  std::optional<hipStream_t> stream;
 };
 // NOLINTEND(readability-identifier-naming)
 
@@ -82,9 +94,12 @@ class Machine {
   Outcome Copy(int device, hipStream_t stream, hipMemcpyKind kind, void* to, const void* from,
                size_t bytes);
   Outcome FillWords(int device, hipStream_t stream, void* to, uint32_t value, size_t count);
-  Outcome Launch(int device, hipStream_t stream, hipFunction_t kernel, unsigned blocks,
-                 unsigned threads, unsigned shared_bytes, void** values);
+  Outcome Launch(int device, hipStream_t stream, hipFunction_t kernel, Index blocks, Index threads,
+                 unsigned shared_bytes, void** values);
   Outcome Wait(int device, hipStream_t stream);
+
+  // Runs the stream's work, if the stream still exists, and leaves any failure for Wait.
+  void Advance(int device, hipStream_t stream);
 
  private:
   Machine();

@@ -74,6 +74,7 @@ SUBJIT_CHECK(divrem_overflow, "a division by zero, or one that overflows", void*
 #undef SUBJIT_CHECK
 }
 
+#include "kernel_language.h"
 #if SUBJIT_EMULATOR_WAVE_SIZE == 32
 #include "matrix_units.h"
 #endif

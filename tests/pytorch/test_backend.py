@@ -156,7 +156,7 @@ def test_autocast(device):
 def test_random_ops_stay_in_pytorch_and_draw_in_order():
     def function(x):
         dropped = nn.functional.dropout(x.exp().sin(), 0.5)
-        return dropped + torch.rand(x.shape) * torch.randn_like(x)
+        return dropped + torch.rand(x.shape, device=x.device) * torch.randn_like(x)
 
     x = torch.randn(100, requires_grad=True)
     torch.manual_seed(1)

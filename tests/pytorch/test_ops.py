@@ -166,7 +166,7 @@ def test_samples(name, device, record_property):
         for sample in random.Random(0).sample(samples, min(count, len(samples))):
             print(dtype, sample.summary())
             compare(*as_function(info, sample))
-            record_property("sample", dtype)
+            record_property("sample", str(dtype))
     finished.add(name)
 
 

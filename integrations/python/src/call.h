@@ -24,6 +24,17 @@ inline Options ToOptions(const nanobind::dict& settings) {
   return options;
 }
 
+// Any other name stands for an unknown dtype.
+inline DLDataType DTypeNamed(const std::string& name) {
+  for (const DLDataType dtype :
+       {kBool, kFloat16, kBFloat16, DTypeOf<float>(), DTypeOf<double>(), DTypeOf<uint8_t>(),
+        DTypeOf<int8_t>(), DTypeOf<int16_t>(), DTypeOf<int32_t>(), DTypeOf<int64_t>(),
+        DTypeOf<uint16_t>(), DTypeOf<uint32_t>(), DTypeOf<uint64_t>()}) {
+    if (DTypeName(dtype) == name) return dtype;
+  }
+  return {};
+}
+
 auto WithoutGil(auto work) {
   const nanobind::gil_scoped_release released;
   return work();

@@ -30,16 +30,6 @@ namespace nb = nanobind;
 
 using Sizes = std::vector<int64_t>;
 
-// Any other name stands for an unknown dtype.
-DLDataType DTypeNamed(const std::string& name) {
-  for (const DLDataType dtype :
-       {kBool, kFloat16, kBFloat16, DTypeOf<float>(), DTypeOf<double>(), DTypeOf<uint8_t>(),
-        DTypeOf<int8_t>(), DTypeOf<int16_t>(), DTypeOf<int32_t>(), DTypeOf<int64_t>()}) {
-    if (DTypeName(dtype) == name) return dtype;
-  }
-  return {};
-}
-
 std::vector<std::string> NamesOf(GraphView graph, std::span<const ValueId> values) {
   std::vector<std::string> names;
   for (const ValueId id : values) names.push_back(graph.value(id).name);

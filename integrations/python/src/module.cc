@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "call.h"
+#include "custom_ops.h"
 #include "embedding.h"
 #include "inputs.h"
 #include "outputs.h"
@@ -128,6 +129,7 @@ void Bind(nb::module_& module) {
   nb::set_leak_warnings(false);  // Sessions that are alive at exit are no fault.
   nb::register_exception_translator(Translate);
   BindArray(module);
+  BindCustomOps(module);
   BindEmbedding(module);
 
   module.attr("version") = subjit_version();

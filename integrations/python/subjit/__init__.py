@@ -6,6 +6,7 @@ outputs = session.run({"x": array})
 
 from subjit._core import Array, counters
 from subjit._core import version as __version__
+from subjit._custom import OpPlan, TensorType, register_op
 from subjit._devices import DeviceInfo, devices
 from subjit._errors import Code, Error
 from subjit._session import Session, ValueInfo
@@ -15,9 +16,12 @@ __all__ = [
     "Code",
     "DeviceInfo",
     "Error",
+    "OpPlan",
     "Session",
+    "TensorType",
     "ValueInfo",
     "__version__",
     "counters",
     "devices",
+    "register_op",
 ]

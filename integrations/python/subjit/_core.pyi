@@ -74,3 +74,12 @@ class Graph:
 
 def counters() -> dict[str, float]: ...
 def devices() -> list[tuple[str, str, str, str]]: ...
+def register_op(
+    domain: str,
+    name: str,
+    source: bytes,
+    file: bytes,
+    plan: Callable[..., tuple[object, ...]],
+    host: Callable[..., list[Any]] | None,
+    /,
+) -> None: ...

@@ -38,7 +38,7 @@ class Session(_core.Session):
         **options: OptionValue,
     ) -> None:
         options.update(device=device, threads=threads, cache_dir=cache_dir)
-        source = model if isinstance(model, bytes) else _c_string(model)
+        source = model if isinstance(model, bytes) else c_string(model)
         super().__init__(source, not isinstance(model, bytes), encode_options(options))
 
     @property
@@ -52,7 +52,7 @@ class Session(_core.Session):
 
 def encode_options(options: Mapping[str, OptionValue]) -> dict[str, bytes]:
     """Spells the options that are set as the library takes them."""
-    return {name: _c_string(_spell(value)) for name, value in options.items() if value is not None}
+    return {name: c_string(_spell(value)) for name, value in options.items() if value is not None}
 
 
 def _spell(value: object) -> str | os.PathLike[str]:
@@ -63,7 +63,7 @@ def _spell(value: object) -> str | os.PathLike[str]:
     return ",".join(value) if isinstance(value, Iterable) else str(value)
 
 
-def _c_string(text: str | os.PathLike[str]) -> bytes:
+def c_string(text: str | os.PathLike[str]) -> bytes:
     encoded = os.fsencode(text)
     if b"\0" in encoded:
         raise ValueError(f"{text!r} has a null character")

@@ -95,7 +95,16 @@ const std::vector<KernelCase>& KernelCases() {
       {"SmallTiles", Product("float", "N,70", "70,45", "N,45"), "16x16x64 tiles"},
       {"LargeTiles", Product("float", "128,68,4", "128,4,68", "128,68,68"), "128x128x16 tiles"},
       {"LongTiles", Product("float", "8,4100", "4100,8", "8,8"), "float64 totals"},
+      {"SplitProduct", Product("float", "5,16400", "16400,13", "5,13"), "columns"},
+      {"SplitDotOfVectors", Product("float", "1,20000", "20000,1", "1,1"), "rows"},
       {"Convolution", Convolution("float", 8), "tiles"},
+      {"DepthwiseConvolution",
+       R"((float[2,9,11,16] x, float[16,1,3,3] w) => (float[2,9,11,16] y) {
+            t = Transpose<perm = [0, 3, 1, 2]>(x)
+            c = Conv<pads = [1, 1, 1, 1], group = 16>(t, w)
+            y = Transpose<perm = [0, 2, 3, 1]>(c)
+          })",
+       "reduce"},
       {"Matrices", Product("float16", "N,136", "136,72", "N,72"), "64x64 tiles on matrix units"},
       {"OddMatrices", Product("bfloat16", "33,N", "N,21", "33,21"), "on matrix units"},
       {"SplitMatrices", Product("float16", "20,1604", "1604,10", "20,10"), "k in 8"},

@@ -131,6 +131,7 @@ TEST(Schedules, LargerProductsGetLargerTiles) {
 
 TEST(Schedules, FiltersArePackedOnce) {
   EXPECT_EQ(Plan(GraphOf("MatrixConvolution"), "sm_90").program.derived.size(), 1);
+  EXPECT_EQ(Plan(GraphOf("DepthwiseConvolution"), "sm_90").program.derived.size(), 1);
 }
 
 TEST(Schedules, LargeTensorsHaveWideIndices) {

@@ -8,11 +8,12 @@
 #include <cstddef>
 #include <cstdlib>
 #include <string>
-#include <type_traits>
 
 #include "runtime/gpu/cuda_driver.h"
 #include "runtime/gpu/cuda_graph.h"
 #include "runtime/gpu/hip_driver.h"
+#include "runtime/gpu/hip_graph.h"
+#include "tests/runtime/gpu/declarations.h"
 
 #ifdef SUBJIT_HAS_CUDA_HEADERS
 #include <cuda.h>
@@ -27,41 +28,6 @@ namespace {
 using ::testing::AllOf;
 using ::testing::HasSubstr;
 
-// Whether a value of one type can stand for the other in a call. Our `void*` is opaque: it matches
-// any pointer, and CUDA's device addresses, which are integers.
-template <typename Ours, typename Theirs>
-constexpr bool SameValue() {
-  using Pointee = std::remove_cv_t<std::remove_pointer_t<Ours>>;
-  if constexpr (std::is_class_v<Ours>) {
-    return std::is_class_v<Theirs> && sizeof(Ours) >= sizeof(Theirs);
-  } else if constexpr (std::is_void_v<Pointee>) {
-    return std::is_pointer_v<Theirs> || std::is_same_v<Theirs, unsigned long long>;
-  } else if constexpr (std::is_pointer_v<Ours>) {
-    return std::is_pointer_v<Theirs> && SameValue<Pointee, std::remove_pointer_t<Theirs>>();
-  } else {
-    return (std::is_integral_v<Theirs> || std::is_enum_v<Theirs>) && sizeof(Ours) == sizeof(Theirs);
-  }
-}
-
-template <typename Ours, typename Theirs>
-constexpr bool kSameCall = false;
-
-template <typename OurResult, typename... Ours, typename TheirResult, typename... Theirs>
-  requires(sizeof...(Ours) == sizeof...(Theirs))
-constexpr bool kSameCall<OurResult(Ours...), TheirResult(Theirs...)> =
-    SameValue<OurResult, TheirResult>() && (SameValue<Ours, Theirs>() && ...);
-
-static_assert(kSameCall<int(void**, size_t), unsigned(unsigned long long*, size_t)>);
-static_assert(!kSameCall<int(void**, size_t), int(unsigned*, size_t)>);
-static_assert(!kSameCall<int(void**, size_t), int(void**, unsigned)>);
-static_assert(!kSameCall<int(void**, size_t), int(void**)>);
-
-// A header renames a function to its current version with a macro. `spelled` has escaped that.
-#define SUBJIT_TEXT(name) #name
-#define SUBJIT_EXPECT_DECLARED(spelled, symbol, type) \
-  EXPECT_STREQ(spelled, SUBJIT_TEXT(symbol));         \
-  EXPECT_TRUE((kSameCall<type, decltype(symbol)>)) << (spelled);
-#define SUBJIT_EXPECT_OWN(member, symbol, type) SUBJIT_EXPECT_DECLARED(#symbol, symbol, type)
 #define SUBJIT_EXPECT_CUDA(member, cuda, hip, type) SUBJIT_EXPECT_DECLARED(#cuda, cuda, type)
 #define SUBJIT_EXPECT_HIP(member, cuda, hip, type) SUBJIT_EXPECT_DECLARED(#hip, hip, type)
 
@@ -81,6 +47,7 @@ TEST(DriverTest, MatchesCudaHeader) {
   EXPECT_EQ(kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY);
   EXPECT_EQ(kNoDevice, CUDA_ERROR_NO_DEVICE);
   EXPECT_EQ(kPerThreadStream, reinterpret_cast<uintptr_t>(CU_STREAM_PER_THREAD));
+  EXPECT_EQ(kUntimedEvent, CU_EVENT_DISABLE_TIMING);
   EXPECT_EQ(kCudaWarpSize, CU_DEVICE_ATTRIBUTE_WARP_SIZE);
   EXPECT_EQ(kCudaCapabilityMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
   EXPECT_EQ(kCudaCapabilityMinor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
@@ -96,6 +63,13 @@ TEST(DriverTest, MatchesHipHeader) {
 #ifdef SUBJIT_HAS_HIP_HEADERS
   SUBJIT_GPU_FUNCTIONS(SUBJIT_EXPECT_HIP)
   SUBJIT_HIP_FUNCTIONS(SUBJIT_EXPECT_OWN)
+  SUBJIT_HIP_GRAPH_FUNCTIONS(SUBJIT_EXPECT_OWN)
+  EXPECT_EQ(offsetof(HipKernelNode, block), offsetof(hipKernelNodeParams, blockDim));
+  EXPECT_EQ(offsetof(HipKernelNode, kernel), offsetof(hipKernelNodeParams, func));
+  EXPECT_EQ(offsetof(HipKernelNode, grid), offsetof(hipKernelNodeParams, gridDim));
+  EXPECT_EQ(offsetof(HipKernelNode, values), offsetof(hipKernelNodeParams, kernelParams));
+  EXPECT_EQ(offsetof(HipKernelNode, shared_bytes), offsetof(hipKernelNodeParams, sharedMemBytes));
+  EXPECT_EQ(kUntimedEvent, hipEventDisableTiming);
   EXPECT_EQ(kSuccess, hipSuccess);
   EXPECT_EQ(kOutOfMemory, hipErrorOutOfMemory);
   EXPECT_EQ(kNoDevice, hipErrorNoDevice);

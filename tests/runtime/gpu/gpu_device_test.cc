@@ -13,6 +13,7 @@
 #include <thread>
 #include <vector>
 
+#include "runtime/parallel_for.h"
 #include "tests/emulator/compile_source.h"
 #include "tests/emulator/hip_headers.h"
 
@@ -144,6 +145,30 @@ TEST_P(GpuDeviceTest, CopiesAndLaunches) {
   for (const int count : {0, 1, 2, 1000, 8192, 8193}) ExpectRoundTrip(count, 3);
 }
 
+TEST_P(GpuDeviceTest, CopiesLargeTensorsInChunks) {
+  struct Backwards final : ParallelFor {
+    int thread_count() const override { return 2; }
+    void Run(int64_t count, Task task, void* state) override {
+      ++uses;
+      while (count > 0) task(state, --count);
+    }
+    int uses = 0;
+  };
+  std::byte* memory = Hold(14 * kMegabyte);
+  for (const auto& [bytes, chunks] : {std::pair(2 * kMegabyte, 1), std::pair(8 * kMegabyte, 2),
+                                      std::pair(13 * kMegabyte + 4, 4)}) {
+    std::vector<int> x(bytes / sizeof(int));
+    std::vector<int> y(x.size());
+    std::iota(x.begin(), x.end(), chunks);
+    Backwards threads;
+    ASSERT_OK(device_->Copy(Direction::kToDevice, memory, x.data(), bytes, {.threads = &threads}));
+    ASSERT_OK(device_->Copy(Direction::kToHost, y.data(), memory, bytes, {.threads = &threads}));
+    ASSERT_OK(device_->Wait({}));
+    EXPECT_TRUE(x == y);
+    EXPECT_EQ(threads.uses, 2 * chunks);
+  }
+}
+
 TEST_P(GpuDeviceTest, CopiesAMisalignedWord) {
   std::byte* memory = Hold(8);
   char text[] = "....";
@@ -267,8 +292,6 @@ TEST_P(GpuDeviceTest, ReplaysStepsAsTheirBuffersMove) {
   std::vector<Step> steps = {AddStep(1, 1), AddStep(1, 10), AddStep(1, 100)};
   for (Step& step : steps) step.buffers.resize(2);
   const std::unique_ptr<Replay> replay = device_->MakeReplay(steps, {&add_, 1});
-  ASSERT_EQ(replay != nullptr, GetParam() == Platform::kCuda);
-  if (replay == nullptr) return;
 
   void* const first = Hold(4);
   void* const second = Hold(4);
@@ -278,6 +301,10 @@ TEST_P(GpuDeviceTest, ReplaysStepsAsTheirBuffersMove) {
     if (run >= 2) buffers[run == 2 ? 0 : 5] = Hold(4);
     int result = 0;
     ASSERT_OK(device_->Copy(Direction::kToDevice, buffers[0], &run, 4, {}));
+    // HIP waits to see whether new addresses come up again.
+    if (run >= 2 && GetParam() == Platform::kHip) {
+      EXPECT_FALSE(replay->TryLaunch(buffers, {}).value());
+    }
     EXPECT_TRUE(replay->TryLaunch(buffers, {}).value());
     ASSERT_OK(device_->Copy(Direction::kToHost, &result, buffers[5], 4, {}));
     ASSERT_OK(device_->Wait({}));
