@@ -1,7 +1,9 @@
 // `subjit selftest`: small graphs that between them need every kind of kernel, each compared with
 // the reference evaluator. The output is meant to be pasted into a bug report.
 
+#include <algorithm>
 #include <cstdint>
+#include <span>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -22,6 +24,7 @@ struct Stage {
   std::string op;
   std::vector<Ints> operands = {};
   Attributes attributes = {};
+  std::string domain = {};
 };
 
 struct Trial {
@@ -29,6 +32,32 @@ struct Trial {
   Ints shape;
   std::vector<Stage> stages;
 };
+
+constexpr char kDomain[] = "subjit.selftest";
+
+// Turns each row of 32 by the number of its lanes that vote, so a wave of 64 must act as two warps.
+constexpr char kRotateSource[] = R"(
+#include <cuda_fp16.h>
+template <class T> __global__ void rotate(const T* x, T* y) {
+  const int i = blockIdx.x * blockDim.x + threadIdx.x, lane = i % warpSize;
+  y[i] = __shfl_sync(~0u, x[i], lane + __popc(__ballot_sync(~0u, lane < i / warpSize)));
+})";
+
+void RegisterRotate() {
+  const auto plan = [](const OpCall& call) {
+    const DLTensor& x = call.inputs[0];
+    return OpPlan{{x}, x.dtype.bits == 16 ? "rotate<half>" : "rotate<float>", x.shape[0] / 4, 128};
+  };
+  const auto host = [](const OpCall& call, std::span<const DLTensor> outputs) {
+    const int64_t bytes = outputs[0].dtype.bits / 8;
+    for (int64_t row = 0; row < outputs[0].shape[0]; ++row) {
+      const char* x = static_cast<const char*>(call.inputs[0].data) + row * 32 * bytes;
+      std::rotate_copy(x, x + row * bytes, x + 32 * bytes,
+                       static_cast<char*>(outputs[0].data) + row * 32 * bytes);
+    }
+  };
+  RegisterOp({kDomain, "Rotate", kRotateSource, {}, plan, host});
+}
 
 std::vector<Trial> Trials() {
   const Attributes padded = {{"pads", Ints{1, 1, 1, 1}}};
@@ -46,6 +75,7 @@ std::vector<Trial> Trials() {
       {"attention",
        {3, 70, 64},
        {{"MatMul", {{3, 64, 72}}}, {"Softmax"}, {"MatMul", {{3, 72, 64}}}}},
+      {"custom kernel", {24, 32}, {{"Abs"}, {"Rotate", {}, {}, kDomain}, {"Sqrt"}}},
   };
 }
 
@@ -60,12 +90,20 @@ Verdict Run(const Trial& trial, DLDataType dtype, const Options& options) {
   for (const Stage& stage : trial.stages) {
     std::vector<ValueId> operands = {result};
     for (const Ints& shape : stage.operands) operands.push_back(add_input(shape));
-    result = graph.Apply(stage.op, operands, stage.attributes);
+    result = graph.AddValue({"y" + std::to_string(graph.node_count())});
+    graph.AddNode({.domain = stage.domain,
+                   .op_type = stage.op,
+                   .inputs = operands,
+                   .outputs = {result},
+                   .attributes = stage.attributes});
   }
   graph.AddOutput(result);
   const std::vector<DLTensor> views(inputs.begin(), inputs.end());
-  return Compare(Session(graph, options).Run(views)[0],
-                 Session(graph, {{"device", "reference"}}).Run(views)[0], {});
+  // On a GPU, a later run may be a replay of the first.
+  const Session session(graph, options);
+  for (int run = 0; run < 2; ++run) session.Run(views);
+  return Compare(session.Run(views)[0], Session(graph, {{"device", "reference"}}).Run(views)[0],
+                 {});
 }
 
 }  // namespace
@@ -75,6 +113,7 @@ void SelfTest(const Request& request) {
   options.Set("disk_cache", "false");  // The compiler is under test too.
   Print(std::string("subjit ") + subjit_version() + "\n");
   ShowDevices(request);
+  RegisterRotate();
   int failures = 0;
   for (const Trial& trial : Trials()) {
     for (const DLDataType dtype : {DTypeOf<float>(), kFloat16}) {

@@ -109,8 +109,8 @@ using std::int8_t; using std::int16_t; using std::int32_t; using std::int64_t; u
 using std::uint8_t; using std::uint16_t; using std::uint32_t; using std::uint64_t;
 )";
 
-// Arithmetic is done in float32, and rounded. A template's operands must be of one type, so mixing
-// one with a plain number converts it to float, as on NVIDIA.
+// Arithmetic is done in float32, and rounded. A plain number converts to an operand that is Like
+// the first.
 constexpr char kNarrowFloats[] = R"(
 namespace narrow {
 #define SUBJIT_INLINE __device__ __forceinline__
@@ -132,22 +132,27 @@ template <class F> struct One {
   template <class T, class = decltype((float)*(T*)0)> SUBJIT_INLINE One(T x) : bits(F::Pack((float)x)) {}
   SUBJIT_INLINE operator float() const { return F::Unpack(bits); }
 };
-template <class F> struct alignas(4) Two { One<F> x, y; };
+template <class F> struct alignas(4) Two {
+  One<F> x, y;
+  Two() = default;
+  SUBJIT_INLINE Two(One<F> low, One<F> high) : x(low), y(high) {}
+};
+template <class F> using Like = std::enable_if_t<sizeof(F) != 0, One<F>>;
 
 #define SUBJIT_ONE template <class F> SUBJIT_INLINE One<F>
 #define SUBJIT_TWO template <class F> SUBJIT_INLINE Two<F>
 #define SUBJIT_UNARY(one, two, value) \
   SUBJIT_ONE one(One<F> p) { const float a = p; return value; } \
   SUBJIT_TWO two(Two<F> p) { return {one(p.x), one(p.y)}; }
-#define SUBJIT_BINARY(one, two, value) \
-  SUBJIT_ONE one(One<F> p, One<F> q) { const float a = p, b = q; return value; } \
+#define SUBJIT_BINARY(one, two, value, Second) \
+  SUBJIT_ONE one(One<F> p, Second<F> q) { const float a = p, b = q; return value; } \
   SUBJIT_TWO two(Two<F> p, Two<F> q) { return {one(p.x, q.x), one(p.y, q.y)}; }
-#define SUBJIT_ARITHMETIC(one, two, op) SUBJIT_BINARY(one, two, a op b) \
-  SUBJIT_BINARY(operator op, operator op, a op b) \
-  SUBJIT_ONE& operator op##=(One<F>& p, One<F> q) { return p = p op q; } \
+#define SUBJIT_ARITHMETIC(one, two, op) SUBJIT_BINARY(one, two, a op b, Like) \
+  SUBJIT_BINARY(operator op, operator op, a op b, One) \
+  SUBJIT_ONE& operator op##=(One<F>& p, Like<F> q) { return p = p op q; } \
   SUBJIT_TWO& operator op##=(Two<F>& p, Two<F> q) { return p = p op q; }
 #define SUBJIT_COMPARISON(name, value) \
-  template <class F> SUBJIT_INLINE bool __h##name(One<F> p, One<F> q) { const float a = p, b = q; return value; } \
+  template <class F> SUBJIT_INLINE bool __h##name(One<F> p, Like<F> q) { const float a = p, b = q; return value; } \
   template <class F> SUBJIT_INLINE bool __hb##name##2(Two<F> p, Two<F> q) { return __h##name(p.x, q.x) && __h##name(p.y, q.y); } \
   SUBJIT_TWO __h##name##2(Two<F> p, Two<F> q) { return {__h##name(p.x, q.x), __h##name(p.y, q.y)}; }
 #define SUBJIT_MATH(name) SUBJIT_UNARY(h##name, h2##name, ::name##f(a))
@@ -157,7 +162,7 @@ template <class F> struct alignas(4) Two { One<F> x, y; };
 
 SUBJIT_ARITHMETIC(__hadd, __hadd2, +) SUBJIT_ARITHMETIC(__hsub, __hsub2, -)
 SUBJIT_ARITHMETIC(__hmul, __hmul2, *) SUBJIT_ARITHMETIC(__hdiv, __h2div, /)
-SUBJIT_BINARY(__hmax, __hmax2, ::fmaxf(a, b)) SUBJIT_BINARY(__hmin, __hmin2, ::fminf(a, b))
+SUBJIT_BINARY(__hmax, __hmax2, ::fmaxf(a, b), Like) SUBJIT_BINARY(__hmin, __hmin2, ::fminf(a, b), Like)
 SUBJIT_UNARY(__hneg, __hneg2, -a) SUBJIT_UNARY(operator-, operator-, -a)
 SUBJIT_UNARY(__habs, __habs2, ::fabsf(a)) SUBJIT_UNARY(hrcp, h2rcp, 1 / a)
 SUBJIT_COMPARISON(eq, a == b) SUBJIT_COMPARISON(ne, a < b || a > b) SUBJIT_COMPARISON(lt, a < b)
@@ -166,7 +171,7 @@ SUBJIT_MATH(ceil) SUBJIT_MATH(cos) SUBJIT_MATH(exp) SUBJIT_MATH(exp2) SUBJIT_MAT
 SUBJIT_MATH(log) SUBJIT_MATH(log2) SUBJIT_MATH(rint) SUBJIT_MATH(rsqrt) SUBJIT_MATH(sin)
 SUBJIT_MATH(sqrt) SUBJIT_MATH(tanh) SUBJIT_MATH(trunc)
 SUBJIT_SHUFFLE(__shfl) SUBJIT_SHUFFLE(__shfl_up) SUBJIT_SHUFFLE(__shfl_down) SUBJIT_SHUFFLE(__shfl_xor)
-SUBJIT_ONE __hfma(One<F> a, One<F> b, One<F> c) { return ::fmaf(a, b, c); }
+SUBJIT_ONE __hfma(One<F> a, Like<F> b, Like<F> c) { return ::fmaf(a, b, c); }
 SUBJIT_TWO __hfma2(Two<F> a, Two<F> b, Two<F> c) { return {__hfma(a.x, b.x, c.x), __hfma(a.y, b.y, c.y)}; }
 template <class F> SUBJIT_INLINE bool __hisnan(One<F> p) { return (float)p != (float)p; }
 template <class F> SUBJIT_INLINE int __hisinf(One<F> p) { return (p == INFINITY) - (p == -INFINITY); }
@@ -184,7 +189,7 @@ template <class F, class Change> SUBJIT_INLINE Two<F> Update(Two<F>* place, Chan
   }
 }
 SUBJIT_TWO atomicAdd(Two<F>* place, Two<F> term) { return Update(place, [&](Two<F> p) { return p + term; }); }
-SUBJIT_ONE atomicAdd(One<F>* place, std::enable_if_t<sizeof(F) != 0, One<F>> term) {
+SUBJIT_ONE atomicAdd(One<F>* place, Like<F> term) {
   const bool high = (uintptr_t)place & 2;
   const Two<F> old = Update((Two<F>*)(place - high), [&](Two<F> p) { (high ? p.y : p.x) += term; return p; });
   return high ? old.y : old.x;
@@ -201,6 +206,8 @@ SUBJIT_INLINE TYPE __ushort_as_NAME(unsigned short x) { return narrow::Bitcast<T
 SUBJIT_INLINE TYPE __short_as_NAME(short x) { return narrow::Bitcast<TYPE>(x); }
 SUBJIT_INLINE TYPE __low2NAME(TYPE2 p) { return p.x; }
 SUBJIT_INLINE TYPE __high2NAME(TYPE2 p) { return p.y; }
+SUBJIT_INLINE int __NAME2int_rn(TYPE x) { return (int)::rintf(x); }
+SUBJIT_INLINE int __NAME2int_rz(TYPE x) { return (int)(float)x; }
 SUBJIT_INLINE float __NAME2float(TYPE x) { return x; }
 SUBJIT_INLINE unsigned short __NAME_as_ushort(TYPE x) { return x.bits; }
 SUBJIT_INLINE short __NAME_as_short(TYPE x) { return x.bits; }

@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "compiler/dialect/custom_prelude.h"
 #include "compiler/dialect/hipify.h"
+#include "compiler/dialect/mappings.h"
 #include "compiler/dialect/tokens.h"
 
 namespace subjit::dialect {
@@ -38,17 +39,25 @@ constexpr char kKernelsAsFunctions[] = R"(
 #define __launch_bounds__(...)
 )";
 
-// Keeps every line's number.
-std::string WithoutBuiltInHeaders(Platform platform, std::string_view source) {
+// Drops the headers that the prelude stands in for. The user's own files would be no part of the
+// key, so including one is made to fail. Every line keeps its number.
+std::string SettleIncludes(Platform platform, std::string_view source) {
   std::string text;
   size_t directive = 0;
   for (const Token& token : Tokenize(source)) {
     if (token.text == "#") directive = text.size();
-    if (token.kind == Token::Kind::kHeader &&
-        IsBuiltIn(platform, token.text.substr(1, token.text.size() - 2)) &&
-        text.find_first_of("\r\n", directive) == std::string::npos) {
+    if (token.kind != Token::Kind::kHeader) {
+      if (token.text != kByteOrderMark) text += token.text;
+      continue;
+    }
+    const std::string name(token.text.substr(1, token.text.size() - 2));
+    const bool is_own =
+        token.text.starts_with('"') || name.starts_with('/') || name.starts_with('.');
+    if (IsBuiltIn(platform, name) && text.find_first_of("\r\n", directive) == text.npos) {
       text.resize(directive);
-    } else if (token.text != kByteOrderMark) {
+    } else if (is_own && FindMappings(name).empty()) {
+      absl::StrAppend(&text, "<", name, ": put its text into the source of the op>");
+    } else {
       text += token.text;
     }
   }
@@ -112,13 +121,14 @@ std::vector<int64_t> EntryParameters(const CustomCall& call) {
 
 std::string CustomSource(Platform platform, const ir::Callee& callee, const std::string& symbol) {
   const bool is_hip = platform == Platform::kHip;
-  const std::string source =
-      is_hip ? Hipify(callee.source, Unsupported::kMakeError).text : callee.source;
+  const auto in_dialect = [&](const std::string& cuda) {
+    return is_hip ? Hipify(cuda, Unsupported::kMakeError).text : cuda;
+  };
   const Entry entry = EntryFor(std::get<CustomCall>(callee.routine), symbol);
   const std::string user =
       absl::StrCat(kArguments, entry.before, kKernelsAsFunctions, Line(callee.file),
-                   WithoutBuiltInHeaders(platform, source), "\n\n",
-                   Line("the call of the kernel in " + callee.file), entry.after);
+                   SettleIncludes(platform, in_dialect(callee.source)), "\n\n",
+                   Line("the call of the kernel in " + callee.file), in_dialect(entry.after));
   if (!is_hip) return CustomPrelude(platform) + user;
   // The directive lets the source reach its own names through a leading "::".
   return absl::StrCat("namespace subjit { namespace user {} }\nusing namespace subjit::user;\n",

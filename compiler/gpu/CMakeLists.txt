@@ -21,6 +21,7 @@ subjit_library(gpu
           schedule_matrix.cc
           schedule_sweep.cc
           schedule_tiling.cc
+          spread_updates.cc
           target.cc
           tile_prelude.cc
   PUBLIC subjit_kernel

@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "compiler/gpu/layouts.h"
+#include "compiler/gpu/spread_updates.h"
 
 namespace subjit::gpu {
 
@@ -121,6 +122,7 @@ Schedule ScheduleMap(Kernel& kernel) {
 }
 
 Schedule ScheduleSerial(Kernel& kernel) {
+  SpreadUpdates(kernel);
   const Axes outer = OuterAxes(kernel);
   MoveLast(kernel, MostContiguous(kernel, Accesses(kernel), outer).axis, outer);
   return WithTeams(kernel, Sweep{}, kFewestThreads);

@@ -104,7 +104,28 @@ def segments(x):
     ]
 
 
+def intrinsics(x, y):
+    a, b = x.astype(float), y.astype(float)
+    plus_two = (a + 2).astype(x.dtype).astype(float)
+    lane = np.arange(32)
+    ones = [a + b, a - b, a / 2, a / b, -a, plus_two * b, a * b + a, np.fmin(a, b), abs(a)]
+    ones += [np.floor(a), np.ceil(a), np.trunc(a), np.rint(a), a < b, a >= b, a == b, a != a]
+    ones += [a[lane + (lane % 16 < 15)]]
+    twos = [a + b, a - b, a * b, -a, a * b + a, np.fmax(a, b), a > b, (a < b) | (a > b)]
+    twos += [a[lane ^ 1], a[lane ^ 2]]
+    return [np.array(ones + twos).astype(x.dtype).astype(np.float32)]
+
+
+def intrinsics_case(dtype, kernel):
+    x, y = 4 * normal(2, 32)
+    x[:5], y[:5] = [np.nan, 1, np.inf, 2.5, -0.5], [1, np.nan, 2, 2.5, 3]
+    inputs = [x.astype(dtype), y.astype(dtype)]
+    return Case("intrinsics", inputs, intrinsics, kernel, launch={"grid": 1, "block": 32})
+
+
 CASES = [
+    intrinsics_case(np.float16, "intrinsics<half, half2>"),
+    intrinsics_case(ml_dtypes.bfloat16, "intrinsics<nv_bfloat16, __nv_bfloat162>"),
     Case(
         "row_sum",
         [normal(5, 700)],

@@ -78,7 +78,7 @@ def in_new_process(*arguments, real_compilers=False, **variables):
 
 
 @everywhere
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.kernel or case.name)
 def test_kernels(case, device):
     case.check(device)
 
@@ -266,6 +266,7 @@ def test_a_compiler_reports_the_users_line(arch, place):
     ("line", "message"),
     [
         ('__device__ void f() { asm volatile("exit;"); }', "inline PTX has no translation"),
+        ('#include "mine.h"', "put its text into the source"),
         ("#include <mma.h>", "matrix units have no translation"),
         ("__device__ int f() { return __match_any_sync(~0u, 1); }", "assumes a warp of 32 lanes"),
     ],

@@ -91,6 +91,13 @@ const std::vector<KernelCase>& KernelCases() {
        "in turn with columns"},
       {"SplitSum", "(float[70001] x) => (float[1] y) { y = ReduceMean(x) }", "rows"},
       {"Scan", "(float[7,N] x) => (float[7,N] y) <int64 a = {1}> { y = CumSum(x, a) }", "serial"},
+      // Many updates meet, and the last one wins.
+      {"Scatter",
+       R"((float[128,6] x, int64[300,6] i, float[300,6] u) => (float[128,6] y, float[128,6] z) {
+            y = ScatterElements(x, i, u)
+            z = ScatterElements<reduction = "add">(x, i, u)
+          })",
+       "serial"},
       {"VectorProduct", Product("float", "1,100", "100,70", "1,70"), "columns"},
       {"SmallTiles", Product("float", "N,70", "70,45", "N,45"), "16x16x64 tiles"},
       {"LargeTiles", Product("float", "128,68,4", "128,4,68", "128,68,68"), "128x128x16 tiles"},

@@ -26,16 +26,20 @@ class _LaunchCall:
         self._launch = launch
         self._device = device
         self._layouts = [layouts.get(name) for name in step.outputs]
+        self._last: tuple[Sizes | None, list[Any]] = None, []
 
     def __call__(self, sizes: Sizes, *arguments: Any) -> list[Any]:
-        outputs: list[Any] = [None] * len(self._layouts)
+        last_sizes, layouts = self._last
+        if sizes is not last_sizes:
+            layouts = [layout and [[*map(sizes, x)] for x in layout] for layout in self._layouts]
+            self._last = sizes, layouts
+        outputs: list[Any] = [None] * len(layouts)
 
         def allocate(index: int, shape: tuple[int, ...], dtype_name: str) -> int:
-            kind = {"dtype": getattr(torch, dtype_name), "device": self._device}
-            if (layout := self._layouts[index]) is None:
-                outputs[index] = torch.empty(shape, **kind)
-            else:
-                outputs[index] = torch.empty_strided(*([*map(sizes, x)] for x in layout), **kind)
+            make, form = (
+                (torch.empty_strided, layouts[index]) if layouts[index] else (torch.empty, [shape])
+            )
+            outputs[index] = make(*form, dtype=getattr(torch, dtype_name), device=self._device)
             return int(outputs[index].data_ptr())
 
         on_gpu = self._device.type != "cpu"
