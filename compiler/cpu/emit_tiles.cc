@@ -85,6 +85,7 @@ class TileEmitter {
     code_.For(run.begin, run.end, code_(schedule_.rows), [&](Int row) {
       const Int end = Min(row + code_(schedule_.rows), run.end);
       FetchForEpilogue(run, row, end);
+      if (IsChained()) ClearSums(code_(schedule_.rows));
       EmitRows(run, row, row, {code_(0), FullDepth()});
       EmitEpilogue(run, row, end);
     });
@@ -99,10 +100,16 @@ class TileEmitter {
     });
   }
 
+  bool IsChained() const { return schedule_.chain_axis != kNoAxis; }
+
+  void ClearSums(Int rows) {
+    code_.For(code_(0), rows * code_(schedule_.columns()), code_(schedule_.lanes), [&](Int i) {
+      code_.Write(llvm::Constant::getNullValue(sums_), SumsAt(code_(0), i));
+    });
+  }
+
   void EmitBlockByBlock(const Run& run) {
-    code_.For(
-        code_(0), (run.end - run.begin) * code_(schedule_.columns()), code_(schedule_.lanes),
-        [&](Int i) { code_.Write(llvm::Constant::getNullValue(sums_), SumsAt(code_(0), i)); });
+    ClearSums(run.end - run.begin);
     const Int step = code_(schedule_.depth_block);
     code_.For(code_(0), FullDepth(), step, [&](Int k) {
       code_.For(run.begin, run.end, code_(schedule_.rows),
@@ -141,22 +148,36 @@ class TileEmitter {
       }
     }
     const Prefetcher prefetcher = StartPrefetch(run, row, depth);
-    ForDepth(kernel_.outer_rank, depth, code_(0), run.panel,
-             [&](Int a_offset, llvm::Value* panel_row) {
-               Advance(prefetcher);
-               EmitStep(rows, a_offset, panel_row, sums);
-             });
+    const auto step = [&](Int a_offset, llvm::Value* panel_row) {
+      Advance(prefetcher);
+      EmitStep(rows, a_offset, panel_row, sums);
+    };
+    const auto chain = [&](llvm::function_ref<void()> steps) {
+      for (llvm::AllocaInst* sum : sums) code_.Set(sum, llvm::Constant::getNullValue(sums_));
+      steps();
+      SaveSums(sums, row - base);
+    };
+    ForDepth(kernel_.outer_rank, depth, code_(0), run.panel, {step, chain});
+    if (!IsChained()) SaveSums(sums, row - base);
+  }
+
+  void SaveSums(std::span<llvm::AllocaInst* const> sums, Int row) {
+    const bool adds = IsChained() || !schedule_.depth_block.Is(0);
     for (int i = 0; i < sums.size(); ++i) {
-      llvm::Value* address = code_.Element(sums_, SumsAt(row - base, code_(0)), code_(i));
+      llvm::Value* address = code_.Element(sums_, SumsAt(row, code_(0)), code_(i));
       llvm::Value* sum = code_.Get(sums[i]);
-      if (!schedule_.depth_block.Is(0)) sum = Apply(Fn::kAdd, code_.Read(sums_, address), sum);
-      code_.Write(sum, address);
+      code_.Write(adds ? Apply(Fn::kAdd, code_.Read(sums_, address), sum) : sum, address);
     }
   }
 
+  struct DepthBody {
+    llvm::function_ref<void(Int a_offset, llvm::Value* panel_row)> step;
+    llvm::function_ref<void(llvm::function_ref<void()> steps)> chain;
+  };
+
   // Counts in elements of a row, and carries a pointer into the panel along.
   void ForDepth(int axis, Depth range, Int a_offset, llvm::Value* panel_row,
-                llvm::function_ref<void(Int, llvm::Value*)> body) {
+                const DepthBody& body) {
     const Int a_stride = code_(a_.index.strides[axis]);
     const Int b_stride = code_(b_.index.strides[axis]);
     llvm::AllocaInst* b =
@@ -164,15 +185,20 @@ class TileEmitter {
     const bool hot = axis + 1 == kernel_.rank();
     auto step = [&](Int a) {
       if (hot) {
-        body(a, code_.Get(b));
+        body.step(a, code_.Get(b));
       } else {
         ForDepth(axis + 1, {code_(0), code_(kernel_.extents[axis + 1])}, a, code_.Get(b), body);
       }
       code_.Set(b, code_.Element(element_, code_.Get(b), b_stride));
     };
-    if (a_stride.Is(1))
-      return code_.For(a_offset + range.begin, a_offset + range.end, a_stride, step, hot);
-    code_.For(range.begin, range.end, code_(1), [&](Int k) { step(a_offset + k * a_stride); }, hot);
+    const auto steps = [&](Int begin, Int end) {
+      if (a_stride.Is(1)) return code_.For(a_offset + begin, a_offset + end, a_stride, step, hot);
+      code_.For(begin, end, code_(1), [&](Int k) { step(a_offset + k * a_stride); }, hot);
+    };
+    if (axis != schedule_.chain_axis) return steps(range.begin, range.end);
+    const Int chain = code_(schedule_.chain);
+    code_.For(range.begin, range.end, chain,
+              [&](Int k) { body.chain([&] { steps(k, Min(k + chain, range.end)); }); });
   }
 
   // Adds the outer product of one element of each row and one row of the panel.

@@ -86,6 +86,11 @@ struct TileSchedule {
   // cache and a long sum exact.
   Dim depth_block;
 
+  // If there is such an inner axis, the sums leave their registers after each `chain` steps along
+  // it. A sum's error grows with the length of its chain.
+  int chain_axis = kNoAxis;
+  Dim chain;
+
   // Panels are weights that come from far away, and follow each other in memory.
   bool prefetch = false;
   // A packed panel is larger than the first-level cache, and is fetched into it this many bytes
@@ -99,7 +104,7 @@ struct TileSchedule {
   int columns() const { return vectors * lanes; }
 
   SUBJIT_FIELDS(lane_axis, row_axes, batch_axes, unit_extents, lanes, vectors, rows, panel_stride,
-                depth_block, prefetch, lookahead, fetched)
+                depth_block, chain_axis, chain, prefetch, lookahead, fetched)
 };
 
 using Schedule = std::variant<LoopSchedule, TileSchedule>;

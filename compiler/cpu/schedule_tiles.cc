@@ -108,6 +108,22 @@ Dim ChooseDepthBlock(const Kernel& kernel, const TileSchedule& schedule, DType d
   return CeilDiv(kernel.extents[kernel.outer_rank], blocks);
 }
 
+// Gradients magnify rounding, so the products of training, whose weights are no constants, give up
+// a little speed to be as exact as PyTorch's.
+void ChooseChain(const Kernel& kernel, TileSchedule& schedule) {
+  constexpr int64_t kChain = 192;
+  int64_t within = 1;
+  for (int axis = kernel.rank() - 1; axis >= kernel.outer_rank; --axis) {
+    const int64_t extent = kernel.extents[axis].value();
+    if (within * extent >= 2 * kChain) {
+      schedule.chain_axis = axis;
+      schedule.chain = Dim::Varying(CeilDiv(extent, within * extent / kChain).value());
+      return;
+    }
+    within *= extent;
+  }
+}
+
 std::vector<kernel::NodeId> ChooseFetched(const Call& call, const TileSchedule& schedule,
                                           const kernel::Plan& plan) {
   std::vector<kernel::NodeId> fetched;
@@ -178,6 +194,7 @@ void ScheduleContraction(const Target& target, Call call, kernel::Plan& plan,
 
   schedule.rows = ChooseRows(target, rows, schedule.vectors);
   schedule.depth_block = ChooseDepthBlock(kernel, schedule, dot.dtype);
+  if (!is_constant && dot.dtype == DType::kFloat32) ChooseChain(kernel, schedule);
   schedule.panel_stride = schedule.columns();
   if (!in_place) {
     ScheduleLoops(target, PackPanels(call, panels, schedule, plan), plan, calls);

@@ -287,10 +287,13 @@ def test_the_example_compiles_nothing_in_a_second_process(device):
     assert second == "1 Launch node, 0 others\n0 1 1 2 2 3 3 3\n0 kernels compiled\n"
 
 
-def test_a_bundle_is_rebuilt_without_the_registration(tmp_path):
-    """Code for the CPU is warmed here, and for the GPU by the command, which has no ops."""
+@pytest.mark.parametrize(
+    "record", ["record", Path(__file__).parent / "data/custom_v1.bundle"], ids=["folder", "v1"]
+)
+def test_a_bundle_is_rebuilt_without_the_registration(record, tmp_path):
+    """Code for the CPU was warmed, here or by a release. The command has no ops, and warms a GPU's."""
     register()
     between(cache_dir=tmp_path / "record").warm({"x": X})
-    warm = ["warm", "--from", tmp_path / "record", "--device", GPU, "--bundle", tmp_path / "b"]
+    warm = ["warm", "--from", tmp_path / record, "--device", GPU, "--bundle", tmp_path / "b"]
     subprocess.run([ROOT / "build/bin/subjit", *warm], check=True)
     check(between(device=GPU, bundle=tmp_path / "b", compile_mode="never", disk_cache=False))
