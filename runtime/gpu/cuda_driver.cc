@@ -63,6 +63,15 @@ class CudaDriver final : public Driver {
                  "raise a kernel's shared memory limit");
   }
 
+  // Unlike other queries, this one does not fail on memory that the driver has never seen, which
+  // compute-sanitizer would report.
+  bool IsPinned(const void* memory) const override {
+    int attribute = kCudaMemoryType;
+    unsigned type = 0;
+    void* value = &type;
+    return cuda_.pointer_attributes(1, &attribute, &value, memory) == kSuccess && type != 0;
+  }
+
   std::unique_ptr<Replay> MakeReplay(int device, bool start_early, std::span<const Step> steps,
                                      std::span<void* const> kernels) const override {
     return graphs_ ? MakeCudaReplay(*this, *graphs_, device, start_early, steps, kernels) : nullptr;

@@ -27,6 +27,8 @@ absl::StatusOr<std::unique_ptr<Driver>> LoadCudaDriver();
   X(retain_primary_context, cuDevicePrimaryCtxRetain, Result(void** context, int device))  \
   X(get_context, cuCtxGetCurrent, Result(void** context))                                  \
   X(set_context, cuCtxSetCurrent, Result(void* context))                                   \
+  X(pointer_attributes, cuPointerGetAttributes,                                            \
+    Result(unsigned count, int* attributes, void** values, const void* memory))            \
   X(kernel_attribute, cuFuncGetAttribute, Result(int* value, int attribute, void* kernel)) \
   X(set_kernel_attribute, cuFuncSetAttribute, Result(void* kernel, int attribute, int value))
 
@@ -35,6 +37,9 @@ inline constexpr int kCudaWarpSize = 10;
 inline constexpr int kCudaCapabilityMajor = 75;
 inline constexpr int kCudaCapabilityMinor = 76;
 inline constexpr int kCudaSharedBytesOnRequest = 97;
+
+// Of CUpointer_attribute.
+inline constexpr int kCudaMemoryType = 2;
 
 // Of CUfunction_attribute.
 inline constexpr int kCudaStaticSharedBytes = 1;

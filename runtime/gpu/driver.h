@@ -49,7 +49,6 @@ inline constexpr unsigned kUntimedEvent = 2;
   X(allocate_pinned, cuMemHostAlloc, hipHostMalloc,                                                \
     Result(void** memory, size_t bytes, unsigned flags))                                           \
   X(free_pinned, cuMemFreeHost, hipHostFree, Result(void* memory))                                 \
-  X(pinned_flags, cuMemHostGetFlags, hipHostGetFlags, Result(unsigned* flags, void* memory))       \
   X(copy_to_device, cuMemcpyHtoDAsync_v2, hipMemcpyHtoDAsync,                                      \
     Result(void* to, const void* from, size_t bytes, void* stream))                                \
   X(copy_to_host, cuMemcpyDtoHAsync_v2, hipMemcpyDtoHAsync,                                        \
@@ -136,6 +135,9 @@ class Driver {
 
   // Lets `kernel` be launched with all the shared memory that `device`, which is current, has.
   virtual absl::Status AllowAllSharedMemory(int device, void* kernel) const = 0;
+
+  // Whether the bus can reach this host memory. A device must be current.
+  virtual bool IsPinned(const void* memory) const = 0;
 
   // As Device::MakeReplay. Null before CUDA 12.3 and ROCm 6. With `start_early`, each generated
   // kernel must wait by itself for the one before it.

@@ -29,13 +29,14 @@ struct HipDeviceProperties {
 };
 
 // X(member, symbol, type), beyond SUBJIT_GPU_FUNCTIONS.
-#define SUBJIT_HIP_FUNCTIONS(X)                                 \
-  X(error_name, hipGetErrorName, const char*(Result error))     \
-  X(error_string, hipGetErrorString, const char*(Result error)) \
-  X(take_last_error, hipGetLastError, Result())                 \
-  X(version, hipRuntimeGetVersion, Result(int* version))        \
-  X(get_device, hipGetDevice, Result(int* device))              \
-  X(set_device, hipSetDevice, Result(int device))               \
+#define SUBJIT_HIP_FUNCTIONS(X)                                           \
+  X(error_name, hipGetErrorName, const char*(Result error))               \
+  X(error_string, hipGetErrorString, const char*(Result error))           \
+  X(take_last_error, hipGetLastError, Result())                           \
+  X(version, hipRuntimeGetVersion, Result(int* version))                  \
+  X(get_device, hipGetDevice, Result(int* device))                        \
+  X(set_device, hipSetDevice, Result(int device))                         \
+  X(pinned_flags, hipHostGetFlags, Result(unsigned* flags, void* memory)) \
   X(properties, hipGetDeviceProperties, Result(HipDeviceProperties* properties, int device))
 
 }  // namespace subjit::gpu

@@ -41,10 +41,7 @@ absl::StatusOr<bool> Staging::TryCopy(Device::Direction direction, void* to, con
     return false;
   }
   const bool uploads = direction == Device::Direction::kToDevice;
-  unsigned flags = 0;
-  const Result is_pinned =
-      driver_.api().pinned_flags(&flags, uploads ? const_cast<void*>(from) : to);
-  if (driver_.Check(is_pinned, kAction).ok()) return false;
+  if (driver_.IsPinned(uploads ? from : to)) return false;
 
   const std::unique_lock lock(mutex_, std::try_to_lock);
   if (!lock || !Prepare().ok()) return false;

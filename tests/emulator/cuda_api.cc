@@ -112,8 +112,10 @@ CUresult cuMemHostAlloc(void** memory, size_t bytes, unsigned flags) {
 
 CUresult cuMemFreeHost(void* memory) { return InContext(hipHostFree, memory); }
 
-CUresult cuMemHostGetFlags(unsigned* flags, void* memory) {
-  return InContext(hipHostGetFlags, flags, memory);
+// No memory is pinned, so the values stay as they were.
+CUresult cuPointerGetAttributes(unsigned /*count*/, CUpointer_attribute* /*attributes*/,
+                                void** /*values*/, CUdeviceptr /*memory*/) {
+  return CUDA_SUCCESS;
 }
 
 CUresult cuEventCreate(CUevent* event, unsigned flags) {
