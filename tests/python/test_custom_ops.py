@@ -291,7 +291,7 @@ def test_the_example_compiles_nothing_in_a_second_process(device):
     "record", ["record", Path(__file__).parent / "data/custom_v1.bundle"], ids=["folder", "v1"]
 )
 def test_a_bundle_is_rebuilt_without_the_registration(record, tmp_path):
-    """Code for the CPU was warmed, here or by a release. The command has no ops, and warms a GPU's."""
+    """The record is for the CPU. The command, which has no ops, warms a GPU from it."""
     register()
     between(cache_dir=tmp_path / "record").warm({"x": X})
     warm = ["warm", "--from", tmp_path / record, "--device", GPU, "--bundle", tmp_path / "b"]

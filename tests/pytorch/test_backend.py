@@ -81,6 +81,16 @@ def test_dynamic_shapes_take_one_graph(make_model, make_input):
     assert reasons(partitions) == {}
 
 
+@pytest.mark.parametrize("denied", [[], ["Identity"], ["Reshape"], ["Where", "Mul"]])
+def test_saved_images_reach_any_reader_in_their_own_layout(denied):
+    model, x = image_model(), torch.randn(2, 3, 12, 14)
+    ours = torch.compile(copy.deepcopy(model), backend="subjit", options={"deny_ops": denied})
+    saved = []
+    with torch.autograd.graph.saved_tensors_hooks(lambda t: saved.append(t) or t, lambda t: t):
+        assert_close(step(ours, x), step(model, x), rtol=1e-4, atol=1e-4)
+    assert (336, 1, 56, 8) in [t.stride() for t in saved]
+
+
 def test_a_new_size_generates_no_code():
     function = torch.compile(lambda x: x.view(-1, 4).softmax(1), backend="subjit", dynamic=True)
     function(torch.randn(404))

@@ -83,6 +83,9 @@ def pooling(x, i):
         pools.adaptive_avg_pool2d(x, (2, 5)),
         pools.avg_pool2d(x, 3, 2, 1),
         pools.max_pool2d(x, 2),
+        pools.max_pool2d(x, 3, 2, 1, ceil_mode=True),
+        pools.max_pool2d(x, 4, 1, 2),
+        pools.max_pool2d(x[:, :1], (9, 1), 1, (4, 0)),
     )
 
 

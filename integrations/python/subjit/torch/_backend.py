@@ -1,18 +1,17 @@
 """From Dynamo's graph to the forward and backward graphs of AOTAutograd, and each to launches."""
 
-import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.aot_autograd import make_boxed_func
-from torch._functorch.partitioners import min_cut_rematerialization_partition
 
 from subjit._session import OptionValue
 from subjit.torch._assemble import assemble
 from subjit.torch._decompositions import decompositions
 from subjit.torch._report import publish
+from subjit.torch._saved import split_joint_graph
 from subjit.torch._translate import partition
 
 
@@ -32,7 +31,7 @@ def backend(
         bw_compiler=compiler("backward"),
         inference_compiler=compiler("inference"),
         decompositions=decompositions(),
-        partition_fn=functools.partial(min_cut_rematerialization_partition, compiler="subjit"),
+        partition_fn=split_joint_graph,
     )(module, example_inputs)
 
 

@@ -1,6 +1,9 @@
 """Matrix products, convolutions and pooling, and their gradients."""
 
+import functools
+import itertools
 import math
+import operator
 from collections.abc import Sequence
 
 import torch
@@ -9,6 +12,8 @@ from subjit.torch._builder import Attribute, Builder, Operand, UnsupportedError,
 from subjit.torch._ops.table import lowers
 
 Ints = Sequence[int]
+
+_MAX_WINDOWS_ASKED = 9
 
 lowers("mm bmm mv dot")(lambda b, x, y: x @ y)
 
@@ -106,14 +111,60 @@ def max_pool(
     return maxima.reshape(b.shape), positions.reshape(b.shape) - planes * math.prod(x.shape[-2:])
 
 
-@lowers("max_pool2d_with_indices_backward")
-def max_pool_backward(b: Builder, dy: Value, x: Value, *settings: Value) -> Value:
-    _check_image(x)
+def _scatter_maxima(dy: Value, x: Value, positions: Value) -> Value:
     planes, windows = x.shape[:-2], math.prod(dy.shape[-2:])
-    positions, updates = (t.reshape([*planes, windows]) for t in (settings[-1], dy.widen()))
-    zeros = b.cast(0, updates.dtype).expand([*planes, math.prod(x.shape[-2:])])
+    positions, updates = (t.reshape([*planes, windows]) for t in (positions, dy.widen()))
+    zeros = x.builder.cast(0, updates.dtype).expand([*planes, math.prod(x.shape[-2:])])
     dx = zeros.apply("ScatterElements", positions, updates, axis=-1, reduction="add")
     return dx.reshape(x.shape)
+
+
+@lowers("max_pool2d_with_indices_backward")
+def max_pool_backward(
+    b: Builder,
+    dy: Value,
+    x: Value,
+    size: Ints,
+    stride: Ints,
+    padding: Ints,
+    dilation: Ints,
+    ceil_mode: bool,
+    positions: Value,
+) -> Value:
+    """Each element asks the few windows that may hold it, which is a map and so fuses.
+
+    Along an axis, element `stride * q + r` can lie only in the windows `q + shift`.
+    """
+    _check_image(x)
+    sizes, strides, pads, gaps = (_each(v, 2) for v in (size, stride or size, padding, dilation))
+    if not all(isinstance(setting, int) for setting in (*sizes, *strides, *pads, *gaps)):
+        raise UnsupportedError("one of its settings changes between calls")
+    shifts = [
+        range(-(((k - 1) * gap - pad) // step), (step - 1 + pad) // step + 1)
+        for k, step, pad, gap in zip(sizes, strides, pads, gaps, strict=True)
+    ]
+    if len(shifts[0]) * len(shifts[1]) > _MAX_WINDOWS_ASKED:
+        return _scatter_maxima(dy, x, positions)
+
+    *planes, height, width = x.shape
+    rows, columns = (
+        (n + step - 1) // step for n, step in zip((height, width), strides, strict=True)
+    )
+    down = b.iota(rows * strides[0]).reshape([rows, strides[0], 1, 1])
+    own = down * width + b.iota(columns * strides[1]).reshape([columns, strides[1]])
+
+    def shifted(windows: Value, up: int, left: int) -> Value:
+        amounts = [-up, -left, rows + up - dy.shape[-2], columns + left - dy.shape[-1]]
+        padded = windows.apply("Pad", b.sizes(amounts), None, b.sizes([-2, -1]))
+        return padded.reshape([*planes, rows, 1, columns, 1])
+
+    terms = (
+        shifted(dy.widen(), *shift).where(shifted(positions, *shift).test("Equal", own), 0)
+        for shift in itertools.product(*shifts)
+    )
+    dx = functools.reduce(operator.add, terms)
+    whole = dx.reshape([*planes, rows * strides[0], columns * strides[1]])
+    return whole.slice(-2, 0, height).slice(-1, 0, width)
 
 
 @lowers("avg_pool2d")
