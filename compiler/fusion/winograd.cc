@@ -14,6 +14,7 @@
 namespace subjit::fusion {
 namespace {
 
+using enum ConvolutionDirection;
 using ops::Value;
 using Values = std::vector<Value>;
 
@@ -30,6 +31,8 @@ constexpr double kB = 1.5;
 // the weights does.
 constexpr int64_t kMinChannels = 32;
 constexpr int64_t kMinTiles = 16;
+// With fewer, transforming the weights in each run does.
+constexpr int64_t kMinTilesInTraining = 96;
 
 Values TransformInputs(const Values& d) {
   const auto at_ends = [&](int i) {
@@ -125,10 +128,13 @@ Value Convolve(Value input, Value weight, const Dims& padding, const Dims& dims)
   return Transpose(Slice(Slice(whole, 1, 0, dims[2]), 2, 0, dims[3]), {0, 3, 1, 2});
 }
 
-bool Pays(const ir::Function& function, const ir::Instruction& instruction) {
+// Training's forward pass stays direct: its rounding flips ReLUs, which changes the gradients by
+// far more than their own rounding does.
+bool Pays(const ir::Function& function, const ir::Instruction& instruction,
+          bool has_constant_weights) {
   const auto* convolution = instruction.As<ir::Convolution>();
   const Shape ones = {1, 1};
-  if (convolution == nullptr || convolution->direction != ir::Convolution::Direction::kForward ||
+  if (convolution == nullptr || convolution->direction == kBackwardWeight ||
       instruction.type.dtype != DType::kFloat32 || convolution->groups != 1 ||
       convolution->strides != ones || convolution->dilations != ones) {
     return false;
@@ -136,6 +142,10 @@ bool Pays(const ir::Function& function, const ir::Instruction& instruction) {
   const Dims& weight = function[instruction.operands[1]].type.dims;
   const Dims& dims = instruction.type.dims;
   const Dim tiles = dims[0] * CeilDiv(dims[2], kTile) * CeilDiv(dims[3], kTile);
+  if (!has_constant_weights &&
+      (convolution->direction == kForward || tiles < kMinTilesInTraining)) {
+    return false;
+  }
   return weight[2] == kTaps && weight[3] == kTaps &&
          std::min(weight[0], weight[1]) >= kMinChannels && std::min(dims[2], dims[3]) >= kTile &&
          tiles >= kMinTiles;
@@ -144,15 +154,25 @@ bool Pays(const ir::Function& function, const ir::Instruction& instruction) {
 }  // namespace
 
 absl::StatusOr<ir::Function> UseWinograd(ir::Function function) {
-  const auto pays = [&](const ir::Instruction& instruction) { return Pays(function, instruction); };
-  if (std::ranges::none_of(function.instructions, pays)) return function;
+  const auto may_pay = [&](const ir::Instruction& instruction) {
+    return Pays(function, instruction, /*has_constant_weights=*/true);
+  };
+  if (std::ranges::none_of(function.instructions, may_pay)) return function;
   const std::vector<bool> is_constant = FindConstants(function, std::vector<bool>(function.size()));
   return ir::Rewrite(function, [&](ir::Builder& builder, const ir::Instruction& instruction,
                                    absl::Span<const Value> operands) {
-    if (!pays(instruction) || !is_constant[instruction.operands[1]]) {
+    const auto* convolution = instruction.As<ir::Convolution>();
+    if (convolution == nullptr ||
+        !Pays(function, instruction, is_constant[instruction.operands[1]])) {
       return builder.Copy(instruction, operands);
     }
-    return Convolve(operands[0], operands[1], instruction.As<ir::Convolution>()->padding,
+    const Dims& padding = convolution->padding;
+    if (convolution->direction == kForward) {
+      return Convolve(operands[0], operands[1], padding, instruction.type.dims);
+    }
+    // With a stride of 1, this is the forward convolution of the filters turned round.
+    const Value turned = Reverse(Reverse(Transpose(operands[1], {1, 0, 2, 3}), 2), 3);
+    return Convolve(operands[0], turned, {kTaps - 1 - padding[0], kTaps - 1 - padding[1]},
                     instruction.type.dims);
   });
 }

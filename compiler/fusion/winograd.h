@@ -8,7 +8,8 @@
 
 namespace subjit::fusion {
 
-// Only float32 convolutions with constant weights are taken: those are transformed once.
+// It takes float32 convolutions with constant weights, which are transformed once, and the
+// gradients of large ones with respect to their inputs.
 absl::StatusOr<ir::Function> UseWinograd(ir::Function function);
 
 }  // namespace subjit::fusion

@@ -22,6 +22,13 @@ CASES = {
            }""",
         {"w": (64, 40, 3, 3), "b": (64,), "v": (33, 64, 3, 3)},
     ),
+    "winograd_transposed": (
+        """(float[2,40,19,14] x) => (float[2,33,17,16] y) {
+             a = ConvTranspose<pads = [1, 0, 1, 1]>(x, w)
+             y = ConvTranspose<pads = [3, 1, 1, 0]>(a, v)
+           }""",
+        {"w": (40, 64, 3, 3), "v": (64, 33, 3, 3)},
+    ),
     "unrolled_depthwise": (
         """(float[1,8,41,39] x) => (float[1,40,21,20] y) {
              a = Conv(x, w)

@@ -228,3 +228,13 @@ def test_work_goes_to_the_current_stream(device):
 def test_a_device_option_is_refused():
     with pytest.raises(RuntimeError, match="where its tensors are"):
         run(torch.neg, torch.ones(2), options={"device": "cpu"})
+
+
+@pytest.mark.parametrize("padding", [0, 1, (2, 3)])
+def test_gradient_of_an_input_large_enough_for_winograd(padding):
+    layer = nn.Conv2d(40, 33, 3, padding=padding)
+    x = torch.randn(3, 40, 27, 22, requires_grad=True)
+    y, _ = run(layer, x)
+    seed = torch.randn_like(y)
+    got, want = (torch.autograd.grad(result, x, seed) for result in (y, layer(x)))
+    assert_close(got, want, rtol=0, atol=1e-4)
