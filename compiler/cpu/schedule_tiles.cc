@@ -115,9 +115,11 @@ void ChooseChain(const Kernel& kernel, TileSchedule& schedule) {
   int64_t within = 1;
   for (int axis = kernel.rank() - 1; axis >= kernel.outer_rank; --axis) {
     const int64_t extent = kernel.extents[axis].value();
-    if (within * extent >= 2 * kChain) {
+    const int64_t chains = std::max<int64_t>(within * extent / kChain, 1);
+    // A short sum that may grow is one chain, so that its kernel also serves the long ones.
+    if (chains > 1 || (axis == kernel.outer_rank && kernel.extents[axis].varies())) {
       schedule.chain_axis = axis;
-      schedule.chain = Dim::Varying(CeilDiv(extent, within * extent / kChain).value());
+      schedule.chain = Dim::Varying(std::max<int64_t>(CeilDiv(extent, chains).value(), 1));
       return;
     }
     within *= extent;
