@@ -9,7 +9,7 @@
 namespace subjit::fusion {
 
 // It takes float32 convolutions with constant weights, which are transformed once, and the
-// gradients of large ones with respect to their inputs.
+// gradients of large ones.
 absl::StatusOr<ir::Function> UseWinograd(ir::Function function);
 
 }  // namespace subjit::fusion

@@ -230,11 +230,13 @@ def test_a_device_option_is_refused():
         run(torch.neg, torch.ones(2), options={"device": "cpu"})
 
 
+@pytest.mark.parametrize("kind", [nn.Conv2d, nn.ConvTranspose2d])
 @pytest.mark.parametrize("padding", [0, 1, (2, 3)])
-def test_gradient_of_an_input_large_enough_for_winograd(padding):
-    layer = nn.Conv2d(40, 33, 3, padding=padding)
+def test_gradients_of_a_convolution_large_enough_for_winograd(kind, padding):
+    layer = kind(40, 33, 3, padding=padding)
     x = torch.randn(3, 40, 27, 22, requires_grad=True)
     y, _ = run(layer, x)
     seed = torch.randn_like(y)
-    got, want = (torch.autograd.grad(result, x, seed) for result in (y, layer(x)))
-    assert_close(got, want, rtol=0, atol=1e-4)
+    got, want = (torch.autograd.grad(each, [x, layer.weight], seed) for each in (y, layer(x)))
+    assert_close(got[0], want[0], rtol=0, atol=1e-4)
+    assert_close(got[1], want[1], rtol=0, atol=1e-5 * want[1].abs().max())
