@@ -20,7 +20,7 @@ using kernel::Op;
 using Body = llvm::function_ref<void(Scope&)>;
 
 // The steps of a blocked sum between additions to its total.
-constexpr int kSumBlock = 64;
+constexpr int kSumBlock = 32;
 
 // How many bytes ahead a walk is fetched: if the innermost loop moves along it, and otherwise.
 constexpr int kLongLookahead = 1024;

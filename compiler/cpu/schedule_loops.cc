@@ -28,8 +28,10 @@ using kernel::Op;
 constexpr int64_t kLongestWholeRow = 4096;
 // Rows are kept between passes only if they stay in the second-level cache.
 constexpr int64_t kMaxKeptBytes = 256 << 10;
-// A lane adds at most this many terms in its own precision.
-constexpr int64_t kLongestPlainSum = 256;
+// A lane adds at most this many terms in its own precision. In a row, the lanes' errors average
+// out.
+constexpr int64_t kLongestPlainRow = 256;
+constexpr int64_t kLongestPlainColumn = 64;
 constexpr int kMaxTransposedLoads = 4;
 constexpr int kMaxWalks = 12;
 // Unrolling costs compile time, which a small kernel does not earn back.
@@ -63,7 +65,8 @@ class LoopScheduler {
         CyclesPerPoint(best) * static_cast<double>(Product(kernel_.extents).value());
     WidenLongRows(best);
     best.unrolled = IsSmallWindow(best);
-    best.blocked_sums = InnerSteps(best) > kLongestPlainSum;
+    best.blocked_sums =
+        InnerSteps(best) > (IsInner(best.lane_axis) ? kLongestPlainRow : kLongestPlainColumn);
     const int64_t scratch_bytes = ChooseKept(best);
     ChooseUnits(best);
     ChoosePrefetches(best);

@@ -111,7 +111,7 @@ Dim ChooseDepthBlock(const Kernel& kernel, const TileSchedule& schedule, DType d
 // Gradients magnify rounding, so the products of training, whose weights are no constants, give up
 // a little speed to be as exact as PyTorch's.
 void ChooseChain(const Kernel& kernel, TileSchedule& schedule) {
-  constexpr int64_t kChain = 192;
+  constexpr int64_t kChain = 64;
   int64_t within = 1;
   for (int axis = kernel.rank() - 1; axis >= kernel.outer_rank; --axis) {
     const int64_t extent = kernel.extents[axis].value();
