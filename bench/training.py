@@ -113,17 +113,18 @@ def check(task: Task, device: str) -> bool:
             distance(got, want) / TOLERANCE, distance(got, truth) / (2 * distance(want, truth))
         )
 
-    worst = max(share_of_bound(*result) for result in results)
+    shares = [share_of_bound(*result) for result in results]
     compiled = sum(partition.compiled_nodes for partition in partitions)
     nodes = compiled + sum(len(partition.host_nodes) for partition in partitions)
     print(
-        f"{task.name}: {compiled} of {nodes} nodes compiled; the worst of {len(results)} tensors is"
-        f" at {worst:.0%} of its bound; {STEPS} losses differ from eager's by"
-        f" {distance(*histories[:2]):.1e}, and eager's from float64's by"
-        f" {distance(*histories[1:]):.1e}",
+        f"{task.name}: {compiled} of {nodes} nodes compiled;"
+        f" {sum(share <= 1 for share in shares)} of {len(shares)} tensors are within their bound,"
+        f" the median at {statistics.median(shares):.0%} of it and the worst at {max(shares):.0%};"
+        f" {STEPS} losses differ from eager's by {distance(*histories[:2]):.1e},"
+        f" and eager's from float64's by {distance(*histories[1:]):.1e}",
         flush=True,
     )
-    return max(worst, share_of_bound(*histories)) <= 1
+    return max(*shares, share_of_bound(*histories)) <= 1
 
 
 def seconds(call: Callable[..., object], *args: object) -> float:

@@ -108,10 +108,10 @@ Dim ChooseDepthBlock(const Kernel& kernel, const TileSchedule& schedule, DType d
   return CeilDiv(kernel.extents[kernel.outer_rank], blocks);
 }
 
-// Gradients magnify rounding, so the products of training, whose weights are no constants, give up
-// a little speed to be as exact as PyTorch's.
+// Gradients magnify rounding, so the products of training, whose weights are no constants, add in
+// short chains. The error is least where they are about as long as they are many.
 void ChooseChain(const Kernel& kernel, TileSchedule& schedule) {
-  constexpr int64_t kChain = 64;
+  constexpr int64_t kChain = 32;
   int64_t within = 1;
   for (int axis = kernel.rank() - 1; axis >= kernel.outer_rank; --axis) {
     const int64_t extent = kernel.extents[axis].value();
