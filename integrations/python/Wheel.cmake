@@ -15,3 +15,15 @@ install(RUNTIME_DEPENDENCY_SET bundled DESTINATION lib COMPONENT wheel
 # Unlike a RUNPATH, an RPATH also serves the libraries that this one loads, which have neither.
 set_target_properties(subjit PROPERTIES INSTALL_RPATH $ORIGIN)
 target_link_options(subjit PRIVATE LINKER:--disable-new-dtags)
+
+# The licences of the code that is bundled or compiled in, as Debian's packages state them.
+foreach(dependency libabsl-dev libcli11-dev libdlpack-dev libonnx-dev libprotobuf-dev libzstd-dev
+    llvm-19-dev nlohmann-json3-dev zlib1g-dev)
+  install(FILES /usr/share/doc/${dependency}/copyright
+    DESTINATION licenses/${dependency} COMPONENT wheel OPTIONAL)
+endforeach()
+file(GLOB nanobind_licence ${nanobind_DIR}/../../nanobind-*.dist-info/licenses/LICENSE)
+install(FILES ${nanobind_licence} DESTINATION licenses/nanobind COMPONENT wheel)
+# nanobind's hash map has its licence only at the top of its headers.
+install(FILES ${nanobind_DIR}/../ext/robin_map/include/tsl/robin_growth_policy.h
+  DESTINATION licenses/robin-map COMPONENT wheel)
