@@ -11,6 +11,7 @@ subjit_library(cpu
           emit_loops.cc
           emit_tiles.cc
           object.cc
+          operand_copies.cc
           schedule.cc
           schedule_loops.cc
           schedule_tiles.cc

@@ -5,7 +5,6 @@
 #include "absl/strings/str_cat.h"
 #include "compiler/cpu/backend.h"
 #include "compiler/cpu/schedulers.h"
-#include "compiler/kernel/simplify.h"
 
 namespace subjit::cpu {
 
@@ -32,27 +31,6 @@ void ParameterizeSizes(kernel::Kernel& kernel, std::initializer_list<int> vector
       if (stride.varies() || stride > kWidestSpacing) stride = Dim::Varying(stride.value());
     }
   }
-}
-
-kernel::Call RedirectToCopy(kernel::Call& call, kernel::Node& load, kernel::Builder builder,
-                            kernel::Index source, kernel::NodeId guard, bool is_constant,
-                            kernel::Plan& plan) {
-  const Dims extents = builder.kernel().extents;
-  const kernel::NodeId value =
-      builder.Load(builder.AddBuffer(call.kernel.buffers[load.buffer]), std::move(source), guard);
-  builder.Store(builder.AddBuffer({.dtype = load.dtype, .written = true}),
-                {.strides = DenseStrides(extents)}, value);
-  const kernel::BufferId buffer =
-      plan.AddBuffer({.bytes = Product(extents) * SizeOf(load.dtype), .is_constant = is_constant});
-  kernel::Call copy = {
-      std::move(builder).Finish(), {call.buffers[load.buffer], buffer}, call.sources};
-  kernel::Simplify(copy);
-
-  load.index = {.strides = Dims(call.kernel.rank(), 0)};
-  load.buffer = static_cast<int>(call.buffers.size());
-  call.kernel.buffers.push_back({.dtype = load.dtype});
-  call.buffers.push_back(buffer);
-  return copy;
 }
 
 std::vector<ScheduledCall> SchedulePlan(const Target& target, kernel::Plan& plan) {

@@ -9,9 +9,9 @@
 #include <optional>
 #include <utility>
 
+#include "compiler/cpu/operand_copies.h"
 #include "compiler/cpu/schedulers.h"
 #include "compiler/kernel/analysis.h"
-#include "compiler/kernel/builder.h"
 #include "compiler/kernel/simplify.h"
 
 namespace subjit::cpu {
@@ -310,16 +310,6 @@ class LoopScheduler {
   bool runs_once_;
 };
 
-// The elements that a Load visits, as a loop nest with `last` innermost.
-std::vector<int> AxesRead(const Kernel& kernel, const Node& load, int last = kNoAxis) {
-  std::vector<int> axes;
-  for (int axis = 0; axis < kernel.rank(); ++axis) {
-    if (axis != last && !load.index.strides[axis].Is(0)) axes.push_back(axis);
-  }
-  if (last != kNoAxis) axes.push_back(last);
-  return axes;
-}
-
 // The Loads of weights that a kernel which runs every time reads over and over, as a depthwise
 // convolution does its filters.
 std::vector<NodeId> FindMovableLoads(const kernel::Call& call, const kernel::Plan& plan) {
@@ -333,32 +323,13 @@ std::vector<NodeId> FindMovableLoads(const kernel::Call& call, const kernel::Pla
       continue;
     }
     const kernel::PlanBuffer& buffer = plan.buffers[call.buffers[node.buffer]];
-    Dim count = 1;
-    for (int axis : AxesRead(kernel, node)) count *= kernel.extents[axis];
+    const Dim count = ElementsRead(kernel, node);
     if (buffer.is_constant && !count.varies() && count * SizeOf(node.dtype) <= buffer.bytes &&
         Nominal(Product(kernel.extents)) >= count * 8) {
       loads.push_back(id);
     }
   }
   return loads;
-}
-
-// Makes the call that copies what `load` reads so that `lane_axis` is contiguous, and points `load`
-// at the copy.
-kernel::Call MoveLanesLast(kernel::Call& call, Node& load, int lane_axis, kernel::Plan& plan) {
-  const std::vector<int> axes = AxesRead(call.kernel, load, lane_axis);
-  Dims extents;
-  kernel::Index source = {.offset = load.index.offset};
-  for (int axis : axes) {
-    extents.push_back(call.kernel.extents[axis]);
-    source.strides.push_back(load.index.strides[axis]);
-  }
-  kernel::Builder builder(Kind::kMap, extents, static_cast<int>(extents.size()));
-  kernel::Call copy = RedirectToCopy(call, load, std::move(builder), source, kernel::kNoNode,
-                                     /*is_constant=*/true, plan);
-  const Dims strides = DenseStrides(extents);
-  for (int i = 0; i < axes.size(); ++i) load.index.strides[axes[i]] = strides[i];
-  return copy;
 }
 
 }  // namespace
@@ -373,7 +344,7 @@ void ScheduleLoops(const Target& target, kernel::Call call, kernel::Plan& plan,
     Node& load = call.kernel.nodes[id];
     const Dim stride = schedule.lane_axis == kNoAxis ? 0 : load.index.strides[schedule.lane_axis];
     if (stride == 0 || stride == 1) continue;
-    ScheduleLoops(target, MoveLanesLast(call, load, schedule.lane_axis, plan), plan, calls);
+    ScheduleLoops(target, MoveAxisLast(call, load, schedule.lane_axis, plan), plan, calls);
   }
   kernel::RemoveDeadBuffers(call);
   if (call.kernel.kind == Kind::kMap && runs_once) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "compiler/cpu/operand_copies.h"
 #include "compiler/cpu/schedulers.h"
 #include "compiler/kernel/builder.h"
 #include "compiler/kernel/simplify.h"
@@ -20,9 +21,19 @@ constexpr int64_t kMaxPanelBytes = 256 << 10;
 constexpr int64_t kMaxBlockRows = 256;
 // With fewer columns than this, most lanes would idle.
 constexpr int64_t kMinColumns = 4;
+// Beside a sum this long, the epilogue costs little even if it stores lane by lane.
+constexpr int64_t kLongSum = 1024;
 
 Node& DotOf(Kernel& kernel) {
   return *std::ranges::find(kernel.nodes, kernel::Op::kDot, &Node::op);
+}
+
+const kernel::PlanBuffer& BufferOf(const Call& call, const Node& access, const kernel::Plan& plan) {
+  return plan.buffers[call.buffers[access.buffer]];
+}
+
+Dim DepthOf(const Kernel& kernel) {
+  return Product(std::span(kernel.extents).subspan(kernel.outer_rank));
 }
 
 // The last outer axis that `fixed` does not move along.
@@ -34,24 +45,48 @@ int ColumnAxis(const Kernel& kernel, const Node& fixed) {
   return kNoAxis;
 }
 
-// The widest panel that wastes few lanes. It depends on the columns alone, so that weights are
-// packed once for all numbers of rows.
+// Time per column, where 1 is the peak. Padding wastes lanes, and a narrow panel waits for loads.
+double CostOfPanels(int64_t columns, int vectors, int lanes) {
+  const int64_t padded = CeilDiv(columns, vectors * lanes).value() * vectors * lanes;
+  return static_cast<double>(padded) / static_cast<double>(columns) * (1 + 0.5 / vectors / vectors);
+}
+
+// The cheapest panel. It depends on the columns alone, so that weights are packed once for all
+// numbers of rows.
 int ChooseVectors(const Target& target, Dim columns, int lanes) {
   const int most = target.vector_registers >= 32 ? 4 : 2;
   if (columns.varies()) return columns.IsMultipleOf(most * lanes) ? most : 2;
+  const auto cost = [&](int vectors) { return CostOfPanels(columns.value(), vectors, lanes); };
   int best = 1;
-  double least = 0;
-  for (int vectors = 1; vectors <= most; ++vectors) {
-    const int64_t padded = CeilDiv(columns, vectors * lanes).value() * vectors;
-    const double loads_per_product = 1.0 / vectors;
-    const double cost =
-        static_cast<double>(padded) * (1 + loads_per_product * loads_per_product / 2);
-    if (vectors == 1 || cost < least) {
-      best = vectors;
-      least = cost;
-    }
+  for (int vectors = 2; vectors <= most; ++vectors) {
+    if (cost(vectors) < cost(best)) best = vectors;
   }
   return best;
+}
+
+// Puts second the operand that is read in panels. Its columns are best along the last axis, where
+// the result is contiguous. But if the sums are long, and it would be packed on every run into
+// panels that it fills badly, the other operand may serve better as it lies.
+void ChoosePanelOperand(const Target& target, Call& call, int lanes, const kernel::Plan& plan) {
+  Kernel& kernel = call.kernel;
+  auto& operands = DotOf(kernel).operands;
+  int axis = ColumnAxis(kernel, kernel[operands[0]]);
+  int other = ColumnAxis(kernel, kernel[operands[1]]);
+  if (other > axis) {
+    std::swap(operands[0], operands[1]);
+    std::swap(axis, other);
+  }
+  if (other == kNoAxis || Nominal(DepthOf(kernel)) < kLongSum ||
+      BufferOf(call, kernel[operands[1]], plan).is_constant || kernel.extents[other].varies() ||
+      !kernel[operands[0]].index.strides[other].Is(1)) {
+    return;
+  }
+  const auto cost = [&](Dim columns) {
+    return CostOfPanels(Nominal(columns), ChooseVectors(target, columns, lanes), lanes);
+  };
+  if (cost(kernel.extents[axis]) > 1.4 * cost(kernel.extents[other])) {
+    std::swap(operands[0], operands[1]);
+  }
 }
 
 // Each row takes `vectors` accumulators and a pointer. The rest hold one step's operands.
@@ -90,7 +125,7 @@ Call PackPanels(Call& call, Node& load, TileSchedule& schedule, kernel::Plan& pl
   }
   const kernel::NodeId guard =
       columns.IsMultipleOf(schedule.columns()) ? kernel::kNoNode : builder.Below(column, columns);
-  schedule.prefetch = plan.buffers[call.buffers[load.buffer]].is_constant && !AnyVaries(extents) &&
+  schedule.prefetch = BufferOf(call, load, plan).is_constant && !AnyVaries(extents) &&
                       !AnyVaries(source.strides) && !source.offset.varies();
   Call pack =
       RedirectToCopy(call, load, std::move(builder), source, guard, schedule.prefetch, plan);
@@ -100,8 +135,21 @@ Call PackPanels(Call& call, Node& load, TileSchedule& schedule, kernel::Plan& pl
   return pack;
 }
 
+// Each step along a transposed operand, such as that of a weight's gradient, takes a few elements
+// from another cache line. If several panels pass over it, a copy with contiguous rows pays.
+bool NeedsContiguousRows(const Call& call, const Node& load, const TileSchedule& schedule,
+                         const kernel::Plan& plan) {
+  const kernel::PlanBuffer& buffer = BufferOf(call, load, plan);
+  const int size = SizeOf(load.dtype);
+  const auto is_contiguous = [&](int axis) { return load.index.strides[axis].Is(1); };
+  return !buffer.is_constant && std::ranges::any_of(schedule.row_axes, is_contiguous) &&
+         Nominal(load.index.strides.back()) * size >= 128 &&
+         Nominal(call.kernel.extents[schedule.lane_axis]) >= 4 * schedule.columns() &&
+         ElementsRead(call.kernel, load) * size <= buffer.bytes;
+}
+
 Dim ChooseDepthBlock(const Kernel& kernel, const TileSchedule& schedule, DType dtype) {
-  const Dim depth = Product(std::span(kernel.extents).subspan(kernel.outer_rank));
+  const Dim depth = DepthOf(kernel);
   const Dim bytes = depth * schedule.columns() * SizeOf(ComputeType(dtype));
   if (bytes <= kMaxPanelBytes && depth <= 2048) return 0;
   const Dim blocks = CeilDiv(Max(bytes * 2, depth * 256), kMaxPanelBytes);
@@ -136,8 +184,11 @@ std::vector<kernel::NodeId> ChooseFetched(const Call& call, const TileSchedule& 
       continue;
     }
     const auto moves = [&](int axis) { return !node.index.strides[axis].Is(0); };
+    // A temporary was in use a moment ago, where an argument or an output may be in no cache.
+    const kernel::PlanBuffer& buffer = BufferOf(call, node, plan);
+    const bool is_warm = buffer.role == kernel::PlanBuffer::Role::kTemporary;
     if (std::ranges::any_of(schedule.row_axes, moves) &&
-        Nominal(plan.buffers[call.buffers[node.buffer]].bytes) > kSharedCacheBytes / 4) {
+        Nominal(buffer.bytes) > (is_warm ? kSharedCacheBytes / 4 : kPrivateCacheBytes)) {
       fetched.push_back(id);
     }
   }
@@ -160,12 +211,11 @@ void ScheduleContraction(const Target& target, Call call, kernel::Plan& plan,
                          std::vector<ScheduledCall>& calls) {
   Kernel& kernel = call.kernel;
   Node& dot = DotOf(kernel);
-  // Columns are best along the last axis, where the result is contiguous.
-  if (ColumnAxis(kernel, kernel[dot.operands[1]]) > ColumnAxis(kernel, kernel[dot.operands[0]])) {
-    std::swap(dot.operands[0], dot.operands[1]);
-  }
+  const int lanes = target.vector_bytes / std::max(4, SizeOf(dot.dtype));
+  ChoosePanelOperand(target, call, lanes, plan);
+  Node& factors = kernel.nodes[dot.operands[0]];
   Node& panels = kernel.nodes[dot.operands[1]];
-  TileSchedule schedule = {.lane_axis = ColumnAxis(kernel, kernel[dot.operands[0]])};
+  TileSchedule schedule = {.lane_axis = ColumnAxis(kernel, factors), .lanes = lanes};
   Dim rows = 1;
   for (int axis = 0; axis < kernel.outer_rank; ++axis) {
     if (axis == schedule.lane_axis) continue;
@@ -175,16 +225,17 @@ void ScheduleContraction(const Target& target, Call call, kernel::Plan& plan,
   }
 
   // Packing reads and writes all of an operand, so it must be done once or serve several rows.
-  const bool is_constant = plan.buffers[call.buffers[panels.buffer]].is_constant;
+  const bool is_constant = BufferOf(call, panels, plan).is_constant;
   const bool can_pack = is_constant || Nominal(rows) >= 4;
   bool can_tile = schedule.lane_axis != kNoAxis && kernel.outer_rank < kernel.rank();
   bool in_place = false;
   if (can_tile) {
     const Dim columns = kernel.extents[schedule.lane_axis];
-    schedule.lanes = target.vector_bytes / std::max(4, SizeOf(dot.dtype));
     schedule.vectors = ChooseVectors(target, columns, schedule.lanes);
-    // Rows of a wide matrix lie in few cache sets and on many pages.
-    const bool compact = Nominal(panels.index.strides.back()) * SizeOf(dot.dtype) < 4096;
+    // Rows of a wide matrix lie in few cache sets and on many pages. The more rows share a packed
+    // panel, the sooner it pays.
+    const bool compact = Nominal(panels.index.strides.back()) * SizeOf(dot.dtype) <
+                         (Nominal(rows) > kMaxBlockRows ? 1024 : 4096);
     in_place = panels.index.strides[schedule.lane_axis].Is(1) && !is_constant &&
                columns.IsMultipleOf(schedule.columns()) && (compact || !can_pack);
     can_tile = in_place || can_pack;
@@ -206,6 +257,10 @@ void ScheduleContraction(const Target& target, Call call, kernel::Plan& plan,
     schedule.lookahead = is_streamed ? 4096 : 1024;
   }
 
+  if (NeedsContiguousRows(call, factors, schedule, plan)) {
+    ScheduleLoops(target, MoveAxisLast(call, factors, kernel.rank() - 1, plan), plan, calls);
+    kernel::RemoveDeadBuffers(call);
+  }
   schedule.fetched = ChooseFetched(call, schedule, plan);
 
   const Dim blocks = CeilDiv(rows, kMaxBlockRows);

@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "compiler/cpu/schedule.h"
-#include "compiler/kernel/builder.h"
 #include "compiler/kernel/plan.h"
 #include "compiler/kernel/target.h"
 
@@ -34,12 +33,6 @@ bool RunsOnce(const kernel::Call& call, const kernel::Plan& plan);
 // Turns extents and long strides into parameters. Where baking them would gain nothing, this lets
 // layers of different sizes share their code.
 void ParameterizeSizes(kernel::Kernel& kernel, std::initializer_list<int> vector_axes, int lanes);
-
-// Finishes `builder` as the call that copies `source`, in the buffer of `load`, into a new dense
-// buffer. `load` then reads that buffer, through an index that is left for the caller to fill in.
-kernel::Call RedirectToCopy(kernel::Call& call, kernel::Node& load, kernel::Builder builder,
-                            kernel::Index source, kernel::NodeId guard, bool is_constant,
-                            kernel::Plan& plan);
 
 // Each appends the call, after those that rearrange its operands where that pays.
 void ScheduleLoops(const Target& target, kernel::Call call, kernel::Plan& plan,

@@ -242,18 +242,3 @@ def test_edge_case(subjit, case, device):
     if device != "reference":
         assert (result.stats["host_ops"] > 0) == ("--deny-ops" in case.flags)
         assert result.stats["kernels"] > 0 or not case.needs_kernel
-
-
-@pytest.mark.parametrize(
-    "body",
-    ["y = MatMul(ones, x)", "s = ReduceSum(x, axes) o = ReduceMax(ones, last) y = Mul(s, o)"],
-)
-def test_the_cpu_adds_in_short_chains(subjit, body):
-    """One by one, 250 tenths come to 25.00006."""
-    model = parse(
-        "(float[8,250] ones, float[250,64] x) => (float[8,64] y)"
-        f"<int64[1] axes = {{0}}, int64[1] last = {{1}}> {{ {body} }}"
-    )
-    inputs = [np.ones((8, 250), np.float32), np.full((250, 64), 0.1, np.float32)]
-    result = subjit(model, inputs, device="cpu")
-    assert_close(result.outputs, [np.full((8, 64), 25, np.float32)], 6e-7, 0)

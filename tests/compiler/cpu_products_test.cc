@@ -1,0 +1,46 @@
+// Which operands of a product the CPU copies before it multiplies.
+
+#include <string>
+#include <vector>
+
+#include "absl/strings/substitute.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "tests/compiler/plans.h"
+
+namespace subjit {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::StartsWith;
+
+// The steps of a' * b.
+std::vector<std::string> Gradient(int rows, int depth, int columns) {
+  return Summaries(CompileText(absl::Substitute(
+      "(float[$1,$0] a, float[$1,$2] b) => (float[$0,$2] y) { y = Gemm<transA=1>(a, b) }", rows,
+      depth, columns)));
+}
+
+TEST(CpuProducts, ATransposedOperandIsCopiedOnlyForSeveralPanels) {
+  EXPECT_THAT(Gradient(96, 128, 256),
+              ElementsAre(HasSubstr("transposed tiles"), StartsWith("contraction")));
+  EXPECT_THAT(Gradient(96, 128, 128), ElementsAre(StartsWith("contraction")));
+}
+
+TEST(CpuProducts, ManyRowsShareAPackedPanel) {
+  const auto steps = [](int rows) {
+    return Summaries(CompileText(absl::Substitute(
+        "(float[$0,64] a, float[64,384] b) => (float[$0,384] y) { y = MatMul(a, b) }", rows)));
+  };
+  EXPECT_THAT(steps(128), ElementsAre(StartsWith("contraction")));
+  EXPECT_THAT(steps(1024), ElementsAre(StartsWith("map"), StartsWith("contraction")));
+}
+
+TEST(CpuProducts, LongSumsRunAlongTheAxisThatFillsPanels) {
+  EXPECT_THAT(Gradient(64, 4096, 21), ElementsAre(HasSubstr("x64 register tiles along i0")));
+  EXPECT_THAT(Gradient(64, 128, 21), ElementsAre(StartsWith("map"), HasSubstr("along i1")));
+}
+
+}  // namespace
+}  // namespace subjit
