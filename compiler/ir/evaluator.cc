@@ -82,6 +82,13 @@ int64_t CountOf(const Shape& shape, int first_axis, int last_axis) {
   return ElementCount(std::span(shape).subspan(first_axis, last_axis - first_axis));
 }
 
+// What a + b loses to rounding, or 0 if it is not finite.
+double RoundingOfSum(double a, double b) {
+  const double sum = a + b;
+  if (!std::isfinite(sum)) return 0;
+  return std::abs(a) >= std::abs(b) ? (a - sum) + b : (b - sum) + a;
+}
+
 void CastElement(const Tensor& x, int64_t i, Tensor& result) {
   if (IsFloat(x.dtype())) {
     result.SetDouble(i, x.GetDouble(i));
@@ -189,10 +196,17 @@ class Interpreter {
     SUBJIT_ASSIGN_OR_RETURN(Scratch<Wide> totals, Scratch<Wide>::Filled(size_, identity));
     Shape strides = DenseStrides(result_.shape());
     for (int axis : reduce.axes) strides.insert(strides.begin() + axis, 0);
+    SUBJIT_ASSIGN_OR_RETURN(Scratch<Wide> lost, Scratch<Wide>::Filled(size_, 0));
     Walk(x().shape(), strides, 0, [&](int64_t i, int64_t j) {
-      totals[j] = Apply(reduce.combine, totals[j], Load<Wide>(x(), i));
+      const Wide term = Load<Wide>(x(), i);
+      if constexpr (std::is_same_v<Wide, double>) {
+        if (reduce.combine == Fn::kAdd) lost[j] += RoundingOfSum(totals[j], term);
+      }
+      totals[j] = Apply(reduce.combine, totals[j], term);
     });
-    for (int64_t i = 0; i < size_; ++i) Store(result_, i, totals[i]);
+    for (int64_t i = 0; i < size_; ++i) {
+      Store(result_, i, lost[i] == 0 ? totals[i] : totals[i] + lost[i]);
+    }
     return absl::OkStatus();
   }
 
@@ -214,6 +228,7 @@ class Interpreter {
   absl::Status operator()(const Dot& dot) {
     using Number = std::conditional_t<std::is_same_v<Wide, double>, double, uint64_t>;
     constexpr int64_t kRowsAtOnce = 16;  // They share each row of b while it is in cache.
+    constexpr int64_t kBlock = 1024;     // Terms that are added up apart from the total.
     const Tensor& a = operands_[0];
     const Tensor& b = operands_[1];
     const int first_n_axis = dot.batch_rank + dot.contracted_rank;
@@ -223,14 +238,20 @@ class Interpreter {
     const int64_t n = CountOf(b.shape(), first_n_axis, b.rank());
     SUBJIT_ASSIGN_OR_RETURN(Scratch<Number> right, Scratch<Number>::Filled(k * n, 0));
     SUBJIT_ASSIGN_OR_RETURN(Scratch<Number> sums, Scratch<Number>::Filled(size_, 0));
+    SUBJIT_ASSIGN_OR_RETURN(Scratch<Number> block,
+                            Scratch<Number>::Filled(std::min(m, kRowsAtOnce) * n, 0));
     for (int64_t batch = 0; batch < batches; ++batch) {
       for (int64_t i = 0; i < k * n; ++i) right[i] = Load<Number>(b, batch * k * n + i);
       const int64_t end = (batch + 1) * m;
       for (int64_t first = batch * m; first < end; first += kRowsAtOnce) {
+        const int64_t rows = std::min(kRowsAtOnce, end - first);
         for (int64_t p = 0; p < k; ++p) {
-          for (int64_t row = first; row < std::min(first + kRowsAtOnce, end); ++row) {
-            AddScaled(Load<Number>(a, row * k + p), &right[p * n], n, &sums[row * n]);
+          for (int64_t row = 0; row < rows; ++row) {
+            AddScaled(Load<Number>(a, (first + row) * k + p), &right[p * n], n, &block[row * n]);
           }
+          if ((p + 1) % kBlock != 0 && p + 1 < k) continue;
+          AddScaled(Number{1}, block.data(), rows * n, &sums[first * n]);
+          std::fill_n(block.data(), rows * n, 0);
         }
       }
     }

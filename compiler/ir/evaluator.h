@@ -1,7 +1,9 @@
 // The reference evaluator: primitives interpreted in the plainest way.
 //
 // Floats are computed and accumulated in double, and each instruction's result is rounded to its
-// dtype. It shares no code with the kernel emitters. It may be called from many threads at once.
+// dtype. Reductions are compensated and products blocked, so that long float64 sums keep their
+// digits too. It shares no code with the kernel emitters, and may be called from many threads at
+// once.
 
 #ifndef SUBJIT_COMPILER_IR_EVALUATOR_H_
 #define SUBJIT_COMPILER_IR_EVALUATOR_H_

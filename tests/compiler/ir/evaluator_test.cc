@@ -2,6 +2,7 @@
 
 #include "compiler/ir/evaluator.h"
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <limits>
@@ -91,6 +92,20 @@ TEST_F(EvaluatorTest, SumsAccumulateInDouble) {
   Expect(Sum(x, {0}), Floats({}, {1}));
   Expect(ops::Dot(x, Given(Floats({3}, {1, 1, 1}))), Floats({}, {1}));
   Expect(ops::Scan(Fn::kAdd, x, 0), Floats({3}, {1e8, 1e8, 1}));
+}
+
+TEST_F(EvaluatorTest, LongFloat64SumsKeepSmallTerms) {
+  std::vector<double> terms(4096, 0);
+  terms[0] = 0x1p53;  // Adding 1 to it changes nothing.
+  std::fill(terms.begin() + 2048, terms.end(), 1);
+  const Value x = Given(Floats({4096}, terms, DType::kFloat64));
+  const Value ones = Given(Floats({4096}, std::vector<double>(4096, 1), DType::kFloat64));
+  const Tensor want = Floats({}, {0x1p53 + 2048}, DType::kFloat64);
+  Expect(Sum(x, {0}), want);
+  Expect(ops::Dot(x, ones), want);
+
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  Expect(Sum(Given(Floats({3}, {1, kInfinity, 1})), {0}), Floats({}, {kInfinity}));
 }
 
 TEST_F(EvaluatorTest, MovesElements) {
