@@ -147,17 +147,21 @@ class TileEmitter {
         sums.push_back(code_.Variable(llvm::Constant::getNullValue(sums_)));
       }
     }
-    const Prefetcher prefetcher = StartPrefetch(run, row, depth);
+    const int unroll = height == schedule_.rows ? schedule_.unroll : 1;
+    const Prefetcher prefetcher = StartPrefetch(run, row, depth, unroll);
     const auto step = [&](Int a_offset, llvm::Value* panel_row) {
       Advance(prefetcher);
-      EmitStep(rows, a_offset, panel_row, sums);
+      for (int i = 0; i < unroll; ++i) {
+        const Int ahead = code_(i) * code_(b_.index.strides.back());
+        EmitStep(rows, a_offset + code_(i), code_.Element(element_, panel_row, ahead), sums);
+      }
     };
     const auto chain = [&](llvm::function_ref<void()> steps) {
       for (llvm::AllocaInst* sum : sums) code_.Set(sum, llvm::Constant::getNullValue(sums_));
       steps();
       SaveSums(sums, row - base);
     };
-    ForDepth(kernel_.outer_rank, depth, code_(0), run.panel, {step, chain});
+    ForDepth(kernel_.outer_rank, depth, code_(0), run.panel, {unroll, step, chain});
     if (!IsChained()) SaveSums(sums, row - base);
   }
 
@@ -171,6 +175,7 @@ class TileEmitter {
   }
 
   struct DepthBody {
+    int unroll;  // How far a step goes along the last axis.
     llvm::function_ref<void(Int a_offset, llvm::Value* panel_row)> step;
     llvm::function_ref<void(llvm::function_ref<void()> steps)> chain;
   };
@@ -183,16 +188,17 @@ class TileEmitter {
     llvm::AllocaInst* b =
         code_.Variable(code_.Element(element_, panel_row, range.begin * b_stride));
     const bool hot = axis + 1 == kernel_.rank();
+    const Int stride = code_(hot ? body.unroll : 1);
     auto step = [&](Int a) {
       if (hot) {
         body.step(a, code_.Get(b));
       } else {
         ForDepth(axis + 1, {code_(0), code_(kernel_.extents[axis + 1])}, a, code_.Get(b), body);
       }
-      code_.Set(b, code_.Element(element_, code_.Get(b), b_stride));
+      code_.Set(b, code_.Element(element_, code_.Get(b), stride * b_stride));
     };
     const auto steps = [&](Int begin, Int end) {
-      if (a_stride.Is(1)) return code_.For(a_offset + begin, a_offset + end, a_stride, step, hot);
+      if (a_stride.Is(1)) return code_.For(a_offset + begin, a_offset + end, stride, step, hot);
       code_.For(begin, end, code_(1), [&](Int k) { step(a_offset + k * a_stride); }, hot);
     };
     if (axis != schedule_.chain_axis) return steps(range.begin, range.end);
@@ -238,15 +244,15 @@ class TileEmitter {
     Int step;
   };
 
-  Prefetcher StartPrefetch(const Run& run, Int row, Depth depth) {
+  Prefetcher StartPrefetch(const Run& run, Int row, Depth depth, int unroll) {
     if (!schedule_.prefetch) return {};
     const Int one = code_(1);
     const Int slice = code_(b_.index.strides[kernel_.outer_rank]) * code_(SizeOf(b_.dtype));
     const Int share = (depth.end - depth.begin) * slice / run.tiles;
     const Int start = depth.end * slice + (row - run.begin) / code_(schedule_.rows) * share;
-    const Int row_bytes = code_(schedule_.columns() * SizeOf(b_.dtype));
+    const Int step_bytes = code_(unroll * schedule_.columns() * SizeOf(b_.dtype));
     return {code_.Variable(code_.Element(code_.getInt8Ty(), run.panel, start)),
-            Min((row_bytes + run.tiles - one) / run.tiles, code_(kCacheLine))};
+            Min((step_bytes + run.tiles - one) / run.tiles, code_(kCacheLine))};
   }
 
   void Advance(const Prefetcher& prefetcher) {

@@ -91,6 +91,10 @@ struct TileSchedule {
   int chain_axis = kNoAxis;
   Dim chain;
 
+  // The last inner axis is taken this many terms at a time. If they are several, rows are
+  // contiguous along it, and its extent, blocks and chains are multiples of this.
+  int unroll = 1;
+
   // Panels are weights that come from far away, and follow each other in memory.
   bool prefetch = false;
   // A packed panel is larger than the first-level cache, and is fetched into it this many bytes
@@ -104,7 +108,7 @@ struct TileSchedule {
   int columns() const { return vectors * lanes; }
 
   SUBJIT_FIELDS(lane_axis, row_axes, batch_axes, unit_extents, lanes, vectors, rows, panel_stride,
-                depth_block, chain_axis, chain, prefetch, lookahead, fetched)
+                depth_block, chain_axis, chain, unroll, prefetch, lookahead, fetched)
 };
 
 using Schedule = std::variant<LoopSchedule, TileSchedule>;

@@ -174,6 +174,21 @@ void ChooseChain(const Kernel& kernel, TileSchedule& schedule) {
   }
 }
 
+// With 16 registers a tile is so small that its loop's counting and prefetching slow it by a tenth.
+void ChooseUnroll(const Target& target, const Kernel& kernel, const Node& factors,
+                  TileSchedule& schedule) {
+  constexpr int kUnroll = 4;
+  if (target.vector_registers >= 32 || !factors.index.strides.back().Is(1) ||
+      !kernel.extents.back().IsMultipleOf(kUnroll)) {
+    return;
+  }
+  schedule.unroll = kUnroll;
+  const int last = kernel.rank() - 1;
+  const auto round_up = [](Dim& length) { length = CeilDiv(length, kUnroll) * kUnroll; };
+  if (kernel.outer_rank == last) round_up(schedule.depth_block);
+  if (schedule.chain_axis == last) round_up(schedule.chain);
+}
+
 std::vector<kernel::NodeId> ChooseFetched(const Call& call, const TileSchedule& schedule,
                                           const kernel::Plan& plan) {
   std::vector<kernel::NodeId> fetched;
@@ -261,6 +276,7 @@ void ScheduleContraction(const Target& target, Call call, kernel::Plan& plan,
     ScheduleLoops(target, MoveAxisLast(call, factors, kernel.rank() - 1, plan), plan, calls);
     kernel::RemoveDeadBuffers(call);
   }
+  ChooseUnroll(target, kernel, factors, schedule);
   schedule.fetched = ChooseFetched(call, schedule, plan);
 
   const Dim blocks = CeilDiv(rows, kMaxBlockRows);

@@ -1,10 +1,13 @@
 """Products on the CPU, at sizes that change how their operands are laid out and summed."""
 
+import platform
+
 import numpy as np
 import pytest
 from command import assert_close, parse
 
 DTYPES = {"float": np.float32, "double": np.float64, "float16": np.float16, "int32": np.int32}
+TARGETS = [(), ("--arch", "x86-64-v3")] if platform.machine() == "x86_64" else [()]
 
 
 def check_exactly(subjit, body, function, *shapes, dtype="float"):
@@ -16,8 +19,10 @@ def check_exactly(subjit, body, function, *shapes, dtype="float"):
         f"{dtype}{list(shape)} {name}" for name, shape in zip("ab", shapes, strict=False)
     )
     model = parse(f"({declared}) => ({dtype}{list(want.shape)} y) {body}")
-    result = subjit(model, [x.astype(DTYPES[dtype]) for x in inputs], device="cpu")
-    assert_close(result.outputs, [want.astype(DTYPES[dtype])], 0, 0)
+    inputs = [x.astype(DTYPES[dtype]) for x in inputs]
+    for flags in TARGETS:
+        result = subjit(model, inputs, *flags, device="cpu")
+        assert_close(result.outputs, [want.astype(DTYPES[dtype])], 0, 0)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -33,6 +38,12 @@ def test_a_transposed_operand(subjit, rows, depth, columns, dtype):
         (2, depth, columns),
         dtype=dtype,
     )
+
+
+@pytest.mark.parametrize("depth", [4, 36, 100, 102, 2100, 4100])
+@pytest.mark.parametrize("rows", [13, 24])
+def test_blocks_and_chains_cover_the_depth(subjit, rows, depth):
+    check_exactly(subjit, "{ y = MatMul(a, b) }", np.matmul, (rows, depth), (depth, 40))
 
 
 def test_both_operands_and_the_epilogue_read_one_tensor(subjit):
