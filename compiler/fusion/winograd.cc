@@ -150,7 +150,7 @@ Value Convolve(Value input, Value weight, const Dims& padding, const Dims& dims)
 
 // The gradient of `Convolve` with respect to its weight: the same steps, transposed and backwards.
 Value WeightGradient(Value input, Value output, const Dims& padding) {
-  const Dims dims = output.dims();
+  const Dims& dims = output.dims();
   const Value tiles = TransformTiles(input, padding, dims, kPoints, TransformInputs);
   const Value products = TransformTiles(output, {0, 0}, dims, kTile, TransformOutputs);
   const Value filters = Dot(MoveAxis(tiles, 5, 2), products, 2, 3);  // [6, 6, C, M]
