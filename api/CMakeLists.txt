@@ -27,3 +27,6 @@ target_link_options(subjit PRIVATE
   LINKER:--version-script=${exports} LINKER:--exclude-libs,ALL LINKER:--gc-sections
   LINKER:--as-needed LINKER:-z,nodelete)
 set_target_properties(subjit PROPERTIES SOVERSION 1 LINK_DEPENDS ${exports})
+# The map does the hiding. GCC would hide a function that is defined in a namespace, whatever the
+# header declares.
+set_target_properties(subjit PROPERTIES CXX_VISIBILITY_PRESET default)
