@@ -83,17 +83,36 @@ class TileEmitter {
 
   void EmitTileByTile(const Run& run) {
     code_.For(run.begin, run.end, code_(schedule_.rows), [&](Int row) {
-      const Int end = Min(row + code_(schedule_.rows), run.end);
-      FetchForEpilogue(run, row, end);
-      if (IsChained()) ClearSums(code_(schedule_.rows));
+      FetchForEpilogue(run, row);
+      if (IsChained()) ClearSums(code_(0));
       EmitRows(run, row, row, {code_(0), FullDepth()});
-      EmitEpilogue(run, row, end);
+      EmitEpilogue(run, row, row);
     });
   }
 
-  void FetchForEpilogue(const Run& run, Int begin, Int end) {
+  // A tile's epilogue follows its last block at once, so that its stores overlap the next tile.
+  void EmitBlockByBlock(const Run& run) {
+    const Int step = code_(schedule_.depth_block);
+    code_.For(code_(0), FullDepth(), step, [&](Int k) {
+      const Depth depth = {k, Min(k + step, FullDepth())};
+      llvm::Value* is_last = code_.CreateNot(depth.end < FullDepth());
+      code_.For(run.begin, run.end, code_(schedule_.rows), [&](Int row) {
+        code_.If(k < step, [&] { ClearSums(row - run.begin); });
+        code_.If(is_last, [&] { FetchForEpilogue(run, row); });
+        EmitRows(run, row, run.begin, depth);
+        code_.If(is_last, [&] { EmitEpilogue(run, row, run.begin); });
+      });
+    });
+  }
+
+  // Visits the rows of the tile that starts at `first`.
+  void ForRows(const Run& run, Int first, llvm::function_ref<void(Int)> body) {
+    code_.For(first, Min(first + code_(schedule_.rows), run.end), code_(1), body);
+  }
+
+  void FetchForEpilogue(const Run& run, Int first) {
     if (schedule_.fetched.empty()) return;
-    code_.For(begin, end, code_(1), [&](Int row) {
+    ForRows(run, first, [&](Int row) {
       Scope scope = AtRow(run.scope, row);
       scope.BindLanes(schedule_.lane_axis, run.column, schedule_.columns(), /*mask=*/nullptr);
       for (NodeId id : schedule_.fetched) scope.Prefetch(id, code_(0), Code::Cache::kSecond);
@@ -102,20 +121,11 @@ class TileEmitter {
 
   bool IsChained() const { return schedule_.chain_axis != kNoAxis; }
 
-  void ClearSums(Int rows) {
-    code_.For(code_(0), rows * code_(schedule_.columns()), code_(schedule_.lanes), [&](Int i) {
-      code_.Write(llvm::Constant::getNullValue(sums_), SumsAt(code_(0), i));
-    });
-  }
-
-  void EmitBlockByBlock(const Run& run) {
-    ClearSums(run.end - run.begin);
-    const Int step = code_(schedule_.depth_block);
-    code_.For(code_(0), FullDepth(), step, [&](Int k) {
-      code_.For(run.begin, run.end, code_(schedule_.rows),
-                [&](Int row) { EmitRows(run, row, run.begin, {k, Min(k + step, FullDepth())}); });
-    });
-    EmitEpilogue(run, run.begin, run.end);
+  // Those of one tile.
+  void ClearSums(Int row) {
+    const Int count = code_(schedule_.rows * schedule_.columns());
+    code_.For(code_(0), count, code_(schedule_.lanes),
+              [&](Int i) { code_.Write(llvm::Constant::getNullValue(sums_), SumsAt(row, i)); });
   }
 
   // A tile's worth of rows from `row` on, or what is left. Scratch memory starts at row `base`.
@@ -151,18 +161,40 @@ class TileEmitter {
     const Prefetcher prefetcher = StartPrefetch(run, row, depth, unroll);
     const auto step = [&](Int a_offset, llvm::Value* panel_row) {
       Advance(prefetcher);
+      if (schedule_.prefetch_rows && !HasContiguousRows())
+        PrefetchTransposed(rows.back(), a_offset);
       for (int i = 0; i < unroll; ++i) {
         const Int ahead = code_(i) * code_(b_.index.strides.back());
         EmitStep(rows, a_offset + code_(i), code_.Element(element_, panel_row, ahead), sums);
       }
     };
-    const auto chain = [&](llvm::function_ref<void()> steps) {
+    const auto chain = [&](Depth terms, llvm::function_ref<void()> steps) {
+      if (schedule_.prefetch_rows && HasContiguousRows()) PrefetchNextRows(rows, terms);
       for (llvm::AllocaInst* sum : sums) code_.Set(sum, llvm::Constant::getNullValue(sums_));
       steps();
       SaveSums(sums, row - base);
     };
     ForDepth(kernel_.outer_rank, depth, code_(0), run.panel, {unroll, step, chain});
     if (!IsChained()) SaveSums(sums, row - base);
+  }
+
+  bool HasContiguousRows() const { return a_.index.strides.back().Is(1); }
+
+  void PrefetchNextRows(std::span<llvm::Value* const> rows, Depth terms) {
+    const Int ahead = code_(a_.index.strides[schedule_.row_axes.back()]) * code_(schedule_.rows);
+    const Int line = code_(kCacheLine / SizeOf(a_.dtype));
+    code_.For(ahead + terms.begin, ahead + terms.end, line, [&](Int offset) {
+      for (llvm::Value* row : rows) code_.Prefetch(code_.Element(element_, row, offset));
+    });
+  }
+
+  // Each step reads another cache line, too far from the last for the hardware to foresee it. This
+  // fetches that of a later step, and the one beside it for a later tile.
+  void PrefetchTransposed(llvm::Value* row, Int a_offset) {
+    constexpr int kStepsAhead = 4;
+    const auto at = [&](Int offset) { return code_.Element(element_, row, a_offset + offset); };
+    code_.Prefetch(at(code_(a_.index.strides.back()) * code_(kStepsAhead)), Code::Cache::kFirst);
+    code_.Prefetch(at(code_(kCacheLine / SizeOf(a_.dtype))));
   }
 
   void SaveSums(std::span<llvm::AllocaInst* const> sums, Int row) {
@@ -177,7 +209,7 @@ class TileEmitter {
   struct DepthBody {
     int unroll;  // How far a step goes along the last axis.
     llvm::function_ref<void(Int a_offset, llvm::Value* panel_row)> step;
-    llvm::function_ref<void(llvm::function_ref<void()> steps)> chain;
+    llvm::function_ref<void(Depth terms, llvm::function_ref<void()> steps)> chain;
   };
 
   // Counts in elements of a row, and carries a pointer into the panel along.
@@ -203,8 +235,10 @@ class TileEmitter {
     };
     if (axis != schedule_.chain_axis) return steps(range.begin, range.end);
     const Int chain = code_(schedule_.chain);
-    code_.For(range.begin, range.end, chain,
-              [&](Int k) { body.chain([&] { steps(k, Min(k + chain, range.end)); }); });
+    code_.For(range.begin, range.end, chain, [&](Int k) {
+      const Depth terms = {k, Min(k + chain, range.end)};
+      body.chain(terms, [&] { steps(terms.begin, terms.end); });
+    });
   }
 
   // Adds the outer product of one element of each row and one row of the panel.
@@ -238,7 +272,7 @@ class TileEmitter {
     return EmitElementwise(code_, code_.target(), fn, a_.dtype, a_.dtype, std::array{a, b});
   }
 
-  // While the tiles of a run work on one block of weights, each fetches its share of the next.
+  // While the tiles of a run work on one block of a panel, each fetches its share of the next.
   struct Prefetcher {
     llvm::AllocaInst* address = nullptr;
     Int step;
@@ -262,16 +296,16 @@ class TileEmitter {
     code_.Set(prefetcher.address, code_.Element(code_.getInt8Ty(), address, prefetcher.step));
   }
 
-  // Scratch memory starts at row `begin`.
-  void EmitEpilogue(const Run& run, Int begin, Int end) {
+  // Scratch memory starts at row `base`.
+  void EmitEpilogue(const Run& run, Int first, Int base) {
     const int axis = schedule_.lane_axis;
     const Int last = Min(run.column + code_(schedule_.columns()), code_(kernel_.extents[axis]));
-    code_.For(begin, end, code_(1), [&](Int row) {
+    ForRows(run, first, [&](Int row) {
       Scope scope = AtRow(run.scope, row);
       scope.Evaluate(epilogue_);
       scope.ForLanes(axis, run.column, last, schedule_.lanes, [&](Scope& lanes) {
         lanes.Define(dot_,
-                     code_.Read(sums_, SumsAt(row - begin, lanes.position(axis) - run.column)));
+                     code_.Read(sums_, SumsAt(row - base, lanes.position(axis) - run.column)));
         lanes.Evaluate(epilogue_);
         for (NodeId id : analysis_.stages()[1].once) lanes.Run(id);
       });

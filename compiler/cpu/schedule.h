@@ -95,8 +95,10 @@ struct TileSchedule {
   // contiguous along it, and its extent, blocks and chains are multiples of this.
   int unroll = 1;
 
-  // Panels are weights that come from far away, and follow each other in memory.
+  // Panels come from far away, and follow each other in memory.
   bool prefetch = false;
+  // Each tile fetches the rows of the next. Sums are then in chains, along their only inner axis.
+  bool prefetch_rows = false;
   // A packed panel is larger than the first-level cache, and is fetched into it this many bytes
   // ahead.
   int lookahead = 0;
@@ -108,7 +110,7 @@ struct TileSchedule {
   int columns() const { return vectors * lanes; }
 
   SUBJIT_FIELDS(lane_axis, row_axes, batch_axes, unit_extents, lanes, vectors, rows, panel_stride,
-                depth_block, chain_axis, chain, unroll, prefetch, lookahead, fetched)
+                depth_block, chain_axis, chain, unroll, prefetch, prefetch_rows, lookahead, fetched)
 };
 
 using Schedule = std::variant<LoopSchedule, TileSchedule>;

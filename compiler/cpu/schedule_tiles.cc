@@ -19,10 +19,14 @@ using kernel::Node;
 // A block of a panel takes at most a quarter of a second-level cache, as the next is on its way.
 constexpr int64_t kMaxPanelBytes = 256 << 10;
 constexpr int64_t kMaxBlockRows = 256;
+// Fewer rows than this are a few tiles, which are not worth fetching ahead.
+constexpr int64_t kManyRows = 64;
 // With fewer columns than this, most lanes would idle.
 constexpr int64_t kMinColumns = 4;
 // Beside a sum this long, the epilogue costs little even if it stores lane by lane.
 constexpr int64_t kLongSum = 1024;
+// About how many terms a chained sum adds in its register.
+constexpr int64_t kChain = 32;
 
 Node& DotOf(Kernel& kernel) {
   return *std::ranges::find(kernel.nodes, kernel::Op::kDot, &Node::op);
@@ -136,16 +140,20 @@ Call PackPanels(Call& call, Node& load, TileSchedule& schedule, kernel::Plan& pl
 }
 
 // Each step along a transposed operand, such as that of a weight's gradient, takes a few elements
-// from another cache line. If several panels pass over it, a copy with contiguous rows pays.
-bool NeedsContiguousRows(const Call& call, const Node& load, const TileSchedule& schedule,
-                         const kernel::Plan& plan) {
-  const kernel::PlanBuffer& buffer = BufferOf(call, load, plan);
-  const int size = SizeOf(load.dtype);
+// from another cache line.
+bool IsTransposed(const Node& load, const TileSchedule& schedule) {
   const auto is_contiguous = [&](int axis) { return load.index.strides[axis].Is(1); };
-  return !buffer.is_constant && std::ranges::any_of(schedule.row_axes, is_contiguous) &&
-         Nominal(load.index.strides.back()) * size >= 128 &&
-         Nominal(call.kernel.extents[schedule.lane_axis]) >= 4 * schedule.columns() &&
-         ElementsRead(call.kernel, load) * size <= buffer.bytes;
+  return std::ranges::any_of(schedule.row_axes, is_contiguous) &&
+         Nominal(load.index.strides.back()) * SizeOf(load.dtype) >= 128;
+}
+
+// If enough panels pass over a transposed operand, a copy with contiguous rows pays.
+bool NeedsContiguousRows(const Call& call, const Node& load, const TileSchedule& schedule,
+                         int enough_panels, const kernel::Plan& plan) {
+  const kernel::PlanBuffer& buffer = BufferOf(call, load, plan);
+  return !buffer.is_constant && IsTransposed(load, schedule) &&
+         Nominal(call.kernel.extents[schedule.lane_axis]) / schedule.columns() >= enough_panels &&
+         ElementsRead(call.kernel, load) * SizeOf(load.dtype) <= buffer.bytes;
 }
 
 Dim ChooseDepthBlock(const Kernel& kernel, const TileSchedule& schedule, DType dtype) {
@@ -159,7 +167,6 @@ Dim ChooseDepthBlock(const Kernel& kernel, const TileSchedule& schedule, DType d
 // Gradients magnify rounding, so the products of training, whose weights are no constants, add in
 // short chains. The error is least where they are about as long as they are many.
 void ChooseChain(const Kernel& kernel, TileSchedule& schedule) {
-  constexpr int64_t kChain = 32;
   int64_t within = 1;
   for (int axis = kernel.rank() - 1; axis >= kernel.outer_rank; --axis) {
     const int64_t extent = kernel.extents[axis].value();
@@ -172,6 +179,21 @@ void ChooseChain(const Kernel& kernel, TileSchedule& schedule) {
     }
     within *= extent;
   }
+}
+
+// Sums in chains leave their registers anyway, so short blocks cost little. Such a block of a
+// packed panel stays in the first-level cache while the rows pass by. Returns false if the panel
+// fits as it is, or is so narrow that the second-level cache keeps up.
+bool BlockForFirstCache(Dim depth, TileSchedule& schedule) {
+  constexpr int64_t kBlockBytes = 16 << 10;
+  const int64_t term_bytes = schedule.columns() * int64_t{sizeof(float)};
+  if (term_bytes < 128 || depth == 0 || Nominal(depth) * term_bytes <= 2 * kBlockBytes)
+    return false;
+  schedule.chain = Dim::Varying(kChain);
+  schedule.depth_block = kBlockBytes / term_bytes / kChain * kChain;
+  schedule.prefetch = true;
+  schedule.lookahead = 0;
+  return true;
 }
 
 // With 16 registers a tile is so small that its loop's counting and prefetching slow it by a tenth.
@@ -192,7 +214,7 @@ void ChooseUnroll(const Target& target, const Kernel& kernel, const Node& factor
 std::vector<kernel::NodeId> ChooseFetched(const Call& call, const TileSchedule& schedule,
                                           const kernel::Plan& plan) {
   std::vector<kernel::NodeId> fetched;
-  for (kernel::NodeId id = 0; id < call.kernel.size() && schedule.depth_block.Is(0); ++id) {
+  for (kernel::NodeId id = 0; id < call.kernel.size(); ++id) {
     const Node& node = call.kernel[id];
     if ((node.op != kernel::Op::kLoad && node.op != kernel::Op::kStore) ||
         !node.index.terms.empty() || !node.index.strides[schedule.lane_axis].Is(1)) {
@@ -272,10 +294,17 @@ void ScheduleContraction(const Target& target, Call call, kernel::Plan& plan,
     schedule.lookahead = is_streamed ? 4096 : 1024;
   }
 
-  if (NeedsContiguousRows(call, factors, schedule, plan)) {
+  const bool is_tall_and_chained = Nominal(rows) >= kManyRows &&
+                                   kernel.outer_rank + 1 == kernel.rank() &&
+                                   schedule.chain_axis != kNoAxis;
+  const bool in_first_cache =
+      is_tall_and_chained && !in_place && BlockForFirstCache(kernel.extents.back(), schedule);
+  if (NeedsContiguousRows(call, factors, schedule, in_first_cache ? 16 : 4, plan)) {
     ScheduleLoops(target, MoveAxisLast(call, factors, kernel.rank() - 1, plan), plan, calls);
     kernel::RemoveDeadBuffers(call);
   }
+  schedule.prefetch_rows = is_tall_and_chained &&
+                           (factors.index.strides.back().Is(1) || IsTransposed(factors, schedule));
   ChooseUnroll(target, kernel, factors, schedule);
   schedule.fetched = ChooseFetched(call, schedule, plan);
 

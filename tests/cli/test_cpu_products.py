@@ -27,7 +27,8 @@ def check_exactly(subjit, body, function, *shapes, dtype="float"):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize(
-    ("rows", "depth", "columns"), [(67, 45, 259), (263, 33, 320), (64, 1031, 21), (70, 2100, 5)]
+    ("rows", "depth", "columns"),
+    [(67, 45, 259), (263, 33, 320), (64, 1031, 21), (70, 2100, 5), (67, 259, 90), (65, 130, 1030)],
 )
 def test_a_transposed_operand(subjit, rows, depth, columns, dtype):
     check_exactly(
@@ -44,6 +45,18 @@ def test_a_transposed_operand(subjit, rows, depth, columns, dtype):
 @pytest.mark.parametrize("rows", [13, 24])
 def test_blocks_and_chains_cover_the_depth(subjit, rows, depth):
     check_exactly(subjit, "{ y = MatMul(a, b) }", np.matmul, (rows, depth), (depth, 40))
+
+
+@pytest.mark.parametrize("depth", [0, 1, 64, 65, 128, 333])
+def test_the_epilogue_runs_once_after_any_number_of_blocks(subjit, depth):
+    model = parse(
+        "(float[271,K] a, float[K,170] b, float[271,170] c) => (float[271,170] y)"
+        "{ p = MatMul(a, b) y = Sub(c, p) }"
+    )
+    rng = np.random.default_rng(0)
+    shapes = (271, depth), (depth, 170), (271, 170)
+    a, b, c = (rng.integers(-1, 2, shape).astype(np.float32) for shape in shapes)
+    assert_close(subjit(model, [a, b, c], device="cpu").outputs, [c - a @ b], 0, 0)
 
 
 def test_both_operands_and_the_epilogue_read_one_tensor(subjit):

@@ -13,6 +13,7 @@ namespace {
 
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
+using ::testing::Not;
 using ::testing::StartsWith;
 
 // The steps of a' * b.
@@ -26,6 +27,14 @@ TEST(CpuProducts, ATransposedOperandIsCopiedOnlyForSeveralPanels) {
   EXPECT_THAT(Gradient(96, 128, 256),
               ElementsAre(HasSubstr("transposed tiles"), StartsWith("contraction")));
   EXPECT_THAT(Gradient(96, 128, 128), ElementsAre(StartsWith("contraction")));
+}
+
+TEST(CpuProducts, ADeepPanelIsBlockedForTheFirstCacheAndSparesTheCopy) {
+  EXPECT_THAT(Gradient(384, 1024, 384),
+              ElementsAre(Not(HasSubstr("transposed tiles")), HasSubstr("blocked in depth")));
+  EXPECT_THAT(
+      Gradient(384, 1024, 1024),
+      ElementsAre(StartsWith("map"), HasSubstr("transposed tiles"), HasSubstr("blocked in depth")));
 }
 
 TEST(CpuProducts, ManyRowsShareAPackedPanel) {
