@@ -5,12 +5,16 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
+#include <sys/mman.h>
 
 #include <cstddef>
 #include <cstdint>
 #include <exception>
+#include <functional>
 #include <map>
+#include <memory>
 #include <memory_resource>
+#include <numeric>
 #include <optional>
 #include <span>
 #include <string>
@@ -36,6 +40,18 @@ std::vector<std::string> NamesOf(GraphView graph, std::span<const ValueId> value
   return names;
 }
 
+// malloc maps a tensor this large afresh each time, and small pages would take longer to fault in
+// than most kernels take to fill them.
+void AdviseHugePages(void* data, const DLTensor& type) {
+  constexpr size_t kAlwaysMapped = 32 << 20;
+  constexpr size_t kHugePage = 2 << 20;
+  size_t bytes = std::accumulate(type.shape, type.shape + type.ndim, int64_t{type.dtype.bits / 8},
+                                 std::multiplies());
+  if (bytes < kAlwaysMapped) return;
+  std::align(kHugePage, kHugePage, data, bytes);
+  madvise(data, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+}
+
 class PythonLaunch {
  public:
   PythonLaunch(GraphView graph, NodeId node, const Options& options)
@@ -54,7 +70,9 @@ class PythonLaunch {
       try {
         const nb::tuple shape(nb::cast(Sizes(type.shape, type.shape + type.ndim)));
         const auto address = nb::cast<uintptr_t>(allocate(output, shape, DTypeName(type.dtype)));
-        return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
+        void* const data = reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
+        if (!stream) AdviseHugePages(data, type);
+        return data;
       } catch (const nb::python_error&) {
         raised = std::current_exception();
         throw Error(SUBJIT_UNKNOWN, "the allocator raised an exception");
