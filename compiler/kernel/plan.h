@@ -56,9 +56,19 @@ struct Dispatch {
   std::vector<Kernel> parts;  // They have the kernel's buffers.
 };
 
+// An output that may be given the very memory of an argument, which is dense and as large.
+struct Alias {
+  int output = 0;
+  int argument = 0;
+  // The steps only update the output, so it must start as a copy of the argument.
+  bool starts_as_argument = false;
+  SUBJIT_FIELDS(output, argument, starts_as_argument)
+};
+
 struct Plan {
   std::vector<PlanBuffer> buffers;
   std::vector<Dispatch> dispatches;
+  std::vector<Alias> aliases;
 
   BufferId AddBuffer(PlanBuffer buffer) {
     buffers.push_back(std::move(buffer));

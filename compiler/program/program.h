@@ -97,10 +97,11 @@ struct Program {
   std::vector<OutputType> outputs;
   std::vector<Digest> kernels;  // Distinct keys, which cover the target and the compiler's version.
   std::vector<Derived> derived;
-  std::vector<Step> steps;  // Run in order. No output may overlap an argument.
+  std::vector<Step> steps;             // Run in order.
+  std::vector<kernel::Alias> aliases;  // Otherwise no output may overlap an argument.
   std::string literals;
   int64_t arena_bytes = 0;
-  SUBJIT_FIELDS(outputs, kernels, derived, steps, literals, arena_bytes)
+  SUBJIT_FIELDS(outputs, kernels, derived, steps, aliases, literals, arena_bytes)
 };
 
 // Its derived buffers and its steps, a line each.

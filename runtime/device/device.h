@@ -28,6 +28,7 @@ struct Queue {
   ParallelFor* threads = nullptr;  // For CPU kernels and large copies. It may be null.
   std::vector<KernelTime>* profile = nullptr;
   Interrupt* interrupt = nullptr;  // Asked between steps. It may be null.
+  bool is_captured = false;  // The stream records its work for a host's graph, and runs none of it.
 };
 
 // A module's code on a device. Destroying it frees the code.
@@ -48,15 +49,7 @@ class LoadedRoutine {
   virtual absl::Status Run(std::span<void* const> buffers, const Queue& queue) const = 0;
 };
 
-// A program's steps, in a form that a device launches faster than one at a time. It may be used
-// from many threads at once.
-class Replay {
- public:
-  virtual ~Replay() = default;
-
-  // `buffers` holds those of each step in turn. If it returns false, it has launched nothing.
-  virtual absl::StatusOr<bool> TryLaunch(std::span<void* const> buffers, const Queue& queue) = 0;
-};
+class Replay;
 
 // Devices live until the process ends, and may be used from many threads at once. No call leaves
 // the calling thread with another current GPU than it had.
@@ -100,10 +93,8 @@ class Device {
 
   // Null if nothing would be gained. `kernels` is indexed by KernelLaunch::kernel, and no step is a
   // routine. Both must outlive it.
-  virtual std::unique_ptr<Replay> MakeReplay(std::span<const Step> /*steps*/,
-                                             std::span<void* const> /*kernels*/) {
-    return nullptr;
-  }
+  virtual std::unique_ptr<Replay> MakeReplay(std::span<const Step> steps,
+                                             std::span<void* const> kernels) = 0;
 
  private:
   std::atomic<int> users_ = 0;

@@ -37,6 +37,22 @@ enum class OutputPlace : uint8_t {
   kDevice,
 };
 
+class ScratchAllocator {
+ public:
+  virtual ~ScratchAllocator() = default;
+
+  // Working memory on `device`, aligned to kVectorAlignment, for the work of one call. It is called
+  // on the caller's thread.
+  virtual absl::StatusOr<std::byte*> AllocateScratch(int64_t bytes, DeviceId device) = 0;
+};
+
+// Who waits for the work of a call on a GPU. A call on a CPU always returns when it is complete.
+enum class Completion : uint8_t {
+  kBeforeReturn,
+  kSubjitWaits,  // The call is queued, and the next Device::Wait on its stream reports a fault.
+  kHostWaits,    // The call is queued, and a fault fails the stream as a device assert does.
+};
+
 struct CallContext {
   std::optional<int> device_index;  // Another GPU of the same platform than the options name.
   void* stream = nullptr;           // GPU: the host's stream, or null for the default one.
@@ -44,6 +60,15 @@ struct CallContext {
 
   OutputAllocator* allocator = nullptr;  // Null for subjit's pools.
   OutputPlace output_place = OutputPlace::kLikeArguments;
+
+  Completion completion = Completion::kBeforeReturn;
+  ScratchAllocator* scratch = nullptr;  // Null for subjit's pools.
+
+  // Empty, or per output the host's tensor to write it into, or null to have it allocated.
+  std::span<const TensorView* const> destinations;
+
+  // Positions of the arguments whose memory an output may take. Such an output has no owner.
+  std::span<const int> donated;
 
   LogCallback log;
   int64_t* kernels_launched = nullptr;  // If given, the call adds to it. Not atomically.

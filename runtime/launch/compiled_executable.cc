@@ -4,18 +4,16 @@
 // else. Tensors that are so are used in place, and the rest go through temporaries.
 
 #include <algorithm>
-#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <utility>
 #include <vector>
 
 #include "runtime/device/cpu/memory_pool.h"
-#include "runtime/device/interrupt.h"
-#include "runtime/device/profile.h"
 #include "runtime/device/registry/devices.h"
 #include "runtime/launch/executable.h"
 #include "runtime/launch/signatures.h"
+#include "runtime/launch/step_runner.h"
 #include "runtime/launch/submission.h"
 #include "runtime/launch/written_ranges.h"
 #include "runtime/tensor/strides.h"
@@ -34,7 +32,8 @@ class CompiledExecutable final : public Executable {
         device_id_(IdOf(*loaded_.device)),
         weights_(std::move(weights)),
         constants_(std::move(constants)),
-        first_output_base_(kFirstArgumentBase + arguments.size()) {
+        runner_(body, loaded_, weights_, constants_),
+        first_output_base_(StepRunner::kFirstArgumentBase + arguments.size()) {
     for (const TensorView& view : arguments) {
       arguments_.push_back(
           {.in_place = IsReadInPlace(view, device_id_), .footprint = FootprintOf(view)});
@@ -48,8 +47,6 @@ class CompiledExecutable final : public Executable {
     for (const OutputType& type : program_.outputs) {
       output_bytes_.push_back(ElementCount(type.shape) * SizeOf(type.dtype));
     }
-    BindSteps();
-    CutIntoSegments();
   }
 
   Device& device() const override { return *loaded_.device; }
@@ -62,18 +59,17 @@ class CompiledExecutable final : public Executable {
     Submission submission(device(), queue);
     PooledArray<std::byte*> table(first_output_base_ + outputs.size());
     const Bases bases(table);
-    bases[kZeroBase] = nullptr;
-    if (uses_arena_) {
-      SUBJIT_ASSIGN_OR_RETURN(bases[kArenaBase], submission.Allocate(program_.arena_bytes));
+    bases[StepRunner::kZeroBase] = nullptr;
+    if (runner_.Uses(StepRunner::kArenaBase)) {
+      SUBJIT_ASSIGN_OR_RETURN(bases[StepRunner::kArenaBase],
+                              submission.Allocate(program_.arena_bytes));
     }
-    if (uses_status_) {
-      SUBJIT_ASSIGN_OR_RETURN(bases[kStatusBase], submission.StatusWord());
+    if (runner_.Uses(StepRunner::kStatusBase)) {
+      SUBJIT_ASSIGN_OR_RETURN(bases[StepRunner::kStatusBase], submission.StatusWord());
     }
     SUBJIT_RETURN_IF_ERROR(PlaceArguments(arguments, submission, bases));
     SUBJIT_RETURN_IF_ERROR(PlaceOutputs(arguments, outputs, submission, bases));
-    for (const Segment& segment : segments_) {
-      SUBJIT_RETURN_IF_ERROR(LaunchSegment(segment, bases, queue));
-    }
+    SUBJIT_RETURN_IF_ERROR(runner_.Run(bases, queue));
 
     for (size_t i = 0; i < outputs.size(); ++i) {
       std::byte* const written = bases[first_output_base_ + i];
@@ -84,84 +80,12 @@ class CompiledExecutable final : public Executable {
   }
 
  private:
-  // A step's buffer is a base address, which each call fills in, plus an offset. The first base is
-  // always 0, for addresses that are the same in every call. The outputs follow the arguments.
-  enum Base : uint8_t { kZeroBase, kArenaBase, kStatusBase, kFirstArgumentBase };
-  using Bases = std::span<std::byte*>;
-
-  struct BoundBuffer {
-    size_t base = kZeroBase;
-    uintptr_t offset = 0;
-  };
+  using Bases = StepRunner::Bases;
 
   struct Argument {
-    bool is_read = false;
     bool in_place = false;
     Footprint footprint;
   };
-
-  // One routine, or the kernels between two.
-  struct Segment {
-    std::span<const Step> steps;
-    std::span<const BoundBuffer> buffers;
-    const LoadedRoutine* routine = nullptr;
-    std::unique_ptr<Replay> replay;  // May be null.
-  };
-
-  void CutIntoSegments() {
-    const std::span<const Step> steps = program_.steps;
-    std::span<const BoundBuffer> buffers = buffers_;
-    for (size_t begin = 0, end = 0; begin < steps.size(); begin = end) {
-      const LoadedRoutine* routine = loaded_.routines[begin].get();
-      size_t count = 0;
-      do {
-        count += steps[end++].buffers.size();
-      } while (routine == nullptr && end < steps.size() && loaded_.routines[end] == nullptr);
-      const std::span<const Step> own = steps.subspan(begin, end - begin);
-      segments_.push_back({own, buffers.first(count), routine,
-                           routine ? nullptr : device().MakeReplay(own, loaded_.kernels)});
-      buffers = buffers.subspan(count);
-    }
-  }
-
-  void BindSteps() {
-    std::vector<size_t> argument_of_input;
-    for (size_t count = 0; const auto& weight : weights_) {
-      argument_of_input.push_back(weight == nullptr ? count++ : 0);
-    }
-    for (const Step& step : program_.steps) {
-      most_buffers_ = std::max(most_buffers_, step.buffers.size());
-      for (const Location& location : step.buffers) {
-        buffers_.push_back(Bind(location, argument_of_input));
-      }
-    }
-  }
-
-  BoundBuffer Bind(const Location& location, std::span<const size_t> argument_of_input) {
-    const auto fixed = [](const std::byte* address) {
-      return BoundBuffer{.offset = reinterpret_cast<uintptr_t>(address)};
-    };
-    const auto at = static_cast<size_t>(location.at);
-    switch (location.space) {
-      case Location::Space::kArgument:
-        if (weights_[at] != nullptr) return fixed(constants_.inputs[at]);
-        arguments_[argument_of_input[at]].is_read = true;
-        return {.base = kFirstArgumentBase + argument_of_input[at]};
-      case Location::Space::kOutput:
-        return {.base = first_output_base_ + at};
-      case Location::Space::kArena:
-        uses_arena_ = true;
-        return {.base = kArenaBase, .offset = at};
-      case Location::Space::kLiterals:
-        return fixed(loaded_.literals.get() + at);
-      case Location::Space::kDerived:
-        return fixed(constants_.derived[at]);
-      case Location::Space::kStatus:
-        uses_status_ = true;
-        return {.base = kStatusBase};
-    }
-    return {};
-  }
 
   TensorView DenseAt(std::byte* data, const TensorView& like) const {
     return {like.dtype, like.shape, {}, data, device_id_};
@@ -171,8 +95,8 @@ class CompiledExecutable final : public Executable {
                               Bases bases) const {
     for (size_t i = 0; i < views.size(); ++i) {
       const Argument& argument = arguments_[i];
-      std::byte*& base = bases[kFirstArgumentBase + i];
-      if (!argument.is_read) continue;
+      std::byte*& base = bases[StepRunner::kFirstArgumentBase + i];
+      if (!runner_.Uses(StepRunner::kFirstArgumentBase + i)) continue;
       if (argument.in_place) {
         base = views[i].data + argument.footprint.offset;
       } else {
@@ -202,7 +126,7 @@ class CompiledExecutable final : public Executable {
     for (const ByteRange range : weight_ranges_) written.Meet(range, stage);
     for (size_t i = 0; i < arguments.size(); ++i) {
       const Argument& argument = arguments_[i];
-      if (!argument.is_read || !argument.in_place) continue;
+      if (!runner_.Uses(StepRunner::kFirstArgumentBase + i) || !argument.in_place) continue;
       written.Meet({arguments[i].data, argument.footprint}, stage);
     }
     for (size_t i = 0; i < views.size(); ++i) {
@@ -212,67 +136,18 @@ class CompiledExecutable final : public Executable {
     return absl::OkStatus();
   }
 
-  static void Resolve(Bases bases, const BoundBuffer* buffer, std::span<void*> addresses) {
-    for (void*& address : addresses) {
-      const auto base = reinterpret_cast<uintptr_t>(bases[buffer->base]);
-      address = reinterpret_cast<void*>(base + buffer->offset);
-      ++buffer;
-    }
-  }
-
-  absl::Status LaunchSegment(const Segment& segment, Bases bases, const Queue& queue) const {
-    if (segment.replay != nullptr && queue.profile == nullptr) {
-      PooledArray<void*> addresses(segment.buffers.size());
-      Resolve(bases, segment.buffers.data(), addresses);
-      SUBJIT_ASSIGN_OR_RETURN(const bool launched, segment.replay->TryLaunch(addresses, queue));
-      if (launched) return absl::OkStatus();
-    }
-    PooledArray<void*> addresses(most_buffers_);
-    const BoundBuffer* next = segment.buffers.data();
-    for (const Step& step : segment.steps) {
-      if (&step != program_.steps.data()) SUBJIT_RETURN_IF_ERROR(CheckInterrupt(queue.interrupt));
-      const std::span<void*> own(addresses.data(), step.buffers.size());
-      Resolve(bases, next, own);
-      next += own.size();
-      SUBJIT_RETURN_IF_ERROR(queue.profile == nullptr ? Launch(segment, step, own, queue)
-                                                      : LaunchTimed(segment, step, own, queue));
-    }
-    return absl::OkStatus();
-  }
-
-  absl::Status Launch(const Segment& segment, const Step& step, std::span<void* const> buffers,
-                      const Queue& queue) const {
-    if (segment.routine != nullptr) return segment.routine->Run(buffers, queue);
-    return device().Launch(loaded_.kernels[step.launch()->kernel], step, buffers, queue);
-  }
-
-  absl::Status LaunchTimed(const Segment& segment, const Step& step, std::span<void* const> buffers,
-                           const Queue& queue) const {
-    KernelTime& time = queue.profile->emplace_back(KernelTime{&body_, step.sources, step.work});
-    SUBJIT_RETURN_IF_ERROR(device().Wait(queue));
-    time.start = std::chrono::steady_clock::now();
-    SUBJIT_RETURN_IF_ERROR(Launch(segment, step, buffers, queue));
-    SUBJIT_RETURN_IF_ERROR(device().Wait(queue));
-    time.end = std::chrono::steady_clock::now();
-    return absl::OkStatus();
-  }
-
   const Graph& body_;
   const LoadedProgram loaded_;
   const Program& program_;
   const DeviceId device_id_;
   const Weights weights_;
   const Constants constants_;
+  const StepRunner runner_;
   const size_t first_output_base_;
 
   std::vector<Argument> arguments_;
   std::vector<ByteRange> weight_ranges_;
   std::vector<int64_t> output_bytes_;
-  std::vector<BoundBuffer> buffers_;  // Those of each step in turn.
-  std::vector<Segment> segments_;
-  size_t most_buffers_ = 0;
-  bool uses_arena_ = false;
-  bool uses_status_ = false;
 };
 
 }  // namespace

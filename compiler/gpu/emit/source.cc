@@ -12,8 +12,10 @@ namespace subjit::gpu {
 namespace {
 
 // A compiler may move a load through a restricted pointer ahead of the wait for the kernel before.
+// A map may run in place, and has its loads before its stores anyway.
 std::string Signature(const Target& target, const kernel::Scheduled<Schedule>& scheduled) {
-  const char* pointer = target.dependent_launch ? "* b" : "* __restrict__ b";
+  const bool may_alias = target.dependent_launch || scheduled.kernel.kind == kernel::Kind::kMap;
+  const char* pointer = may_alias ? "* b" : "* __restrict__ b";
   std::vector<std::string> parameters;
   for (const kernel::Buffer& buffer : scheduled.kernel.buffers) {
     parameters.push_back(absl::StrCat(buffer.written ? "" : "const ", StorageType(buffer.dtype),

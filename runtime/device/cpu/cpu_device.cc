@@ -13,6 +13,7 @@
 #include "runtime/device/cpu/memory_pool.h"
 #include "runtime/device/cpu/object_loader.h"
 #include "runtime/device/parallel_for.h"
+#include "runtime/device/replay.h"
 
 namespace subjit {
 namespace {
@@ -151,6 +152,11 @@ class CpuDevice final : public Device {
   }
 
   absl::Status Wait(const Queue& /*queue*/) override { return absl::OkStatus(); }
+
+  std::unique_ptr<Replay> MakeReplay(std::span<const Step> /*steps*/,
+                                     std::span<void* const> /*kernels*/) override {
+    return nullptr;
+  }
 
  private:
   const Target target_;

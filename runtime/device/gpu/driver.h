@@ -20,6 +20,7 @@
 #include "absl/status/statusor.h"
 #include "compiler/program/program.h"
 #include "runtime/device/device.h"
+#include "runtime/device/replay.h"
 #include "support/shared_library.h"
 #include "support/status.h"
 
