@@ -1,7 +1,8 @@
 // Runs a loaded program on a host's tensors.
 //
 // Kernels want their arguments on the device and their outputs dense, aligned and apart from all
-// else. Tensors that are so are used in place, and the rest go through temporaries.
+// else. Tensors that are so are used in place, and the rest go through temporaries. The one
+// exception is an output that lies exactly on an argument that the program lets it alias.
 
 #include <algorithm>
 #include <cstdint>
@@ -35,8 +36,10 @@ class CompiledExecutable final : public Executable {
         runner_(body, loaded_, weights_, constants_),
         first_output_base_(StepRunner::kFirstArgumentBase + arguments.size()) {
     for (const TensorView& view : arguments) {
+      const bool in_place = IsReadInPlace(view, device_id_);
+      const bool is_used = runner_.Uses(StepRunner::kFirstArgumentBase + arguments_.size());
       arguments_.push_back(
-          {.in_place = IsReadInPlace(view, device_id_), .footprint = FootprintOf(view)});
+          {.in_place = in_place, .is_read = in_place && is_used, .footprint = FootprintOf(view)});
     }
     for (size_t input = 0; input < weights_.size(); ++input) {
       if (constants_.inputs[input] == nullptr) continue;
@@ -44,6 +47,7 @@ class CompiledExecutable final : public Executable {
       if (IsReadInPlace(view, device_id_))
         weight_ranges_.emplace_back(view.data, FootprintOf(view));
     }
+    for (const kernel::Alias& alias : program_.aliases) AddAlias(alias, arguments);
     for (const OutputType& type : program_.outputs) {
       output_bytes_.push_back(ElementCount(type.shape) * SizeOf(type.dtype));
     }
@@ -53,6 +57,42 @@ class CompiledExecutable final : public Executable {
   std::span<const OutputType> outputs() const override { return program_.outputs; }
   int kernel_count() const override { return static_cast<int>(program_.steps.size()); }
   DerivedBuffers derived_buffers() const override { return constants_.buffers; }
+
+  void TakeDonated(std::span<const TensorView> arguments, std::span<const int> donated,
+                   std::span<TensorView> outputs) const override {
+    PooledVector<bool, 64> is_free(arguments.size());
+    WrittenRanges offered;
+    for (const int i : donated) {
+      if (arguments_[i].aliases.empty() || std::exchange(is_free[i], true)) continue;
+      offered.Add({arguments[i].data, arguments_[i].footprint}, i);
+    }
+    const auto keep = [&](size_t argument) { is_free[argument] = false; };
+    offered.Seal(keep);
+    for (const ByteRange range : weight_ranges_) offered.Meet(range, keep);
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      if (arguments[i].device != device_id_) continue;
+      offered.Meet({arguments[i].data, arguments_[i].footprint}, [&](size_t argument) {
+        if (argument != i) keep(argument);
+      });
+    }
+    for (const TensorView& view : outputs) {
+      if (view.data == nullptr || view.device != device_id_) continue;
+      offered.Meet({view.data, FootprintOf(view)}, keep);
+    }
+    const auto take = [&](size_t argument, TensorView& output) {
+      if (!is_free[argument] || output.data != nullptr || output.device != device_id_) return;
+      if (!IsAlignedAsOutput(arguments[argument].data, output.dtype)) return;
+      output.data = arguments[argument].data;
+      keep(argument);
+    };
+    // These come first, since each saves a copy as well.
+    for (const Start& start : starts_) {
+      if (start.weight == nullptr) take(start.argument, outputs[start.output]);
+    }
+    for (const int i : donated) {
+      for (const size_t output : arguments_[i].aliases) take(i, outputs[output]);
+    }
+  }
 
   absl::Status Run(std::span<const TensorView> arguments, std::span<const TensorView> outputs,
                    const Queue& queue) const override {
@@ -69,6 +109,12 @@ class CompiledExecutable final : public Executable {
     }
     SUBJIT_RETURN_IF_ERROR(PlaceArguments(arguments, submission, bases));
     SUBJIT_RETURN_IF_ERROR(PlaceOutputs(arguments, outputs, submission, bases));
+    for (const Start& start : starts_) {
+      const TensorView from = start.weight ? ViewOf(*start.weight) : arguments[start.argument];
+      std::byte* const place = bases[first_output_base_ + start.output];
+      if (place == from.data && from.device == device_id_) continue;
+      SUBJIT_RETURN_IF_ERROR(submission.Copy(from, DenseAt(place, from)));
+    }
     SUBJIT_RETURN_IF_ERROR(runner_.Run(bases, queue));
 
     for (size_t i = 0; i < outputs.size(); ++i) {
@@ -84,8 +130,47 @@ class CompiledExecutable final : public Executable {
 
   struct Argument {
     bool in_place = false;
+    bool is_read = false;  // Where it lies, once the writing of outputs has begun.
     Footprint footprint;
+    std::vector<size_t> aliases;  // The outputs that may lie exactly on it.
   };
+
+  // An output that the steps only update, with the argument or the weight that it starts as.
+  struct Start {
+    size_t output = 0;
+    size_t argument = 0;
+    const OwnedTensor* weight = nullptr;
+  };
+
+  void AddAlias(const kernel::Alias& alias, std::span<const TensorView> views) {
+    const size_t output = alias.output;
+    if (const Weight* weight = weights_[alias.argument].get()) {
+      if (!alias.starts_as_argument) return;
+      starts_.push_back({.output = output, .weight = &weight->tensor});
+      const TensorView view = ViewOf(weight->tensor);
+      if (view.device == device_id_) weight_ranges_.emplace_back(view.data, FootprintOf(view));
+      return;
+    }
+    const size_t i = std::count(weights_.begin(), weights_.begin() + alias.argument, nullptr);
+    Argument& argument = arguments_[i];
+    if (alias.starts_as_argument) {
+      starts_.push_back({.output = output, .argument = i});
+      argument.is_read = views[i].device == device_id_;
+    }
+    // Starting as one argument, an output would wipe out any other that it lay on.
+    const bool starts_as_other = std::ranges::any_of(program_.aliases, [&](const auto& other) {
+      return other.output == alias.output && other.argument != alias.argument &&
+             other.starts_as_argument;
+    });
+    if (argument.in_place && IsDense(views[i]) && argument.footprint.bytes > 0 &&
+        !starts_as_other) {
+      argument.aliases.push_back(output);
+    }
+  }
+
+  bool IsAlignedAsOutput(const std::byte* data, DType dtype) const {
+    return IsAligned(data, device_id_.is_gpu() ? kVectorAlignment : SizeOf(dtype));
+  }
 
   TensorView DenseAt(std::byte* data, const TensorView& like) const {
     return {like.dtype, like.shape, {}, data, device_id_};
@@ -118,16 +203,19 @@ class CompiledExecutable final : public Executable {
       if (view.device != device_id_) continue;
       const bool is_dense = view.strides.empty() || IsDense(view);
       written.Add({view.data, is_dense ? Footprint{0, output_bytes_[i]} : FootprintOf(view)}, i);
-      const int alignment = device_id_.is_gpu() ? kVectorAlignment : SizeOf(view.dtype);
-      if (is_dense && IsAligned(view.data, alignment)) places[i] = view.data;
+      if (is_dense && IsAlignedAsOutput(view.data, view.dtype)) places[i] = view.data;
     }
     const auto stage = [&](size_t output) { places[output] = nullptr; };
     written.Seal(stage);
     for (const ByteRange range : weight_ranges_) written.Meet(range, stage);
     for (size_t i = 0; i < arguments.size(); ++i) {
       const Argument& argument = arguments_[i];
-      if (!runner_.Uses(StepRunner::kFirstArgumentBase + i) || !argument.in_place) continue;
-      written.Meet({arguments[i].data, argument.footprint}, stage);
+      if (!argument.is_read) continue;
+      written.Meet({arguments[i].data, argument.footprint}, [&](size_t output) {
+        const bool is_alias =
+            places[output] == arguments[i].data && std::ranges::count(argument.aliases, output) > 0;
+        if (!is_alias) stage(output);
+      });
     }
     for (size_t i = 0; i < views.size(); ++i) {
       if (places[i] != nullptr) continue;
@@ -146,6 +234,7 @@ class CompiledExecutable final : public Executable {
   const size_t first_output_base_;
 
   std::vector<Argument> arguments_;
+  std::vector<Start> starts_;
   std::vector<ByteRange> weight_ranges_;
   std::vector<int64_t> output_bytes_;
 };

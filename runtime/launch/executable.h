@@ -35,6 +35,12 @@ class Executable {
   // What it holds of the store of derived buffers.
   virtual DerivedBuffers derived_buffers() const = 0;
 
+  // Points outputs that have no data yet at the `donated` arguments that they can be computed in.
+  // It leaves alone an argument that overlaps anything else in the call.
+  virtual void TakeDonated(std::span<const TensorView> /*arguments*/,
+                           std::span<const int> /*donated*/,
+                           std::span<TensorView> /*outputs*/) const {}
+
   // Requires arguments with the CallKey that it was made for, and well-formed outputs of the right
   // types, on the host or the device. They may have any layout, and overlap anything.
   virtual absl::Status Run(std::span<const TensorView> arguments,

@@ -13,6 +13,7 @@
 #include "runtime/launch/background_job.h"
 #include "runtime/launch/bindings.h"
 #include "runtime/launch/cached_body.h"
+#include "runtime/launch/destinations.h"
 #include "runtime/launch/executable.h"
 #include "runtime/launch/loaded_program.h"
 #include "runtime/launch/program_source.h"
@@ -141,6 +142,7 @@ class LaunchOp::Impl {
   absl::Status Run(std::span<const TensorView> arguments, std::span<OwnedTensor> outputs,
                    const CallContext& context) {
     SUBJIT_RETURN_IF_ERROR(CheckCall(arguments, outputs.size()));
+    SUBJIT_RETURN_IF_ERROR(CheckPlaces(context, arguments.size(), outputs.size()));
     SUBJIT_ASSIGN_OR_RETURN(const std::shared_ptr<const Executable> executable,
                             Ready(arguments, context));
     Device* home = &executable->device();
@@ -149,19 +151,36 @@ class LaunchOp::Impl {
     }
     const DeviceId home_id = IdOf(*home);
 
-    // What `outputs` hold may be the arguments' only owners, so they change last.
     const std::span<const OutputType> types = executable->outputs();
-    PooledVector<std::shared_ptr<std::byte>, 4> memory;
     PooledVector<TensorView, 4> views;
+    for (const OutputType& type : types)
+      views.emplace_back(type.dtype, type.shape).device = home_id;
+    const auto destination = [&](int i) {
+      return context.destinations.empty() ? nullptr : context.destinations[i];
+    };
+    for (int i = 0; i < context.destinations.size(); ++i) {
+      if (destination(i) == nullptr) continue;
+      views[i] = *destination(i);
+      SUBJIT_RETURN_IF_ERROR(CheckOutput(i, views[i], types[i], context));
+    }
+    if (!context.donated.empty()) executable->TakeDonated(arguments, context.donated, views);
+
+    PooledVector<std::shared_ptr<std::byte>, 4> memory;
     for (int i = 0; i < types.size(); ++i) {
-      TensorView& view = views.emplace_back(types[i].dtype, types[i].shape);
-      view.device = home_id;
-      SUBJIT_ASSIGN_OR_RETURN(memory.emplace_back(), AllocateOutput(i, view, *home, context));
-      view.data = memory.back().get();
+      if (views[i].data != nullptr || destination(i) != nullptr) {
+        memory.emplace_back(std::shared_ptr<std::byte>(), views[i].data);
+        continue;
+      }
+      SUBJIT_ASSIGN_OR_RETURN(memory.emplace_back(), AllocateOutput(i, views[i], *home, context));
+      views[i].data = memory.back().get();
     }
     SUBJIT_RETURN_IF_ERROR(Launch(*executable, arguments, views, context));
+
+    // What `outputs` hold may be the arguments' only owners, so they change last.
     for (size_t i = 0; i < types.size(); ++i) {
-      outputs[i] = {types[i].dtype, types[i].shape, {}, std::move(memory[i]), home_id};
+      const TensorView& view = views[i];
+      outputs[i] = {view.dtype, types[i].shape, Shape(view.strides.begin(), view.strides.end()),
+                    std::move(memory[i]), view.device};
     }
     return absl::OkStatus();
   }
@@ -292,15 +311,7 @@ class LaunchOp::Impl {
 
   absl::Status CheckOutput(int output, const TensorView& view, const OutputType& type,
                            const CallContext& context) const {
-    if (view.dtype != type.dtype || !std::ranges::equal(view.shape, type.shape)) {
-      return InvalidArgument(DescribeOutput(*body_, output), " is ",
-                             FormatType(view.dtype, view.shape), ", but these arguments give ",
-                             FormatType(type.dtype, type.shape));
-    }
-    if (LacksData(view)) return NoData(DescribeOutput(*body_, output));
-    absl::Status status = CheckReachable(view, DeviceOf(context));
-    if (status.ok() && !view.strides.empty()) status = CheckLayout(view);
-    return status.ok() ? status : Annotate(status, DescribeOutput(*body_, output));
+    return CheckDestination(*body_, output, view, type.dtype, type.shape, DeviceOf(context));
   }
 
   absl::StatusOr<std::shared_ptr<std::byte>> AllocateOutput(int output, const TensorView& view,

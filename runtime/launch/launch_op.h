@@ -54,11 +54,18 @@ class LaunchOp {
   // tensors that they started with. Ops that bind one tensor share what is derived from it.
   absl::Status BindConstant(int input, OwnedTensor tensor);
 
-  // Allocates the outputs. After an error they are as they were.
+  // An output goes to its destination in `context`, or else into a donated argument that the
+  // program lets it alias, or else into new memory. Only the last has an owner. A donated argument
+  // that no output takes is left untouched.
+  //
+  // After an error `outputs` are as they were, but destinations and donated arguments may be partly
+  // written. A scatter skips an update whose index is out of range, and makes its other updates.
   absl::Status Run(std::span<const TensorView> arguments, std::span<OwnedTensor> outputs,
                    const CallContext& context = {}) const;
 
-  // Writes into the host's outputs, which must have the compiled shapes and dtypes.
+  // Run with a destination for every output, in place of the context's. A destination must have the
+  // compiled shape and dtype. One that is exactly an argument that it may alias is updated in
+  // place.
   absl::Status RunInto(std::span<const TensorView> arguments, std::span<const TensorView> outputs,
                        const CallContext& context = {}) const;
 
