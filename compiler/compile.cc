@@ -17,6 +17,7 @@
 #include "compiler/gpu/backend.h"
 #include "compiler/ir/text.h"
 #include "compiler/ir/verify.h"
+#include "compiler/kernel/aliases.h"
 #include "compiler/kernel/verify.h"
 #include "compiler/lower/lower.h"
 #include "compiler/transforms/decompose.h"
@@ -64,6 +65,14 @@ absl::Status Fuse(Unit& unit) {
   return absl::OkStatus();
 }
 
+absl::Status UpdateInPlace(Unit& unit) {
+  kernel::UpdateInPlace(unit.plan, [&](int argument) {
+    return unit.signature.empty() || unit.signature[argument].strides.empty();
+  });
+  unit.result.program.aliases = unit.plan.aliases;
+  return absl::OkStatus();
+}
+
 absl::Status PlaceBuffers(Unit& unit) {
   Assemble(unit.plan.buffers, std::move(unit.steps), unit.result.program);
   return absl::OkStatus();
@@ -100,6 +109,8 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"order-axes", Level::kPlan, kOfBackend},
     {"fuse-siblings", Level::kPlan, kOfBackend},
     {"interleave", Level::kPlan, kOfBackend},
+    // Last, since it depends on the order of dispatches.
+    {"in-place", Level::kPlan, UpdateInPlace},
 
     {"schedule", Level::kSteps, kOfBackend},
     // Scheduling adds buffers, such as packed weights, so places are given last.

@@ -113,6 +113,25 @@ bool OnlyAddsOnes(const View& view, const Dims& from, const Dims& to) {
          });
 }
 
+// The permutation, if `value` is a view that does nothing else.
+std::optional<Axes> AsTransposition(Value value) {
+  const View* view = AsView(value);
+  if (view == nullptr || value.operand(0).rank() != value.rank()) return std::nullopt;
+  const Dims& from = value.operand(0).dims();
+  Axes order(value.rank(), -1);
+  for (const auto [to, axis, step] : view->terms) {
+    if (!step.Is(1) || order[to] >= 0 || from[axis] != value.dim(to)) return std::nullopt;
+    order[to] = axis;
+  }
+  for (int to = 0, axis = 0; to < value.rank(); ++to) {
+    if (!value.dim(to).Is(1)) continue;
+    while (axis < value.rank() && !from[axis].Is(1)) ++axis;
+    order[to] = axis++;
+  }
+  if (!std::ranges::is_permutation(order, ops::AxisRange(0, value.rank()))) return std::nullopt;
+  return order;
+}
+
 class Rewriter {
  public:
   Rewriter(Builder& builder, absl::Span<const Value> operands, const Type& type)
@@ -212,7 +231,14 @@ class Rewriter {
     if (x().rank() == 0 && operands_[1].rank() == 0) {
       return scatter.combine ? ops::Apply(*scatter.combine, {x(), operands_[1]}) : operands_[1];
     }
-    return std::nullopt;
+    // Beneath a transposition, it can update the tensor where that lies.
+    const std::optional<Axes> order = AsTransposition(x());
+    if (!order) return std::nullopt;
+    Values operands(operands_.begin(), operands_.end());
+    operands[0] = x().operand(0);
+    for (int axis = 0; axis < x().rank(); ++axis)
+      operands[2 + (*order)[axis]] = operands_[2 + axis];
+    return ops::Transpose(builder_.Add(scatter, operands, operands[0].type()), *order);
   }
 
   Rewrite operator()(const Reduce& reduce) const {

@@ -62,10 +62,11 @@ class Tracer {
   kernel::AxisSet AddUpdates(ir::Id root) {
     sources_.push_back(root);
     const ir::Instruction& scatter = function_[root];
-    const Position target = CheckedPosition(scatter, 2, domain_.point(), kNoNode);
+    NodeId valid = kNoNode;
+    const Position target = CheckedPosition(scatter, 2, domain_.point(), kNoNode, &valid);
     const NodeId value = Read(scatter.operands[1], domain_.point(), kNoNode);
     builder_.Store(Buffer(root, /*written=*/true), target.Flat(builder_), value,
-                   scatter.As<ir::Scatter>()->combine);
+                   scatter.As<ir::Scatter>()->combine, valid);
     kernel::AxisSet distinct = 0;
     for (const Index& coordinate : target.coordinates) distinct |= AxesDeterminedBy(coordinate);
     return distinct;
@@ -255,9 +256,9 @@ class Tracer {
   }
 
   // The position in its first operand that a Gather's or Scatter's indices name. One that is out of
-  // range is reported, and replaced by 0.
+  // range is reported, and replaced by 0. `all_valid` gets the guard for there being none.
   Position CheckedPosition(const ir::Instruction& instruction, int first_index,
-                           const Position& position, NodeId guard) {
+                           const Position& position, NodeId guard, NodeId* all_valid = nullptr) {
     Position result;
     const Dims& dims = function_[instruction.operands[0]].type.dims;
     for (int axis = 0; axis < dims.size(); ++axis) {
@@ -267,6 +268,7 @@ class Tracer {
         const NodeId invalid = builder_.Apply(Fn::kNot, DType::kBool, {valid});
         builder_.Fault(Buffer(kStatusBuffer, /*written=*/true), builder_.And(guard, invalid),
                        Dim::Varying(std::max(instruction.source, 0) + 1));
+        if (all_valid != nullptr) *all_valid = builder_.And(*all_valid, valid);
         index = builder_.Confine(index, valid, dims[axis]);
         if (kind() == Kind::kContraction) Fail(DType::kInt64, "an epilogue cannot check indices");
       }

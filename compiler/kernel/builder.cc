@@ -218,11 +218,13 @@ NodeId Builder::Dot(NodeId left, NodeId right, DType dtype) {
   return Append({.op = Op::kDot, .dtype = dtype, .operands = {a, b}});
 }
 
-void Builder::Store(int buffer, Index index, NodeId value, std::optional<Fn> combine) {
+void Builder::Store(int buffer, Index index, NodeId value, std::optional<Fn> combine,
+                    NodeId guard) {
   Append({.op = Op::kStore,
           .dtype = kernel_.buffers[buffer].dtype,
           .fn = combine,
           .operands = {value},
+          .guard = guard,
           .buffer = buffer,
           .index = std::move(index)});
 }

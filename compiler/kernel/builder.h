@@ -75,7 +75,8 @@ class Builder {
   // A contraction's Dot gets copies of its operands for itself, so that a back end may replace
   // them.
   NodeId Dot(NodeId left, NodeId right, DType dtype);
-  void Store(int buffer, Index index, NodeId value, std::optional<Fn> combine = std::nullopt);
+  void Store(int buffer, Index index, NodeId value, std::optional<Fn> combine = std::nullopt,
+             NodeId guard = kNoNode);
   void Fault(int buffer, NodeId guard, Dim code);
 
  private:

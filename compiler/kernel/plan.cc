@@ -31,6 +31,10 @@ std::string ToString(const Plan& plan) {
     absl::StrAppend(&text, "#", id, ": ", buffer.is_constant ? "constant " : "", Describe(buffer),
                     ", ", subjit::ToString(buffer.bytes), " bytes\n");
   }
+  for (const auto [output, argument, starts_as_argument] : plan.aliases) {
+    absl::StrAppend(&text, "output ", output, starts_as_argument ? " starts as" : " may overwrite",
+                    " argument ", argument, "\n");
+  }
   for (const Dispatch& dispatch : plan.dispatches) {
     absl::StrAppend(&text, "dispatch #", absl::StrJoin(dispatch.buffers, " #"), ": ",
                     dispatch.callee ? subjit::ToString(dispatch.callee->routine) + "\n"

@@ -135,7 +135,13 @@ absl::Status Verify(const Kernel& kernel) {
 }
 
 absl::Status Verify(const Plan& plan) {
-  std::vector<bool> is_ready(plan.buffers.size());
+  std::vector<bool> is_ready;
+  for (const PlanBuffer& buffer : plan.buffers) {
+    is_ready.push_back(buffer.role == Role::kOutput &&
+                       std::ranges::any_of(plan.aliases, [&](const Alias& alias) {
+                         return alias.starts_as_argument && alias.output == buffer.position;
+                       }));
+  }
   for (size_t i = 0; i < plan.dispatches.size(); ++i) {
     SUBJIT_RETURN_IF_ERROR(
         Annotate(CheckDispatch(plan.dispatches[i], plan, is_ready), absl::StrCat("dispatch ", i)));

@@ -32,6 +32,7 @@ class Assembler {
       for (const UnplacedStep::Use& use : uses) step.buffers.push_back(PlaceOf(use.buffer));
       for (const UnplacedStep::Use& use : uses) {
         if (last_use_[use.buffer] != i || places_[use.buffer]->space != Space::kArena) continue;
+        last_use_[use.buffer] = -1;  // A step that works in place names it twice.
         arena_.Free(places_[use.buffer]->at, Aligned(buffers_[use.buffer].bytes.value()));
       }
       const BufferId result = std::ranges::find(uses, true, &UnplacedStep::Use::written)->buffer;

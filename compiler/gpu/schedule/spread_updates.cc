@@ -12,7 +12,7 @@ using kernel::Op;
 
 bool CanSpreadUpdates(const Kernel& kernel) {
   const Node& last = kernel.nodes.back();
-  return last.op == Op::kStore && !last.index.terms.empty() && last.guard == kernel::kNoNode;
+  return last.op == Op::kStore && !last.index.terms.empty();
 }
 
 void SpreadUpdates(Kernel& kernel, int64_t owners) {
@@ -41,7 +41,10 @@ void SpreadUpdates(Kernel& kernel, int64_t owners) {
   self.strides[0] = 1;
   const NodeId count = add({.op = Op::kConstant, .dtype = DType::kUInt32, .bits = owners});
   const NodeId owner = add({Op::kApply, DType::kUInt32, Fn::kRem, {word(address), count}});
-  store.guard = add({Op::kApply, DType::kBool, Fn::kEqual, {owner, word(self)}});
+  const NodeId owns = add({Op::kApply, DType::kBool, Fn::kEqual, {owner, word(self)}});
+  store.guard = store.guard == kernel::kNoNode
+                    ? owns
+                    : add({Op::kApply, DType::kBool, Fn::kAnd, {store.guard, owns}});
   add(std::move(store));
 }
 
