@@ -12,6 +12,7 @@ add_library(subjit SHARED
   launch.cc
   options.cc
   session.cc
+  state.cc
   tensor.cc)
 add_library(subjit::subjit ALIAS subjit)
 

@@ -11,6 +11,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "api/dlpack.h"
+#include "runtime/device/cpu/memory_pool.h"
 #include "runtime/device/parallel_for.h"
 #include "runtime/launch/call_context.h"
 #include "subjit/subjit.h"
@@ -18,18 +19,24 @@
 namespace subjit::api {
 
 // Lives on the stack for one call, and takes nothing from the heap.
-class HostCall final : private ParallelFor, private OutputAllocator, private Interrupt {
+class HostCall final : private ParallelFor,
+                       private OutputAllocator,
+                       private ScratchAllocator,
+                       private Interrupt {
  public:
   HostCall() = default;
   HostCall(const HostCall&) = delete;
   HostCall& operator=(const HostCall&) = delete;
 
-  // An error names a tensor as `noun` and its position.
+  // An error names a tensor as `noun` and its position. It also asks the host's interrupt callback.
   absl::Status Import(const DLTensor* tensors, size_t count, const char* noun,
                       const subjit_context* context);
 
   // Checks that the host has room for `produced` outputs, or takes them through its allocator.
   absl::Status CheckOutputs(DLManagedTensor* const* outputs, size_t count, size_t produced) const;
+
+  // Replaces the context's destinations.
+  absl::Status WriteInto(const DLTensor* outputs, size_t count);
 
   void CountKernelsIn(int64_t& count) { context_.kernels_launched = &count; }
 
@@ -42,9 +49,15 @@ class HostCall final : private ParallelFor, private OutputAllocator, private Int
   absl::StatusOr<std::shared_ptr<std::byte>> Allocate(int output, DType dtype,
                                                       std::span<const int64_t> shape,
                                                       DeviceId device) override;
+  absl::StatusOr<std::byte*> AllocateScratch(int64_t bytes, DeviceId device) override;
   absl::Status Check() override;
 
+  absl::Status ImportPlaces();
+  absl::Status ImportScratch();
+
   TensorViews tensors_;
+  TensorViews destinations_;
+  PooledVector<const TensorView*> destination_pointers_;
   subjit_context host_;
   CallContext context_;
 };

@@ -79,11 +79,6 @@ absl::Status WhyNot(const DLTensor& tensor) {
   return InvalidArgument("the shape is null");
 }
 
-DLDevice ExportDevice(DeviceId device) {
-  if (!device.is_gpu()) return {kDLCPU, 0};
-  return {device.platform == Platform::kCuda ? kDLCUDA : kDLROCM, device.index};
-}
-
 // One allocation holds the struct that the host sees and everything that it points to.
 struct Exported {
   explicit Exported(OwnedTensor&& owned) : tensor(std::move(owned)) {
@@ -113,6 +108,11 @@ absl::StatusOr<DeviceId> ImportDevice(DLDevice device) {
 }
 
 DLDataType ExportDType(DType dtype) { return ToDLPack(dtype); }
+
+DLDevice ExportDevice(DeviceId device) {
+  if (!device.is_gpu()) return {kDLCPU, 0};
+  return {device.platform == Platform::kCuda ? kDLCUDA : kDLROCM, device.index};
+}
 
 absl::StatusOr<TensorView> ImportView(const DLTensor& tensor) {
   if (const std::optional<TensorView> view = TryImport(tensor)) return *view;

@@ -20,6 +20,7 @@ namespace subjit::api {
 absl::StatusOr<DType> ImportDType(DLDataType dtype);
 absl::StatusOr<DeviceId> ImportDevice(DLDevice device);
 DLDataType ExportDType(DType dtype);
+DLDevice ExportDevice(DeviceId device);
 
 // Each result points into its argument.
 absl::StatusOr<TensorView> ImportView(const DLTensor& tensor);

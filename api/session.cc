@@ -2,7 +2,6 @@
 
 #include "runtime/session/session.h"
 
-#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -15,16 +14,8 @@
 #include "api/dlpack.h"
 #include "api/graph_handle.h"
 #include "api/options.h"
+#include "api/session_handle.h"
 #include "graph/printable.h"
-
-struct subjit_session {
-  subjit_session(std::unique_ptr<subjit::Session> made, int nesting)
-      : session(std::move(made)), graph(&session->graph(), nesting) {}
-
-  std::unique_ptr<subjit::Session> session;
-  subjit_graph graph;
-  mutable std::atomic<int64_t> last_kernels = 0;
-};
 
 namespace subjit::api {
 
@@ -54,6 +45,16 @@ extern "C" subjit_status* subjit_session_get_graph(const subjit_session* session
   });
 }
 
+extern "C" subjit_status* subjit_session_get_device(const subjit_session* session,
+                                                    DLDevice* device) {
+  return Enter([&] {
+    SUBJIT_REQUIRE(session);
+    SUBJIT_REQUIRE(device);
+    *device = ExportDevice(session->session->DeviceOf());
+    return absl::OkStatus();
+  });
+}
+
 extern "C" subjit_status* subjit_session_run(const subjit_session* session, const DLTensor* inputs,
                                              size_t input_count, DLManagedTensor** outputs,
                                              size_t output_count, const subjit_context* context) {
@@ -63,16 +64,20 @@ extern "C" subjit_status* subjit_session_run(const subjit_session* session, cons
     SUBJIT_RETURN_IF_ERROR(call.Import(inputs, input_count, "input", context));
     SUBJIT_RETURN_IF_ERROR(
         call.CheckOutputs(outputs, output_count, session->graph.graph().outputs.size()));
-    int64_t kernels = 0;
-    call.CountKernelsIn(kernels);
-    OwnedTensors results(output_count);
-    SUBJIT_RETURN_IF_ERROR(session->session->Run(call.tensors(), results, call.context()));
-    // Threads that share a session would otherwise pass this cache line around on every run.
-    if (session->last_kernels.load(std::memory_order_relaxed) != kernels) {
-      session->last_kernels = kernels;
-    }
-    if (outputs != nullptr) ExportOwned(results, outputs);
-    return absl::OkStatus();
+    return RunAndExport(*session->session, call, *session->last_kernels, outputs, output_count);
+  });
+}
+
+extern "C" subjit_status* subjit_session_run_into(const subjit_session* session,
+                                                  const DLTensor* inputs, size_t input_count,
+                                                  const DLTensor* outputs, size_t output_count,
+                                                  const subjit_context* context) {
+  return Enter([&] {
+    SUBJIT_REQUIRE(session);
+    HostCall call;
+    SUBJIT_RETURN_IF_ERROR(call.Import(inputs, input_count, "input", context));
+    SUBJIT_RETURN_IF_ERROR(call.WriteInto(outputs, output_count));
+    return RunAndExport(*session->session, call, *session->last_kernels, nullptr, output_count);
   });
 }
 
@@ -84,7 +89,7 @@ extern "C" subjit_status* subjit_session_warm(const subjit_session* session, con
     SUBJIT_RETURN_IF_ERROR(call.Import(inputs, input_count, "input", context));
     SUBJIT_ASSIGN_OR_RETURN(const WarmReport report,
                             session->session->Warm(call.tensors(), call.context()));
-    session->last_kernels = report.kernels;
+    *session->last_kernels = report.kernels;
     if (const LogCallback& log = call.context().log) {
       for (const std::string& skipped : report.skipped) log(LogLevel::kWarning, skipped);
     }
@@ -160,7 +165,7 @@ extern "C" subjit_status* subjit_session_list_stats(const subjit_session* sessio
     const NodeCounts counts = session->session->counts();
     SUBJIT_RETURN_IF_ERROR(report("launch_ops", counts.launch_ops));
     SUBJIT_RETURN_IF_ERROR(report("host_ops", counts.host_ops));
-    return report("kernels", session->last_kernels);
+    return report("kernels", *session->last_kernels);
   });
 }
 

@@ -19,10 +19,10 @@
 //
 // Tensors. A DLTensor is borrowed, and may have any strides and alignment. Its dtype is bool (code
 // 6, 8 bits), an integer of 8 to 64 bits, float16, bfloat16, float32 or float64. A DLManagedTensor
-// from subjit is dense and row-major, and is the caller's until it calls the deleter, on any
-// thread. subjit takes over one that it is given even if the call fails, and may call its deleter
-// on any thread. With no deleter, the struct is borrowed for the call and the elements for as long
-// as subjit uses them.
+// from subjit is dense and row-major unless it views a destination, and is the caller's until it
+// calls the deleter, on any thread. subjit takes over one that it is given even if the call fails,
+// and may call its deleter on any thread. With no deleter, the struct is borrowed for the call and
+// the elements for as long as subjit uses them.
 //
 // Threads. Calls that take a handle as const may run at once, from any threads. Any other call
 // needs the handle to itself, unless it says otherwise.
@@ -315,6 +315,20 @@ typedef enum subjit_log_level {
   SUBJIT_LOG_WARNING = 1,  // Results are right, but something needs mending.
 } subjit_log_level;
 
+// Who waits for a call's work on a GPU. A call on a CPU always returns when it is complete.
+//
+// A queued call returns once its work is on the stream, and the host must keep the call's tensors
+// as they are until that work is done. It still waits if it has to touch the host's memory.
+typedef enum subjit_completion {
+  SUBJIT_COMPLETE_BEFORE_RETURN = 0,
+  // The host calls subjit_wait before it reads the outputs. A fault, such as an index out of range,
+  // is the error of that wait, or of any earlier call that waits for the stream.
+  SUBJIT_QUEUE_SUBJIT_WAITS = 1,
+  // The host waits for the stream by itself, or captures it in a graph. A fault prints its node and
+  // fails the stream, as an assert in a kernel does.
+  SUBJIT_QUEUE_HOST_WAITS = 2,
+} subjit_completion;
+
 typedef void (*subjit_task)(void* state, int64_t index);
 
 // Wherever a context is taken, NULL gives every default.
@@ -322,7 +336,7 @@ typedef struct subjit_context {
   size_t struct_size;
 
   DLDevice device;  // Another GPU of the platform that the options name. All zero for theirs.
-  void* stream;     // A CUDA or HIP stream. The call's work is queued on it, and waited for.
+  void* stream;     // A CUDA or HIP stream, which the call's work is queued on.
   subjit_output_place output_place;
 
   // The host's threads, in place of subjit's. parallel_for calls task(state, i) once for each i in
@@ -331,9 +345,10 @@ typedef struct subjit_context {
   void (*parallel_for)(void* thread_pool, int64_t count, subjit_task task, void* state);
   void* thread_pool;
 
-  // The host's memory for outputs, in place of subjit's. allocate is called once per output, on the
-  // caller's thread, and sets tensor->data for a dense tensor with that dtype, shape and device.
-  // The memory stays the host's to free, whether or not the call succeeds.
+  // The host's memory for outputs, in place of subjit's. allocate is called on the caller's
+  // thread, once per output that has no destination and takes no donated argument. It sets
+  // tensor->data for a dense tensor with that dtype, shape and device. The memory stays the host's
+  // to free, whether or not the call succeeds.
   subjit_status* (*allocate)(void* allocator, size_t output, DLTensor* tensor);
   void* allocator;
 
@@ -341,10 +356,40 @@ typedef struct subjit_context {
   void (*log)(void* logger, subjit_log_level level, const char* message);
   void* logger;
 
-  // Called on the caller's thread between the kernels, nodes and loop iterations of a run, so it
-  // should be quick. An error stops the run, which fails with that error.
+  // Called on the caller's thread before a run and between its kernels, nodes and loop iterations,
+  // so it should be quick. An error stops the run, which fails with that error. To let another
+  // thread cancel the run, test an atomic flag here.
   subjit_status* (*interrupt)(void* interrupter);
   void* interrupter;
+
+  // Positions of the arguments, or of a session's inputs, that the run may overwrite. An output
+  // that can be computed in such memory takes it, and its data pointer shows that. The memory stays
+  // the host's to free. A launch leaves alone what no output takes, and a session may not.
+  const int32_t* donated;
+  size_t donated_count;
+
+  // NULL, or per output either NULL or the tensor to write it into. That has the output's dtype and
+  // shape, and any strides, and may overlap the arguments. One that is exactly an argument is
+  // updated in place where that can be done. The output that is returned is a view of it.
+  //
+  // A run that fails may have written a part of the donated arguments and the destinations. A
+  // scatter skips the updates whose indices are out of range, and makes the others.
+  const DLTensor* const* destinations;
+  size_t destination_count;
+
+  subjit_completion completion;
+
+  // The host's working memory, in place of subjit's: a block on the run's device, aligned to 16
+  // bytes. The launches of a session use it in turn.
+  void* scratch;
+  size_t scratch_bytes;
+
+  // For working memory that the block lacks; without it, a block that is too small is an error. It
+  // is called on the caller's thread, and sets `*memory`, aligned to 16 bytes. The host frees that
+  // after the call, or if it is queued, in the order of the stream.
+  subjit_status* (*allocate_scratch)(void* scratch_allocator, DLDevice device, size_t bytes,
+                                     void** memory);
+  void* scratch_allocator;
 } subjit_context;
 
 // ---- Launching
@@ -352,7 +397,8 @@ typedef struct subjit_context {
 // Runs one subgraph, and compiles it when the dtypes, shapes or layouts of its arguments are new.
 //
 // Its inputs are those of the Launch node. The constant ones are bound once. The others, in order,
-// are the arguments of each call. A call returns when its outputs are complete.
+// are the arguments of each call. Unless it is queued, a call returns when its outputs are
+// complete.
 typedef struct subjit_launch subjit_launch;
 
 typedef struct subjit_launch_info {
@@ -379,12 +425,13 @@ subjit_status* subjit_launch_get_info(const subjit_launch* launch, subjit_launch
 // change unless it is bound again at once. Runs may be under way: they finish with the old tensor.
 subjit_status* subjit_launch_bind(subjit_launch* launch, size_t input, DLManagedTensor* tensor);
 
-// Allocates the outputs. With an allocator in the context, `outputs` may be NULL.
+// Allocates the outputs that the context gives no place. With an allocator in the context,
+// `outputs` may be NULL.
 subjit_status* subjit_launch_run(const subjit_launch* launch, const DLTensor* arguments,
                                  size_t argument_count, DLManagedTensor** outputs,
                                  size_t output_count, const subjit_context* context);
 
-// Writes into the host's outputs, which may overlap the arguments.
+// Runs with a destination for every output, in place of the context's.
 subjit_status* subjit_launch_run_into(const subjit_launch* launch, const DLTensor* arguments,
                                       size_t argument_count, const DLTensor* outputs,
                                       size_t output_count, const subjit_context* context);
@@ -415,9 +462,17 @@ void subjit_session_destroy(subjit_session* session);
 // The partitioned graph, which describes the inputs and outputs. It belongs to the session.
 subjit_status* subjit_session_get_graph(const subjit_session* session, const subjit_graph** graph);
 
+// The device that the options name.
+subjit_status* subjit_session_get_device(const subjit_session* session, DLDevice* device);
+
+// These two are like those of a launch.
 subjit_status* subjit_session_run(const subjit_session* session, const DLTensor* inputs,
                                   size_t input_count, DLManagedTensor** outputs,
                                   size_t output_count, const subjit_context* context);
+
+subjit_status* subjit_session_run_into(const subjit_session* session, const DLTensor* inputs,
+                                       size_t input_count, const DLTensor* outputs,
+                                       size_t output_count, const subjit_context* context);
 
 // Fills the cache for such inputs. If the "arch" option is set, the device need not be present.
 subjit_status* subjit_session_warm(const subjit_session* session, const DLTensor* inputs,
@@ -462,6 +517,37 @@ subjit_status* subjit_session_profile(const subjit_session* session, const DLTen
 // "launch_ops" and "host_ops" count nodes, and "kernels" the kernels that the last run launched.
 subjit_status* subjit_session_list_stats(const subjit_session* session,
                                          subjit_counter_visitor visit, void* user);
+
+// ---- State
+
+// Tensors that stay on a session's device from one run to the next, such as a decoder's past keys.
+// Each is an input that an output becomes: in place if it can, and otherwise by replacing it, with
+// any shape. A session may have many states. A call on one fails while another call is under way.
+// Wait for a state's queued runs before using it on another stream.
+typedef struct subjit_state subjit_state;
+
+// Positions among the graph's inputs and outputs. This struct never grows.
+typedef struct subjit_state_pair {
+  int32_t input;
+  int32_t output;
+} subjit_state_pair;
+
+subjit_status* subjit_state_create(const subjit_session* session, const subjit_state_pair* pairs,
+                                   size_t pair_count, subjit_state** state);
+void subjit_state_destroy(subjit_state* state);
+
+// Both copy, and wait. Every pair must be set before the first run. What is read is on the host,
+// unless the context's output_place is SUBJIT_OUTPUTS_ON_DEVICE.
+subjit_status* subjit_state_set(subjit_state* state, size_t pair, const DLTensor* tensor,
+                                const subjit_context* context);
+subjit_status* subjit_state_get(subjit_state* state, size_t pair, const subjit_context* context,
+                                DLManagedTensor** tensor);
+
+// subjit_session_run, as if the graph had only the inputs and outputs that are in no pair. After an
+// error the state keeps its shapes, but may be partly written, as donated inputs may.
+subjit_status* subjit_state_run(subjit_state* state, const DLTensor* inputs, size_t input_count,
+                                DLManagedTensor** outputs, size_t output_count,
+                                const subjit_context* context);
 
 // ---- Custom ops
 //

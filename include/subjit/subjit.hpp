@@ -17,6 +17,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <ranges>
 #include <span>
 #include <stdexcept>
 #include <string>
@@ -25,6 +26,11 @@
 #include <utility>
 #include <variant>
 #include <vector>
+#include <version>
+
+#ifdef __cpp_lib_jthread
+#include <stop_token>
+#endif
 
 #include "subjit/subjit.h"
 
@@ -416,7 +422,7 @@ class Graph : public GraphView {
 
 // ---- Running
 
-// A subjit_context with its defaults. It borrows each callable, which must outlive its use.
+// A subjit_context with its defaults. It borrows what it is given, which must outlive its use.
 struct Context : subjit_context {
   Context() : subjit_context{} { struct_size = sizeof(subjit_context); }
 
@@ -439,6 +445,34 @@ struct Context : subjit_context {
     };
   }
 
+  // A contiguous range of int32_t: the arguments that a run may overwrite.
+  template <std::ranges::borrowed_range Positions>
+  void Donate(Positions&& positions) {
+    donated = std::data(positions);
+    donated_count = std::size(positions);
+  }
+
+  // A contiguous range of const DLTensor*: per output, where to write it, or null.
+  template <std::ranges::borrowed_range Tensors>
+  void SetDestinations(Tensors&& tensors) {
+    destinations = std::data(tensors);
+    destination_count = std::size(tensors);
+  }
+
+  void SetScratch(void* block, size_t bytes) {
+    scratch = block;
+    scratch_bytes = bytes;
+  }
+
+  // void* source(DLDevice device, size_t bytes)
+  template <typename Source>
+  void SetScratchAllocator(Source& source) {
+    scratch_allocator = Erase(source);
+    allocate_scratch = [](void* self, DLDevice place, size_t bytes, void** memory) {
+      return detail::Catch([&] { *memory = (*static_cast<Source*>(self))(place, bytes); });
+    };
+  }
+
   // sink(subjit_log_level level, const char* message), which must not throw.
   template <typename Sink>
   void SetLog(Sink& sink) {
@@ -455,6 +489,18 @@ struct Context : subjit_context {
     interrupt = [](void* self) { return detail::Catch([&] { (*static_cast<Check*>(self))(); }); };
   }
 
+#ifdef __cpp_lib_jthread
+  // In place of SetInterrupt: a request to stop fails the run with SUBJIT_CANCELLED.
+  void SetStopToken(const std::stop_token& token) {
+    interrupter = Erase(token);
+    interrupt = [](void* self) -> subjit_status* {
+      if (!static_cast<const std::stop_token*>(self)->stop_requested()) return nullptr;
+      return subjit_status_create(SUBJIT_CANCELLED, "the run was cancelled");
+    };
+  }
+  void SetStopToken(const std::stop_token&&) = delete;
+#endif
+
  private:
   static void* Erase(const auto& callable) {
     return const_cast<void*>(static_cast<const void*>(std::addressof(callable)));
@@ -464,7 +510,7 @@ struct Context : subjit_context {
 namespace detail {
 
 // Calls a function that fills in an array of tensors, which it does in place.
-std::vector<Tensor> Produce(auto function, const auto* handle, List<DLTensor> inputs, size_t count,
+std::vector<Tensor> Produce(auto function, auto* handle, List<DLTensor> inputs, size_t count,
                             const Context& context) {
   static_assert(std::is_standard_layout_v<Tensor> && sizeof(Tensor) == sizeof(DLManagedTensor*));
   std::vector<Tensor> outputs(count);
@@ -548,9 +594,19 @@ class Session {
         output_count_(graph_.outputs().size()) {}
 
   GraphView graph() const { return graph_; }
+  DLDevice device() const {
+    DLDevice device = {};
+    detail::Check(subjit_session_get_device(get(), &device));
+    return device;
+  }
 
   std::vector<Tensor> Run(List<DLTensor> inputs, const Context& context = {}) const {
     return detail::Produce(subjit_session_run, get(), inputs, output_count_, context);
+  }
+
+  void RunInto(List<DLTensor> inputs, List<DLTensor> outputs, const Context& context = {}) const {
+    detail::Check(subjit_session_run_into(get(), inputs.data(), inputs.size(), outputs.data(),
+                                          outputs.size(), &context));
   }
 
   void Warm(List<DLTensor> inputs, const Context& context = {}) const {
@@ -580,6 +636,33 @@ class Session {
  private:
   detail::Handle<subjit_session, subjit_session_destroy> session_;
   GraphView graph_;
+  size_t output_count_;
+};
+
+// Tensors that stay on a session's device from one run to the next. They go by their pair's number.
+class State {
+ public:
+  State(const Session& session, List<subjit_state_pair> pairs)
+      : state_(detail::Make<subjit_state>(subjit_state_create, session.get(), pairs.data(),
+                                          pairs.size())),
+        output_count_(session.graph().outputs().size() - pairs.size()) {}
+
+  void Set(size_t pair, const DLTensor& tensor, const Context& context = {}) {
+    detail::Check(subjit_state_set(get(), pair, &tensor, &context));
+  }
+  Tensor Get(size_t pair, const Context& context = {}) {
+    return Tensor(detail::Make<DLManagedTensor>(subjit_state_get, get(), pair, &context));
+  }
+
+  // Takes the inputs and gives the outputs that are in no pair.
+  std::vector<Tensor> Run(List<DLTensor> inputs, const Context& context = {}) {
+    return detail::Produce(subjit_state_run, get(), inputs, output_count_, context);
+  }
+
+  subjit_state* get() { return state_.get(); }
+
+ private:
+  detail::Handle<subjit_state, subjit_state_destroy> state_;
   size_t output_count_;
 };
 

@@ -52,16 +52,13 @@ absl::StatusOr<int64_t> ReadScalar(const OwnedTensor& tensor, const char* what, 
   return host.GetInt(0);
 }
 
-absl::StatusOr<Tensors> RunBody(const Executor& body, std::span<const OwnedTensor> own,
+// It takes over `own`, so that the body can update a carried value in place.
+absl::StatusOr<Tensors> RunBody(const Executor& body, std::span<OwnedTensor> own,
                                 Operands node_inputs, const CallContext& context) {
   SUBJIT_RETURN_IF_ERROR(CheckInterrupt(context.interrupt));
-  std::vector<const OwnedTensor*> operands;
-  operands.reserve(body.graph().inputs.size());
-  for (const OwnedTensor& tensor : own) operands.push_back(&tensor);
   const Operands captures = node_inputs.last(body.graph().inputs.size() - own.size());
-  operands.insert(operands.end(), captures.begin(), captures.end());
   Tensors results(body.graph().outputs.size());
-  SUBJIT_RETURN_IF_ERROR(body.Run(operands, results, context));
+  SUBJIT_RETURN_IF_ERROR(body.Consume(own, captures, results, context));
   return results;
 }
 

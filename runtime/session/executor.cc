@@ -1,5 +1,6 @@
 #include "runtime/session/executor.h"
 
+#include <algorithm>
 #include <cstddef>
 #include <optional>
 #include <utility>
@@ -89,7 +90,9 @@ absl::Status RunOp(const Executor::Step& step, Operands inputs, std::span<OwnedT
       views.push_back(ViewOf(*input));
     }
   }
-  return step.op->Run(views, outputs, context);
+  SUBJIT_RETURN_IF_ERROR(step.op->Run(views, outputs, context));
+  for (const int position : context.donated) ShareOwner(*inputs[position], outputs);
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -158,25 +161,58 @@ void Executor::AssignSlots() {
     }
   }
   for (const ValueId id : graph_.inputs) slots_[id] = slot_count_++;
-  const int first_made = slot_count_;
+  std::vector<int> output_positions(graph_.values.size(), -1);
+  for (int i = 0; i < std::ssize(graph_.outputs); ++i) output_positions[graph_.outputs[i]] = i;
   for (Step& step : steps_) {
     for (const ValueId id : step.outputs) {
       if (id != kNoValue) slots_[id] = slot_count_;
       ++slot_count_;  // A step's outputs lie side by side, those that are left out too.
+      step.graph_outputs.push_back(id != kNoValue ? output_positions[id] : -1);
     }
-    std::erase_if(step.last_uses, [&](ValueId id) { return slots_[id] < first_made; });
+    std::erase_if(step.last_uses, [&](ValueId id) { return slots_[id] < std::ssize(constants_); });
+    for (int i = 0; i < std::ssize(step.inputs); ++i) {
+      if (std::ranges::count(step.last_uses, step.inputs[i]) > 0) step.last_reads.push_back(i);
+    }
   }
 }
 
-absl::Status Executor::Run(Operands inputs, std::span<OwnedTensor> outputs,
-                           const CallContext& context) const {
-  const size_t first_made = constants_.size() + inputs.size();
+absl::Status Executor::Consume(std::span<OwnedTensor> given, Operands borrowed,
+                               std::span<OwnedTensor> outputs, const CallContext& context,
+                               std::span<const TensorView* const> destinations) const {
+  const size_t first_borrowed = constants_.size() + given.size();
+  const size_t first_made = first_borrowed + borrowed.size();
   PooledVector<OwnedTensor> made(slot_count_ - first_made);
-  const auto find = [&](ValueId id) -> const OwnedTensor* {
-    if (id == kNoValue) return nullptr;
+  // Null for a constant or a borrowed input.
+  const auto find_own = [&](ValueId id) -> OwnedTensor* {
     const size_t slot = slots_[id];
     if (slot >= first_made) return &made[slot - first_made];
-    return slot < constants_.size() ? &constants_[slot] : inputs[slot - constants_.size()];
+    if (slot < constants_.size() || slot >= first_borrowed) return nullptr;
+    return &given[slot - constants_.size()];
+  };
+  const auto find = [&](ValueId id) -> const OwnedTensor* {
+    if (id == kNoValue) return nullptr;
+    if (const OwnedTensor* own = find_own(id)) return own;
+    const size_t slot = slots_[id];
+    return slot < constants_.size() ? &constants_[slot] : borrowed[slot - first_borrowed];
+  };
+
+  CallContext op_context = context;
+  PooledVector<int> donated;
+  PooledVector<const TensorView*> places;
+  const auto context_of = [&](const Step& step) -> const CallContext& {
+    if (step.is_interpreted) return context;
+    donated.clear();
+    for (const int position : step.last_reads) {
+      const OwnedTensor* own = find_own(step.inputs[position]);
+      if (own != nullptr && own->data.use_count() == 1) donated.push_back(position);
+    }
+    places.clear();
+    if (!destinations.empty()) {
+      for (const int i : step.graph_outputs) places.push_back(i < 0 ? nullptr : destinations[i]);
+    }
+    op_context.donated = donated;
+    op_context.destinations = places;
+    return op_context;
   };
 
   std::span<OwnedTensor> unmade = made;
@@ -190,14 +226,17 @@ absl::Status Executor::Run(Operands inputs, std::span<OwnedTensor> outputs,
 
     // An op's errors name the node at fault themselves.
     if (step.op != nullptr) {
-      SUBJIT_RETURN_IF_ERROR(RunOp(step, operands, results, context));
+      SUBJIT_RETURN_IF_ERROR(RunOp(step, operands, results, context_of(step)));
     } else if (const absl::Status status = step.runner->Run(operands, results, context);
                !status.ok()) {
       return Annotate(status, DescribeNode(graph_, *step.node));
     }
-    for (const ValueId id : step.last_uses) made[slots_[id] - first_made].data.reset();
+    for (const ValueId id : step.last_uses) {
+      if (OwnedTensor* own = find_own(id)) own->data.reset();
+    }
   }
   for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = *find(graph_.outputs[i]);
+  for (OwnedTensor& input : given) input.data.reset();
   return absl::OkStatus();
 }
 

@@ -1,5 +1,8 @@
 // Runs the nodes of one partitioned graph in order, and frees each value after its last use. A
 // Session has one for its graph, and If, Loop and Scan have one for each body.
+//
+// A launch that is the last to read a value is offered its memory, if the value's count of owners
+// is 1. Views share their base's count, and borrowed tensors have none, so neither is written.
 
 #ifndef SUBJIT_RUNTIME_SESSION_EXECUTOR_H_
 #define SUBJIT_RUNTIME_SESSION_EXECUTOR_H_
@@ -39,6 +42,8 @@ class Executor {
     std::unique_ptr<const NodeRunner> runner;
 
     std::vector<ValueId> last_uses;
+    std::vector<int> last_reads;     // Positions in `inputs` of those of `last_uses`.
+    std::vector<int> graph_outputs;  // Per output, its position among the graph's, or -1.
   };
 
   // `graph` must outlive it. If nodes cannot be run, the error lists them all.
@@ -51,7 +56,16 @@ class Executor {
   // Like NodeRunner::Run, but no input is left out, and no output may be one of the inputs'
   // objects.
   absl::Status Run(Operands inputs, std::span<OwnedTensor> outputs,
-                   const CallContext& context) const;
+                   const CallContext& context) const {
+    return Consume({}, inputs, outputs, context);
+  }
+
+  // The same, but it takes over the first inputs, `given`, and leaves them with no data. A launch
+  // that computes an output with a destination writes it there. Those must overlap nothing, and
+  // `context` must have no destinations or donations of its own.
+  absl::Status Consume(std::span<OwnedTensor> given, Operands borrowed,
+                       std::span<OwnedTensor> outputs, const CallContext& context,
+                       std::span<const TensorView* const> destinations = {}) const;
 
  private:
   explicit Executor(const Graph& graph) : graph_(graph) {}

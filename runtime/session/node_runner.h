@@ -31,6 +31,16 @@ inline OwnedTensor Borrow(const TensorView& view) {
           view.device};
 }
 
+// Makes the output that took the memory of `donor`, if one did, an owner of it.
+inline void ShareOwner(const OwnedTensor& donor, std::span<OwnedTensor> outputs) {
+  for (OwnedTensor& output : outputs) {
+    if (output.data == donor.data && output.device == donor.device &&
+        output.data.use_count() == 0) {
+      output.data = donor.data;
+    }
+  }
+}
+
 // What is known of a value before a run: nothing, or its type, and its elements unless they are
 // null.
 using InferredValue = std::optional<OwnedTensor>;

@@ -52,8 +52,13 @@ class Session {
   const Graph& graph() const;
   NodeCounts counts() const;
 
+  // The device that a call with this context runs on.
+  DeviceId DeviceOf(const CallContext& context = {}) const;
+
   // Inputs must agree with their declared dtypes and shapes. Outputs are dense and share memory
-  // with nothing. After an error they hold nothing.
+  // with nothing, but for those in a destination or a donated input, as in LaunchOp::Run. A donated
+  // input may hold intermediate values even if no output takes it. After an error the outputs hold
+  // nothing.
   absl::Status Run(std::span<const TensorView> inputs, std::span<OwnedTensor> outputs,
                    const CallContext& context = {}) const;
 
@@ -71,9 +76,9 @@ class Session {
                                       const CallContext& context = {}) const;
 
  private:
-  struct State;
-  explicit Session(std::unique_ptr<const State> state);
-  std::unique_ptr<const State> state_;
+  struct Impl;
+  explicit Session(std::unique_ptr<const Impl> impl);
+  std::unique_ptr<const Impl> impl_;
 };
 
 }  // namespace subjit

@@ -1,0 +1,71 @@
+// Passes tensors between a host and an Executor, which knows nothing of the host's memory.
+//
+// An input is lent to the executor, to be overwritten, if it is donated or is exactly a
+// destination, and overlaps nothing else. A destination that overlaps nothing is written by the
+// launch that computes it. Every other is filled at the end, when no input is needed any more.
+
+#ifndef SUBJIT_RUNTIME_SESSION_HANDOVER_H_
+#define SUBJIT_RUNTIME_SESSION_HANDOVER_H_
+
+#include <cstddef>
+#include <span>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "graph/graph.h"
+#include "runtime/device/cpu/memory_pool.h"
+#include "runtime/launch/call_context.h"
+#include "runtime/launch/written_ranges.h"
+#include "runtime/tensor/tensor_view.h"
+
+namespace subjit {
+
+// Where a run on `device` puts the outputs that it allocates.
+DeviceId HomeOfOutputs(std::span<const TensorView> inputs, DeviceId device, OutputPlace place);
+
+// A dense copy on `device`.
+absl::StatusOr<OwnedTensor> CopyOf(const TensorView& view, DeviceId device, void* stream);
+
+// Makes a result into an output: dense, in `home`, and the caller's alone.
+absl::Status Deliver(int output, OwnedTensor& result, DeviceId home, const CallContext& context);
+
+// Lives for one run. What it is given must outlive it.
+class Handover {
+ public:
+  Handover(const Graph& graph, std::span<const TensorView> inputs, DeviceId device,
+           const CallContext& context)
+      : graph_(graph), views_(inputs), device_(device), context_(context) {}
+
+  // Checks the host's tensors. The next two require it.
+  absl::Status Begin();
+
+  std::span<OwnedTensor> inputs() { return inputs_; }
+  std::span<const TensorView* const> direct_destinations() const { return direct_; }
+
+  // Turns the executor's results into the run's outputs.
+  absl::Status End(std::span<OwnedTensor> results) const;
+
+ private:
+  const TensorView* DestinationOf(size_t output) const {
+    return context_.destinations.empty() ? nullptr : context_.destinations[output];
+  }
+  absl::Status Check() const;
+  void Lend();
+  bool IsAtDestination(size_t output, const OwnedTensor& result) const;
+  absl::Status Place(int output, OwnedTensor& result, DeviceId home) const;
+
+  const Graph& graph_;
+  const std::span<const TensorView> views_;
+  const DeviceId device_;
+  const CallContext& context_;
+
+  PooledVector<OwnedTensor> inputs_;
+  PooledVector<const TensorView*> direct_;
+  PooledVector<bool> is_shared_;  // Per destination, whether it meets another.
+  WrittenRanges destinations_;
+  WrittenRanges offered_;  // The inputs that may have been lent.
+};
+
+}  // namespace subjit
+
+#endif  // SUBJIT_RUNTIME_SESSION_HANDOVER_H_

@@ -1,0 +1,171 @@
+#include "runtime/session/session_state.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/cleanup/cleanup.h"
+#include "runtime/device/cpu/memory_pool.h"
+#include "runtime/launch/destinations.h"
+#include "runtime/launch/signatures.h"
+#include "runtime/session/handover.h"
+#include "runtime/session/node_runner.h"
+#include "runtime/tensor/strides.h"
+#include "support/status.h"
+
+namespace subjit {
+namespace {
+
+using Pair = SessionState::Pair;
+
+absl::Status Busy() {
+  return absl::FailedPreconditionError(
+      "the state is in use by another call; give each thread a state of its own");
+}
+
+absl::Status CheckPair(const Graph& graph, std::span<const Pair> pairs, Pair pair) {
+  if (pair.input < 0 || pair.input >= std::ssize(graph.inputs) || pair.output < 0 ||
+      pair.output >= std::ssize(graph.outputs)) {
+    return InvalidArgument("cannot pair input ", pair.input, " with output ", pair.output,
+                           ": the graph has ", graph.inputs.size(), " inputs and ",
+                           graph.outputs.size(), " outputs");
+  }
+  const std::string input = DescribeInput(graph, pair.input);
+  const std::string output = DescribeOutput(graph, pair.output);
+  if (std::ranges::count(pairs, pair.input, &Pair::input) > 1) {
+    return InvalidArgument(input, " is in two pairs of the state");
+  }
+  if (std::ranges::count(pairs, pair.output, &Pair::output) > 1) {
+    return InvalidArgument(output, " is in two pairs of the state");
+  }
+  const GraphValue& from = graph.values[graph.outputs[pair.output]];
+  const GraphValue& to = graph.values[graph.inputs[pair.input]];
+  if (from.dtype && to.dtype && from.dtype != to.dtype) {
+    return InvalidArgument(output, " has dtype ", Name(*from.dtype), ", so it cannot become ",
+                           input, ", which has ", Name(*to.dtype));
+  }
+  return absl::OkStatus();
+}
+
+std::vector<int> Unpaired(size_t count, std::span<const Pair> pairs, int Pair::* side) {
+  std::vector<int> positions;
+  for (int i = 0; std::cmp_less(i, count); ++i) {
+    if (std::ranges::count(pairs, i, side) == 0) positions.push_back(i);
+  }
+  return positions;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<SessionState>> SessionState::Create(
+    std::shared_ptr<const Session> session, std::vector<Pair> pairs) {
+  for (const Pair pair : pairs) SUBJIT_RETURN_IF_ERROR(CheckPair(session->graph(), pairs, pair));
+  return std::unique_ptr<SessionState>(new SessionState(std::move(session), std::move(pairs)));
+}
+
+SessionState::SessionState(std::shared_ptr<const Session> session, std::vector<Pair> pairs)
+    : session_(std::move(session)),
+      pairs_(std::move(pairs)),
+      other_inputs_(Unpaired(session_->graph().inputs.size(), pairs_, &Pair::input)),
+      other_outputs_(Unpaired(session_->graph().outputs.size(), pairs_, &Pair::output)),
+      tensors_(pairs_.size()) {}
+
+absl::Status SessionState::Set(size_t pair, const TensorView& view, const CallContext& context) {
+  if (is_busy_.exchange(true)) return Busy();
+  const absl::Cleanup release = [this] { is_busy_ = false; };
+  SUBJIT_RETURN_IF_ERROR(CheckDeclared(session_->graph(), pairs_[pair].input, view));
+  absl::StatusOr<OwnedTensor> copy = CopyOf(view, session_->DeviceOf(context), context.stream);
+  if (!copy.ok())
+    return Annotate(copy.status(), DescribeInput(session_->graph(), pairs_[pair].input));
+  tensors_[pair] = *std::move(copy);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<OwnedTensor> SessionState::Get(size_t pair, const CallContext& context) {
+  if (is_busy_.exchange(true)) return Busy();
+  const absl::Cleanup release = [this] { is_busy_ = false; };
+  SUBJIT_RETURN_IF_ERROR(CheckIsSet(pair));
+  const OwnedTensor& tensor = *tensors_[pair];
+  return CopyOf(ViewOf(tensor), HomeOfOutputs({}, tensor.device, context.output_place),
+                context.stream);
+}
+
+absl::Status SessionState::Run(std::span<const TensorView> inputs, std::span<OwnedTensor> outputs,
+                               const CallContext& context) {
+  if (is_busy_.exchange(true)) return Busy();
+  const absl::Cleanup release = [this] { is_busy_ = false; };
+  SUBJIT_RETURN_IF_ERROR(CheckRun(inputs.size(), outputs.size(), context));
+  const Graph& graph = session_->graph();
+  PooledVector<OwnedTensor> results(graph.outputs.size());
+  SUBJIT_RETURN_IF_ERROR(RunWhole(inputs, results, context));
+  SUBJIT_RETURN_IF_ERROR(Keep(results, context));
+
+  const DeviceId home = HomeOfOutputs(inputs, session_->DeviceOf(context), context.output_place);
+  for (int i = 0; i < std::ssize(outputs); ++i) {
+    OwnedTensor& result = results[other_outputs_[i]];
+    const bool has_destination =
+        !context.destinations.empty() && context.destinations[i] != nullptr;
+    const bool took_donated = result.data.use_count() == 0 && result.device == home;
+    if (has_destination || took_donated) continue;
+    if (const absl::Status status = Deliver(i, result, home, context); !status.ok()) {
+      return Annotate(status, DescribeOutput(graph, other_outputs_[i]));
+    }
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = std::move(results[other_outputs_[i]]);
+  return absl::OkStatus();
+}
+
+absl::Status SessionState::CheckIsSet(size_t pair) const {
+  if (tensors_[pair]) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      absl::StrCat("the state has no value for ",
+                   DescribeInput(session_->graph(), pairs_[pair].input), "; set it first"));
+}
+
+absl::Status SessionState::CheckRun(size_t inputs, size_t outputs,
+                                    const CallContext& context) const {
+  if (inputs != other_inputs_.size() || outputs != other_outputs_.size()) {
+    return InvalidArgument("got ", inputs, " inputs and ", outputs, " outputs, but the graph has ",
+                           other_inputs_.size(), " and ", other_outputs_.size(),
+                           " besides those of the state");
+  }
+  for (size_t pair = 0; pair < size(); ++pair) SUBJIT_RETURN_IF_ERROR(CheckIsSet(pair));
+  return CheckPlaces(context, inputs, outputs);
+}
+
+absl::Status SessionState::RunWhole(std::span<const TensorView> inputs,
+                                    std::span<OwnedTensor> results,
+                                    const CallContext& context) const {
+  PooledVector<TensorView> views(session_->graph().inputs.size());
+  PooledVector<int> donated;
+  for (size_t pair = 0; pair < size(); ++pair) {
+    views[donated.emplace_back(pairs_[pair].input)] = ViewOf(*tensors_[pair]);
+  }
+  for (size_t i = 0; i < inputs.size(); ++i) views[other_inputs_[i]] = inputs[i];
+  for (const int i : context.donated) donated.push_back(other_inputs_[i]);
+  PooledVector<const TensorView*> destinations(context.destinations.empty() ? 0 : results.size());
+  for (size_t i = 0; i < context.destinations.size(); ++i) {
+    destinations[other_outputs_[i]] = context.destinations[i];
+  }
+  CallContext whole = context;
+  whole.allocator = nullptr;
+  whole.output_place = OutputPlace::kDevice;
+  whole.donated = donated;
+  whole.destinations = destinations;
+  return session_->Run(views, results, whole);
+}
+
+absl::Status SessionState::Keep(std::span<OwnedTensor> results, const CallContext& context) {
+  for (const std::optional<OwnedTensor>& tensor : tensors_) ShareOwner(*tensor, results);
+  for (const Pair pair : pairs_) {
+    OwnedTensor& result = results[pair.output];
+    if (result.data.use_count() > 0) continue;
+    // It lies in an input that the host donated, and will free.
+    SUBJIT_ASSIGN_OR_RETURN(result, CopyOf(ViewOf(result), result.device, context.stream));
+  }
+  for (size_t pair = 0; pair < size(); ++pair) {
+    tensors_[pair] = std::move(results[pairs_[pair].output]);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace subjit
