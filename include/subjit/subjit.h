@@ -347,8 +347,9 @@ typedef struct subjit_context {
 
   // The host's memory for outputs, in place of subjit's. allocate is called on the caller's
   // thread, once per output that has no destination and takes no donated argument. It sets
-  // tensor->data for a dense tensor with that dtype, shape and device. The memory stays the host's
-  // to free, whether or not the call succeeds.
+  // tensor->data for a dense tensor with that dtype, shape and device. For a launch, that may
+  // overlap the arguments as a destination may. It stays the host's to free, whether or not the
+  // call succeeds.
   subjit_status* (*allocate)(void* allocator, size_t output, DLTensor* tensor);
   void* allocator;
 
@@ -391,6 +392,10 @@ typedef struct subjit_context {
                                      void** memory);
   void* scratch_allocator;
 } subjit_context;
+
+// Waits for all work on a GPU's stream, or on its default one for NULL. It returns, once, the first
+// fault of the calls that were queued there with SUBJIT_QUEUE_SUBJIT_WAITS. A CPU has no such work.
+subjit_status* subjit_wait(DLDevice device, void* stream);
 
 // ---- Launching
 

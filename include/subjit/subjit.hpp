@@ -507,6 +507,11 @@ struct Context : subjit_context {
   }
 };
 
+// Waits for a stream, and throws the fault of a call that was queued on it.
+inline void Wait(DLDevice device, void* stream = nullptr) {
+  detail::Check(subjit_wait(device, stream));
+}
+
 namespace detail {
 
 // Calls a function that fills in an array of tensors, which it does in place.

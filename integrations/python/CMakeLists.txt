@@ -19,7 +19,10 @@ nanobind_add_module(subjit_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN subji
   src/inputs.cc
   src/module.cc
   src/numpy_arrays.cc
-  src/outputs.cc)
+  src/outputs.cc
+  src/queued_run.cc
+  src/run.cc
+  src/session.cc)
 target_link_libraries(subjit_python PRIVATE subjit::subjit Python::NumPy)
 set_target_properties(subjit_python PROPERTIES
   OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH "$ORIGIN/lib")

@@ -3,6 +3,7 @@ subjit_test(api
           custom_op_test.cc
           from_c.c
           graph_test.cc
+          in_place_test.cc
           launch_test.cc
           model_test.cc
           session_test.cc

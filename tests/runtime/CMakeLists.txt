@@ -17,6 +17,9 @@ subjit_use_emulator(launch_emulator 64)
 subjit_test(session
   SOURCES
     host_ops_test.cc
+    in_place_test.cc
+    random_updates_test.cc
+    session_state_test.cc
     session_test.cc
   LIBRARIES subjit_runtime subjit_testing)
 target_compile_definitions(session_test PRIVATE SUBJIT_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")

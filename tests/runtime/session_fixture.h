@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "runtime/device/registry/transfer.h"
+#include "runtime/session/handover.h"
 #include "runtime/session/session.h"
 #include "tests/support/graphs.h"
 #include "tests/support/status.h"
@@ -41,6 +42,14 @@ inline absl::StatusOr<Tensors> RunOn(const Session& session, const Tensors& inpu
   }
   return results;
 }
+
+// A copy on the session's device.
+inline OwnedTensor Upload(const Session& session, const Tensor& tensor) {
+  return CopyOf(ViewOf(tensor), session.DeviceOf(), nullptr).value();
+}
+
+inline Tensor Download(const TensorView& view) { return CopyToHost(view).value(); }
+inline Tensor Download(const OwnedTensor& tensor) { return Download(ViewOf(tensor)); }
 
 inline absl::StatusOr<Tensors> RunText(const std::string& text, const Tensors& inputs,
                                        int opset = kTestOpset) {

@@ -6,6 +6,8 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/string.h>
 
+#include <atomic>
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -41,14 +43,24 @@ auto WithoutGil(auto work) {
   return work();
 }
 
+// Python's libraries pass streams as integers.
+inline void* ToPointer(uintptr_t stream) {
+  return reinterpret_cast<void*>(stream);  // NOLINT(performance-no-int-to-ptr)
+}
+
+// subjit.CancelToken
+struct CancelToken {
+  std::atomic<bool> is_cancelled = false;
+};
+
 // The context of one call. The library logs while the GIL is released, so its warnings wait here.
 class PythonContext {
  public:
-  explicit PythonContext(const Inputs& inputs) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): Python's libraries pass streams as integers.
-    context_.stream = reinterpret_cast<void*>(inputs.stream.value_or(0));
+  explicit PythonContext(const Inputs& inputs, const CancelToken* cancel = nullptr)
+      : cancel_(cancel) {
+    context_.stream = ToPointer(inputs.stream.value_or(0));
     context_.SetLog(*this);
-    context_.SetInterrupt(signals_);
+    context_.SetInterrupt(*this);
   }
   PythonContext(const PythonContext&) = delete;
   PythonContext& operator=(const PythonContext&) = delete;
@@ -57,6 +69,13 @@ class PythonContext {
 
   void operator()(subjit_log_level level, const char* message) {
     if (level == SUBJIT_LOG_WARNING) warnings_.emplace_back(message);
+  }
+
+  void operator()() {
+    if (cancel_ != nullptr && cancel_->is_cancelled) {
+      throw Error(SUBJIT_CANCELLED, "the run was cancelled");
+    }
+    signals_();
   }
 
   // Does `work` without the GIL. What a signal's handler raises meanwhile stops it.
@@ -78,6 +97,7 @@ class PythonContext {
   }
 
  private:
+  const CancelToken* const cancel_;
   Context context_;
   SignalCheck signals_;
   std::vector<std::string> warnings_;

@@ -1,6 +1,6 @@
-// An array takes the first of three ways that is open to it. NumPy's go through its C API.
-// Those with DLPack's table of C functions, as PyTorch's are, go through that, which spares
-// microseconds of Python. The rest go through subjit._arrays, which also words the errors.
+// An array takes the first way that is open to it. NumPy's go through its C API, and subjit's own
+// as they are. Those with DLPack's table of C functions, as PyTorch's are, go through that, which
+// spares microseconds of Python. The rest go through subjit._arrays, which also words the errors.
 
 #include "inputs.h"
 
@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "numpy_arrays.h"
+#include "outputs.h"
 #include "text.h"
 
 namespace subjit::python {
@@ -30,6 +31,20 @@ struct ExchangeTable {
   int (*current_stream)(DLDeviceType type, int32_t index, void** stream);
 };
 
+// The start of DLManagedTensorVersioned, likewise.
+struct VersionedHeader {
+  static constexpr uint64_t kReadOnly = 1;
+  static constexpr uint64_t kIsCopied = 2;
+
+  uint32_t major_version;
+  uint32_t minor_version;
+  void* manager;
+  void* deleter;
+  uint64_t flags;
+};
+
+constexpr char kVersionedName[] = "dltensor_versioned";
+
 const ExchangeTable* ExchangeTableOf(nb::handle type, nb::handle attribute) {
   constexpr char kCapsuleName[] = "dlpack_exchange_api";
   const nb::object capsule = nb::getattr(type, attribute, nb::none());
@@ -45,12 +60,37 @@ bool HasStreams(DLDevice device) {
          device.device_type == kDLROCM;
 }
 
-bool AppendNumPy(nb::handle array, Inputs& inputs) {
+bool AppendNumPy(nb::handle array, Inputs& inputs, Use use) {
   const std::optional<DLTensor> tensor = ViewOfNumPy(array, inputs.arena);
-  if (!tensor) return false;
-  inputs.numpy_owners.push_back(nb::borrow(array));
+  if (!tensor || (use != Use::kInput && !IsWriteableNumPy(array))) return false;
+  inputs.owners.push_back(nb::borrow(array));
   inputs.tensors.push_back(*tensor);
   return true;
+}
+
+bool AppendOwn(nb::handle object, Inputs& inputs, Use use) {
+  const Array* array = AsArray(object);
+  if (array == nullptr) return false;
+  if (HasStreams(array->tensor.device()) && !inputs.stream) {
+    const bool is_pending = array->run != nullptr && array->run->is_pending();
+    inputs.stream = is_pending ? array->run->stream().handle : 0;
+  }
+  if (use == Use::kDestination) {
+    array->Await(inputs.stream);
+  } else {
+    array->AwaitRight(inputs.stream);
+  }
+  inputs.owners.push_back(nb::borrow(object));
+  inputs.tensors.push_back(array->tensor);
+  return true;
+}
+
+// A capsule from before DLPack 1.0 cannot tell.
+bool MayWrite(nb::handle capsule) {
+  if (PyCapsule_IsValid(capsule.ptr(), kVersionedName) == 0) return false;
+  const auto* header =
+      static_cast<VersionedHeader*>(PyCapsule_GetPointer(capsule.ptr(), kVersionedName));
+  return (header->flags & (VersionedHeader::kReadOnly | VersionedHeader::kIsCopied)) == 0;
 }
 
 bool AppendCapsule(nb::handle capsule, Inputs& inputs) {
@@ -76,30 +116,46 @@ InputReader::InputReader(GraphView graph, std::span<const ValueId> inputs) {
 }
 
 void InputReader::Read(nb::handle arrays, Inputs& inputs) const {
-  const auto checked = [&] {
-    return nb::borrow<nb::dict>(helpers_.attr("by_name")(arrays, names_));
-  };
-  const bool is_plausible = PyDict_CheckExact(arrays.ptr()) && nb::len(arrays) == names_.size();
-  const nb::dict by_name = is_plausible ? nb::borrow<nb::dict>(arrays) : checked();
-
-  inputs.numpy_owners.reserve(names_.size());
+  const nb::dict by_name = ByName(arrays);
+  inputs.owners.reserve(names_.size());
   inputs.tensors.reserve(names_.size());
-  for (const nb::handle name : names_) {
-    const nb::object array = nb::borrow(PyDict_GetItem(by_name.ptr(), name.ptr()));
-    Append(name, array.is_valid() ? array : checked()[name], inputs);
-  }
+  for (const nb::handle name : names_) Append(name, Find(by_name, name), inputs);
+}
+
+nb::dict InputReader::ByName(nb::handle arrays) const {
+  const bool is_plausible = PyDict_CheckExact(arrays.ptr()) && nb::len(arrays) == names_.size();
+  if (is_plausible) return nb::borrow<nb::dict>(arrays);
+  return nb::borrow<nb::dict>(helpers_.attr("by_name")(arrays, names_));
+}
+
+nb::object InputReader::Find(const nb::dict& by_name, nb::handle name) const {
+  nb::object array = nb::borrow(PyDict_GetItem(by_name.ptr(), name.ptr()));
+  if (!array.is_valid()) array = helpers_.attr("by_name")(by_name, names_)[name];
+  return array;
 }
 
 void InputReader::ReadInOrder(const nb::list& arrays, Inputs& inputs) const {
   for (size_t i = 0; i < names_.size(); ++i) Append(names_[i], arrays[i], inputs);
 }
 
-void InputReader::Append(nb::handle name, nb::handle array, Inputs& inputs) const {
-  if (AppendNumPy(array, inputs) || AppendByExchange(array, inputs)) return;
-
-  const nb::object exported = helpers_.attr("export")(name, array, inputs.stream.value_or(0));
-  if (!AppendNumPy(exported[0], inputs) && !AppendCapsule(exported[0], inputs)) {
-    nb::raise_type_error("input %s gave no valid DLPack capsule", nb::repr(name).c_str());
+void InputReader::Append(nb::handle name, nb::handle array, Inputs& inputs, Use use) const {
+  if (AppendNumPy(array, inputs, use) || AppendOwn(array, inputs, use) ||
+      AppendByExchange(array, inputs, use)) {
+    return;
+  }
+  const nb::str what =
+      nb::str("{} {!r}").format(use == Use::kDestination ? "output" : "input", name);
+  const nb::object exported =
+      helpers_.attr("export")(what, array, inputs.stream.value_or(0), use != Use::kInput);
+  if (!AppendNumPy(exported[0], inputs, use)) {
+    const bool may_write = MayWrite(exported[0]);
+    if (!AppendCapsule(exported[0], inputs)) {
+      nb::raise_type_error("%s gave no valid DLPack capsule", what.c_str());
+    }
+    if (use != Use::kInput && !may_write) {
+      helpers_.attr("refuse_writing")(what,
+                                      "its library does not export it as writable, by DLPack 1.0");
+    }
   }
   DLTensor& tensor = inputs.tensors.back();
   if (nb::cast<bool>(exported[1])) tensor.dtype = kBFloat16;
@@ -108,26 +164,34 @@ void InputReader::Append(nb::handle name, nb::handle array, Inputs& inputs) cons
 
 // The table does not synchronize, so this way is open only if the call can run on the stream that
 // the producer is using.
-bool InputReader::AppendByExchange(nb::handle array, Inputs& inputs) const {
+bool InputReader::AppendByExchange(nb::handle array, Inputs& inputs, Use use) const {
   const ExchangeTable* table = ExchangeTableOf(array.type(), exchange_attribute_);
   if (table == nullptr) return false;
   const nb::object is_negated = nb::getattr(array, negation_test_, nb::none());
-  if (!is_negated.is_none() && nb::cast<bool>(is_negated())) return false;
+  if (!is_negated.is_none() && nb::cast<bool>(is_negated())) {
+    inputs.has_temporary = true;
+    return false;
+  }
+  if (use != Use::kInput && nb::bool_(nb::getattr(array, gradient_flag_, nb::none()))) return false;
   void* tensor = nullptr;
   if (table->to_versioned_tensor(array.ptr(), &tensor) != 0) {
     PyErr_Clear();
     return false;
   }
-  if (!AppendCapsule(nb::capsule(tensor, "dltensor_versioned"), inputs)) return false;
+  const nb::capsule capsule(tensor, kVersionedName);
+  bool is_usable = use == Use::kInput || MayWrite(capsule);
+  if (!AppendCapsule(capsule, inputs)) return false;
 
   const DLDevice device = inputs.tensors.back().device;
-  if (!HasStreams(device)) return true;
-  void* producer = nullptr;
-  if (table->current_stream(device.device_type, device.device_id, &producer) != 0) {
-    nb::raise_python_error();
+  if (is_usable && HasStreams(device)) {
+    void* producer = nullptr;
+    if (table->current_stream(device.device_type, device.device_id, &producer) != 0) {
+      nb::raise_python_error();
+    }
+    if (!inputs.stream) inputs.stream = reinterpret_cast<uintptr_t>(producer);
+    is_usable = inputs.stream == reinterpret_cast<uintptr_t>(producer);
   }
-  if (!inputs.stream) inputs.stream = reinterpret_cast<uintptr_t>(producer);
-  if (inputs.stream == reinterpret_cast<uintptr_t>(producer)) return true;
+  if (is_usable) return true;
   inputs.dlpack_owners.pop_back();
   inputs.tensors.pop_back();
   return false;

@@ -24,13 +24,18 @@ struct Inputs {
 
   std::array<std::byte, 1024> buffer;
   std::pmr::monotonic_buffer_resource arena{buffer.data(), buffer.size()};
-  std::pmr::vector<nanobind::object> numpy_owners{&arena};
+  std::pmr::vector<nanobind::object> owners{&arena};
   std::pmr::vector<nanobind::ndarray<nanobind::ro>> dlpack_owners{&arena};
   std::pmr::vector<DLTensor> tensors{&arena};
 
   // Work queued here comes after all that produces the tensors. Nothing while none is on a GPU.
   std::optional<uintptr_t> stream;
+  bool has_temporary = false;  // One of them is a copy that its library made for this call.
 };
+
+// What a call does with an array. The last two need the caller's own memory, and the right to write
+// it.
+enum class Use : uint8_t { kInput, kDonation, kDestination };
 
 class InputReader {
  public:
@@ -42,14 +47,21 @@ class InputReader {
   // The same from one array per input, in order.
   void ReadInOrder(const nanobind::list& arrays, Inputs& inputs) const;
 
+  // Read, piece by piece: the array of one input, and then its tensor.
+  nanobind::dict ByName(nanobind::handle arrays) const;
+  nanobind::object Find(const nanobind::dict& by_name, nanobind::handle name) const;
+  void Append(nanobind::handle name, nanobind::handle array, Inputs& inputs,
+              Use use = Use::kInput) const;
+
  private:
-  void Append(nanobind::handle name, nanobind::handle array, Inputs& inputs) const;
-  bool AppendByExchange(nanobind::handle array, Inputs& inputs) const;
+  bool AppendByExchange(nanobind::handle array, Inputs& inputs, Use use) const;
 
   nanobind::list names_;
   nanobind::module_ helpers_ = nanobind::module_::import_("subjit._arrays");
   nanobind::str exchange_attribute_{"__dlpack_c_exchange_api__"};
-  nanobind::str negation_test_{"is_neg"};  // See `export` in subjit._arrays.
+  // See `export` in subjit._arrays.
+  nanobind::str negation_test_{"is_neg"};
+  nanobind::str gradient_flag_{"requires_grad"};
 };
 
 }  // namespace subjit::python

@@ -66,6 +66,8 @@ std::optional<DLTensor> ViewOfNumPy(nb::handle object, std::pmr::memory_resource
   return tensor;
 }
 
+bool IsWriteableNumPy(nb::handle object) { return PyArray_ISWRITEABLE(AsArray(object)); }
+
 nb::object ToNumPy(const DLTensor& tensor, nb::object owner) {
   const auto* type = std::ranges::find_if(
       kTypes, [&](const NumPyType& known) { return SameDType(known.dtype, tensor.dtype); });

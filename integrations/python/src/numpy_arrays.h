@@ -19,6 +19,9 @@ void ImportNumPy();
 // copied into `arena`, since another thread may reshape the array.
 std::optional<DLTensor> ViewOfNumPy(nanobind::handle object, std::pmr::memory_resource& arena);
 
+// Requires an array that ViewOfNumPy takes.
+bool IsWriteableNumPy(nanobind::handle object);
+
 // An array over the elements of a dense host tensor, which `owner` keeps alive. NumPy must have
 // its dtype.
 nanobind::object ToNumPy(const DLTensor& tensor, nanobind::object owner);

@@ -30,6 +30,7 @@ nb::object HandToNumPy(Tensor tensor, DLDataType dtype) {
 }
 
 Tensor CopyTo(const Tensor& tensor, DLDevice device) {
+  for (const DLDevice end : {tensor.device(), device}) QueuedRun::Settle({end});
   const nb::gil_scoped_release released;
   Tensor copy = Tensor::Allocate(tensor.dtype(), tensor.shape(), device);
   Copy(tensor, copy);
@@ -52,18 +53,22 @@ nb::tuple ShapeOf(const Tensor& tensor) {
   return nb::tuple(extents);
 }
 
-// The elements are complete, so no consumer's stream has anything to wait for.
-nb::object ToDLPack(nb::pointer_and_handle<Tensor> self, nb::handle /*stream*/,
+// A fault must be known before the elements are read, so it is this call that waits for them, and
+// not the consumer's stream.
+nb::object ToDLPack(nb::pointer_and_handle<Array> self, nb::handle /*stream*/,
                     nb::handle max_version, std::optional<DLPackDevice> device,
                     std::optional<bool> copy) {
-  const Tensor& tensor = *self.p;
+  self.p->AwaitRight();
+  const Tensor& tensor = self.p->tensor;
   const auto [type, index] = device.value_or(DeviceOf(tensor));
   const bool moves = DLPackDevice(type, index) != DeviceOf(tensor);
   if (moves && copy == false) throw nb::buffer_error("an array on another device is a copy");
   const DLDevice place = {static_cast<DLDeviceType>(type), index};
   const nb::object array =
-      moves || copy == true ? nb::cast(CopyTo(tensor, place)) : nb::borrow(self.h);
-  const DLTensor& view = nb::cast<const Tensor&>(array);
+      moves || copy == true ? nb::cast(Array{CopyTo(tensor, place)}) : nb::borrow(self.h);
+  auto& exported = nb::cast<Array&>(array);
+  exported.is_shared = true;
+  const DLTensor& view = exported.tensor;
   nb::ndarray<nb::array_api> exporter(view.data, view.ndim, reinterpret_cast<size_t*>(view.shape),
                                       array, view.strides,
                                       {view.dtype.code, view.dtype.bits, view.dtype.lanes},
@@ -72,8 +77,10 @@ nb::object ToDLPack(nb::pointer_and_handle<Tensor> self, nb::handle /*stream*/,
 }
 
 // NumPy converts the result to the dtype that it asked for.
-nb::object CopyToNumPy(const Tensor& tensor, nb::handle /*dtype*/, std::optional<bool> copy) {
+nb::object CopyToNumPy(const Array& array, nb::handle /*dtype*/, std::optional<bool> copy) {
   if (copy == false) throw nb::value_error("a NumPy array of a subjit.Array is a copy");
+  array.AwaitRight();
+  const Tensor& tensor = array.tensor;
   if (!SameDType(tensor.dtype(), kBFloat16)) return ToPython(CopyTo(tensor, kHost));
   const nb::object bfloat16 = nb::module_::import_("ml_dtypes").attr("bfloat16");
   return HandToNumPy(CopyTo(tensor, kHost), DTypeOf<uint16_t>()).attr("view")(bfloat16);
@@ -81,25 +88,43 @@ nb::object CopyToNumPy(const Tensor& tensor, nb::handle /*dtype*/, std::optional
 
 }  // namespace
 
-nb::object ToPython(Tensor tensor) {
-  const DLDataType dtype = tensor.dtype();
-  if (tensor.device().device_type != kDLCPU || SameDType(dtype, kBFloat16)) {
-    return nb::cast(std::move(tensor));
+void Array::Await(std::optional<uintptr_t> stream) const {
+  if (run != nullptr && run->is_pending() && run->stream().handle != stream) {
+    QueuedRun::WaitFor(run->stream());
   }
-  return HandToNumPy(std::move(tensor), dtype);
+}
+
+void Array::AwaitRight(std::optional<uintptr_t> stream) const {
+  Await(stream);
+  if (run != nullptr) run->ThrowFault();
+}
+
+Array* AsArray(nb::handle object) {
+  return nb::isinstance<Array>(object) ? nb::inst_ptr<Array>(object) : nullptr;
+}
+
+nb::object ToPython(Tensor tensor, nb::handle base) {
+  const DLDataType dtype = tensor.dtype();
+  if (tensor.device().device_type == kDLCPU && !SameDType(dtype, kBFloat16)) {
+    return base.is_valid() ? ToNumPy(tensor, nb::borrow(base))
+                           : HandToNumPy(std::move(tensor), dtype);
+  }
+  const bool is_shared = base.is_valid() && (AsArray(base) == nullptr || AsArray(base)->is_shared);
+  return nb::cast(Array{std::move(tensor), nb::borrow(base), nullptr, is_shared});
 }
 
 void BindArray(nb::module_& module) {
-  nb::class_<Tensor>(module, "Array", "An output that NumPy cannot hold: on a GPU, or of bfloat16.")
-      .def_prop_ro("shape", ShapeOf)
-      .def_prop_ro("dtype", [](const Tensor& tensor) { return DTypeName(tensor.dtype()); })
-      .def_prop_ro("device", DeviceName)
-      .def("__dlpack_device__", DeviceOf)
+  nb::class_<Array>(module, "Array", "An output that NumPy cannot hold: on a GPU, or of bfloat16.")
+      .def_prop_ro("shape", [](const Array& array) { return ShapeOf(array.tensor); })
+      .def_prop_ro("dtype", [](const Array& array) { return DTypeName(array.tensor.dtype()); })
+      .def_prop_ro("device", [](const Array& array) { return DeviceName(array.tensor); })
+      .def("__dlpack_device__", [](const Array& array) { return DeviceOf(array.tensor); })
       .def("__dlpack__", ToDLPack, nb::kw_only(), "stream"_a = nb::none(),
            "max_version"_a = nb::none(), "dl_device"_a = nb::none(), "copy"_a = nb::none())
       .def("__array__", CopyToNumPy, "dtype"_a = nb::none(), "copy"_a = nb::none())
       .def("__repr__",
-           [](const Tensor& tensor) {
+           [](const Array& array) {
+             const Tensor& tensor = array.tensor;
              return nb::str("subjit.Array(shape={}, dtype={!r}, device={!r})")
                  .format(ShapeOf(tensor), DTypeName(tensor.dtype()), DeviceName(tensor));
            })

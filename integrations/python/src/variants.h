@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "call.h"
-#include "inputs.h"
+#include "run.h"
 #include "subjit/subjit.hpp"
 #include "text.h"
 
@@ -21,10 +21,11 @@ namespace subjit::python {
 
 struct Variant {
   explicit Variant(Session made)
-      : session(std::move(made)), reader(session.graph(), session.graph().inputs()) {}
+      : session(std::move(made)),
+        interface(session, session.graph().inputs(), session.graph().outputs()) {}
 
   Session session;
-  InputReader reader;
+  Interface interface;
 };
 
 class Variants {

@@ -1,7 +1,7 @@
 """The uncommon ways for inputs to reach the native module, which handles the common ones itself."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -22,16 +22,28 @@ def by_name(arrays: object, names: list[str]) -> dict[str, Any]:
     return dict(arrays)
 
 
-def export(name: str, array: Any, stream: int) -> tuple[object, bool]:
+def refuse_name(role: str, name: object, names: list[str]) -> NoReturn:
+    raise Error(f"there is no {role} {name!r}; the {role}s are {names}", Code.INVALID_ARGUMENT)
+
+
+def refuse_writing(what: str, reason: str) -> NoReturn:
+    raise Error(f"cannot write into the array for {what}: {reason}", Code.INVALID_ARGUMENT)
+
+
+def export(what: str, array: Any, stream: int, writes: bool) -> tuple[object, bool]:
     """Returns a NumPy array or a DLPack capsule whose elements are ready for work on `stream`, and
-    whether they are bfloat16 in the guise of uint16."""
+    whether they are bfloat16 in the guise of uint16. For a call that `writes`, it is no copy."""
     if isinstance(array, np.ndarray | np.generic):
-        return _export_numpy(name, np.asarray(array))
+        return _export_numpy(what, array, writes)
     if not hasattr(array, "__dlpack__"):
-        raise TypeError(f"input {name!r} is a {type(array).__name__}; expected a DLPack array")
+        raise TypeError(f"{what} is a {type(array).__name__}; expected a DLPack array")
     if hasattr(array, "resolve_neg"):  # PyTorch negates some views by a flag, which DLPack drops.
+        if writes and array.is_neg():
+            refuse_writing(what, "it is a negated view; call resolve_neg() first")
         array = array.resolve_neg()
     if getattr(array, "requires_grad", False):
+        if writes:
+            refuse_writing(what, "it requires a gradient; pass its detach()")
         array = array.detach()
     default = _DEFAULT_STREAMS.get(array.__dlpack_device__()[0])
     consumer = None if default is None else stream or default
@@ -41,13 +53,20 @@ def export(name: str, array: Any, stream: int) -> tuple[object, bool]:
         return array.__dlpack__(stream=consumer), False
 
 
-def _export_numpy(name: str, array: np.ndarray[Any, Any]) -> tuple[object, bool]:
+def _export_numpy(
+    what: str, given: np.ndarray[Any, Any] | np.generic, writes: bool
+) -> tuple[object, bool]:
+    if writes and (isinstance(given, np.generic) or not given.flags.writeable):
+        refuse_writing(what, "it is read-only")
+    array = np.asarray(given)
     is_bfloat16 = array.dtype.name == "bfloat16"
     if is_bfloat16:
         array = array.view(np.uint16)
     elif array.dtype.kind not in "biuf" or array.dtype.isbuiltin == 2 or array.itemsize > 8:
-        raise Error(f"input {name!r} has the unsupported dtype {array.dtype}", Code.UNIMPLEMENTED)
+        raise Error(f"{what} has the unsupported dtype {array.dtype}", Code.UNIMPLEMENTED)
     # DLPack has one byte order, and counts strides in elements.
     if not array.dtype.isnative or any(stride % array.itemsize for stride in array.strides):
+        if writes:
+            refuse_writing(what, "its byte order or strides need a copy; use a contiguous array")
         array = array.astype(array.dtype.newbyteorder("="), order="C")
     return array, is_bfloat16

@@ -1,4 +1,4 @@
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Protocol, final, type_check_only
 
 import numpy as np
@@ -31,10 +31,26 @@ class Array:
     ) -> Any: ...
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]: ...
 
+@final
+class CancelToken:
+    def cancel(self) -> None: ...
+    @property
+    def cancelled(self) -> bool: ...
+
 class Session:
     def __init__(self, model: bytes, is_path: bool, options: dict[str, bytes], /) -> None: ...
     # Each output is a NumPy array or an Array, which depends on the inputs and the model.
-    def run(self, inputs: _Inputs, *, stream: int | None = None) -> dict[str, Any]: ...
+    def run(
+        self,
+        inputs: _Inputs,
+        *,
+        stream: int | None = None,
+        out: Mapping[str, SupportsDLPack] | None = None,
+        donate: Iterable[str] | None = None,
+        queued: bool = False,
+        cancel: CancelToken | None = None,
+    ) -> dict[str, Any]: ...
+    def wait(self, *, stream: int | None = None) -> None: ...
     def warm(self, inputs: _Inputs) -> None: ...
     def explain(
         self,
@@ -48,6 +64,21 @@ class Session:
     def stats(self) -> dict[str, float]: ...
     def _describe(self, outputs: bool) -> list[_Value]: ...
     def _describe_optional_inputs(self) -> list[_Value]: ...
+
+class State:
+    def __init__(self, session: Session, pairs: dict[str, str], /) -> None: ...
+    def run(
+        self,
+        inputs: _Inputs,
+        *,
+        stream: int | None = None,
+        out: Mapping[str, SupportsDLPack] | None = None,
+        donate: Iterable[str] | None = None,
+        queued: bool = False,
+        cancel: CancelToken | None = None,
+    ) -> dict[str, Any]: ...
+    def set(self, name: str, array: SupportsDLPack | np.generic) -> None: ...
+    def get(self, name: str, *, on_device: bool = False) -> Any: ...
 
 @final
 class Launch:

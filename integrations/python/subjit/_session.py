@@ -1,8 +1,9 @@
-"""Sessions, and the descriptions of their inputs and outputs."""
+"""Sessions, their states, and the descriptions of their inputs and outputs."""
 
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from subjit import _core
 
@@ -53,6 +54,23 @@ class Session(_core.Session):
     @property
     def outputs(self) -> tuple[ValueInfo, ...]:
         return tuple(ValueInfo(*value) for value in self._describe(outputs=True))
+
+
+class State(_core.State):
+    """Tensors that stay on a session's device from one run to the next.
+
+    `pairs` maps the name of each such input to the output that it becomes. `values` has their first
+    values, which are copied. One call may use a state at a time.
+    """
+
+    __module__ = "subjit"
+
+    def __init__(
+        self, session: Session, pairs: Mapping[str, str], values: Mapping[str, Any] | None = None
+    ) -> None:
+        super().__init__(session, dict(pairs))
+        for name, array in (values or {}).items():
+            self.set(name, array)
 
 
 def encode_options(options: Mapping[str, OptionValue]) -> dict[str, bytes]:

@@ -1,0 +1,138 @@
+#include "run.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <utility>
+
+#include "outputs.h"
+#include "text.h"
+
+namespace subjit::python {
+namespace {
+
+namespace nb = nanobind;
+
+nb::object Helper(const char* name) { return nb::module_::import_("subjit._arrays").attr(name); }
+
+bool IsEmpty(const DLTensor& tensor) {
+  return std::count(tensor.shape, tensor.shape + tensor.ndim, 0) > 0;
+}
+
+bool RepeatsElements(const DLTensor& tensor) {
+  if (tensor.strides == nullptr || IsEmpty(tensor)) return false;
+  for (int axis = 0; axis < tensor.ndim; ++axis) {
+    if (tensor.shape[axis] > 1 && tensor.strides[axis] == 0) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+Names::Names(const char* role, GraphView graph, std::span<const ValueId> values) : role_(role) {
+  for (const ValueId id : values) {
+    const nb::str name = Decode(graph.value(id).name);
+    positions_[name] = names_.size();
+    names_.push_back(name);
+  }
+}
+
+int32_t Names::Find(nb::handle name) const {
+  if (!positions_.contains(name)) Helper("refuse_name")(role_, name, nb::list(positions_));
+  return nb::cast<int32_t>(positions_[name]);
+}
+
+PythonRun::PythonRun(const Interface& interface, nb::handle arrays, const RunOptions& options)
+    : interface_(interface), options_(options), inputs_(options.stream) {
+  if (options.donate.is_none()) {
+    interface.reader.Read(arrays, inputs_);
+  } else {
+    ReadDonating(arrays);
+  }
+  if (!options.out.is_none()) ReadDestinations();
+}
+
+void PythonRun::ReadDonating(nb::handle arrays) {
+  if (nb::isinstance<nb::str>(options_.donate)) {
+    throw nb::type_error("donate is a list of the names of inputs, not one name");
+  }
+  for (const nb::handle name : options_.donate) donated_.push_back(interface_.inputs.Find(name));
+  const InputReader& reader = interface_.reader;
+  const nb::dict by_name = reader.ByName(arrays);
+  for (size_t i = 0; i < interface_.inputs.size(); ++i) {
+    const nb::handle name = interface_.inputs[i];
+    nb::object array = reader.Find(by_name, name);
+    const bool is_donated = std::ranges::count(donated_, static_cast<int32_t>(i)) > 0;
+    reader.Append(name, array, inputs_, is_donated ? Use::kDonation : Use::kInput);
+    if (is_donated) donors_.push_back({std::move(array), i});
+  }
+}
+
+void PythonRun::ReadDestinations() {
+  if (!nb::hasattr(options_.out, "keys")) {
+    throw nb::type_error("out is a mapping from the names of outputs to arrays");
+  }
+  targets_.resize(interface_.outputs.size());
+  for (const nb::handle name : options_.out) {
+    Written& target = targets_[interface_.outputs.Find(name)];
+    target = {options_.out[name], inputs_.tensors.size()};
+    interface_.reader.Append(name, target.array, inputs_, Use::kDestination);
+    if (RepeatsElements(inputs_.tensors.back())) {
+      Helper("refuse_writing")(nb::str("output {!r}").format(name),
+                               "it is broadcast, so its elements share memory");
+    }
+  }
+  for (const Written& target : targets_) {
+    destinations_.push_back(target.array.is_valid() ? &inputs_.tensors[target.tensor] : nullptr);
+  }
+}
+
+// Whether it can be read on the GPU with no call of subjit's.
+bool PythonRun::HostCanSee(const Written& written) const {
+  if (!written.array.is_valid() || inputs_.tensors[written.tensor].device.device_type == kDLCPU) {
+    return false;
+  }
+  const Array* own = AsArray(written.array);
+  return own == nullptr || own->is_shared;
+}
+
+void PythonRun::Prepare(Context& context) const {
+  context.Donate(donated_);
+  context.SetDestinations(destinations_);
+  if (options_.queued) context.output_place = SUBJIT_OUTPUTS_ON_DEVICE;
+  if (is_queued()) {
+    const auto can_see = [&](const Written& written) { return HostCanSee(written); };
+    const bool host_waits =
+        std::ranges::any_of(donors_, can_see) || std::ranges::any_of(targets_, can_see);
+    context.completion = host_waits ? SUBJIT_QUEUE_HOST_WAITS : SUBJIT_QUEUE_SUBJIT_WAITS;
+  } else if (is_on_gpu()) {
+    QueuedRun::Settle(stream());
+  }
+}
+
+nb::object PythonRun::ToResult(size_t output, Tensor tensor) const {
+  if (!targets_.empty() && targets_[output].array.is_valid()) return targets_[output].array;
+  for (const Written& donor : donors_) {
+    const DLTensor& given = inputs_.tensors[donor.tensor];
+    if (given.data != tensor.data() || IsEmpty(given)) continue;
+    const bool is_alike = SameDType(given.dtype, tensor.dtype()) &&
+                          std::ranges::equal(std::span(given.shape, given.ndim), tensor.shape());
+    return is_alike ? donor.array : ToPython(std::move(tensor), donor.array);
+  }
+  return ToPython(std::move(tensor));
+}
+
+nb::dict PythonRun::Collect(std::span<Tensor> outputs) {
+  if (is_queued()) queued_run_ = std::make_shared<QueuedRun>(stream());
+  nb::dict results;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const nb::object result = ToResult(i, std::move(outputs[i]));
+    if (Array* own = is_on_gpu() ? AsArray(result) : nullptr) own->run = queued_run_;
+    results[interface_.outputs[i]] = result;
+  }
+  return results;
+}
+
+}  // namespace subjit::python
