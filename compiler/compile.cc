@@ -15,6 +15,7 @@
 #include "compiler/cpu/backend.h"
 #include "compiler/fusion/fuse.h"
 #include "compiler/gpu/backend.h"
+#include "compiler/ir/size_recorder.h"
 #include "compiler/ir/text.h"
 #include "compiler/ir/verify.h"
 #include "compiler/kernel/aliases.h"
@@ -52,10 +53,7 @@ absl::Status SplitReductions(Unit& unit) {
 }
 
 absl::Status Fuse(Unit& unit) {
-  for (const ir::Id id : unit.function.outputs) {
-    const ir::Type& type = unit.function[id].type;
-    unit.result.program.outputs.push_back({type.dtype, ToShape(type.dims)});
-  }
+  for (const ir::Id id : unit.function.outputs) unit.outputs.push_back(unit.function[id].type);
   std::vector<fusion::Declined> declined;
   SUBJIT_ASSIGN_OR_RETURN(unit.plan,
                           fusion::Fuse(std::move(unit.function), unit.notes ? &declined : nullptr));
@@ -74,7 +72,7 @@ absl::Status UpdateInPlace(Unit& unit) {
 }
 
 absl::Status PlaceBuffers(Unit& unit) {
-  Assemble(unit.plan.buffers, std::move(unit.steps), unit.result.program);
+  Assemble(unit.plan.buffers, std::move(unit.steps), unit.outputs, unit.result.program);
   return absl::OkStatus();
 }
 
@@ -186,6 +184,7 @@ absl::Status CheckPassName(const Target& target, std::string_view dump_after) {
 absl::StatusOr<Compilation> Compile(const Graph& subgraph, const Signature& signature,
                                     const Target& target, const CompileOptions& options,
                                     Inspection* inspection) {
+  SizeRecorder sizes;  // NOLINT(misc-const-correctness): Dims reach it by themselves.
   Unit unit = {target, signature, options, &subgraph};
   SUBJIT_RETURN_IF_ERROR(Run(kPasses, unit, inspection));
   return std::move(unit.result);

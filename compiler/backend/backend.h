@@ -28,6 +28,7 @@ struct Unit {
 
   // Each IR is made from the one before it.
   ir::Function function;
+  std::vector<ir::Type> outputs;
   kernel::Plan plan;
   std::vector<UnplacedStep> steps;
   Compilation result;

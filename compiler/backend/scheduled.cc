@@ -4,15 +4,25 @@
 
 namespace subjit {
 
-Step& AddStep(const kernel::Dispatch& dispatch, Unit& unit) {
-  auto& [step, uses] = unit.steps.emplace_back();
+UnplacedStep& AddStep(const kernel::Dispatch& dispatch, Unit& unit) {
+  UnplacedStep& unplaced = unit.steps.emplace_back();
+  auto& [step, uses, sizes] = unplaced;
   for (int i = 0; i < dispatch.buffers.size(); ++i) {
     uses.push_back({dispatch.buffers[i], dispatch.kernel.buffers[i].written});
   }
   if (dispatch.callee != nullptr) step.action = dispatch.callee->routine;
+  if (const auto* library = std::get_if<LibraryCall>(step.routine())) {
+    size_t at = library->config.size() - dispatch.callee->config_sizes.size() * sizeof(int64_t);
+    for (const Dim size : dispatch.callee->config_sizes) {
+      unplaced.Note(Patch::Field::kConfig,
+                    static_cast<int32_t>(std::exchange(at, at + sizeof(int64_t))), size);
+    }
+  }
   step.sources = dispatch.sources;
-  step.work = WorkOf(dispatch, unit.plan);
-  return step;
+  const VaryingWork work = WorkOf(dispatch, unit.plan);
+  step.work = {static_cast<double>(unplaced.Note(Patch::Field::kFlops, 0, work.flops)),
+               static_cast<double>(unplaced.Note(Patch::Field::kBytes, 0, work.bytes))};
+  return unplaced;
 }
 
 }  // namespace subjit

@@ -35,7 +35,7 @@ auto ChooseCandidate(const Unit& unit, Candidates candidates) {
 }
 
 // Appends a step with the dispatch's buffers, sources and work, and with its routine if it has one.
-Step& AddStep(const kernel::Dispatch& dispatch, Unit& unit);
+UnplacedStep& AddStep(const kernel::Dispatch& dispatch, Unit& unit);
 
 template <typename Schedule>
 class ScheduledKernels : public KernelSet {
@@ -45,13 +45,18 @@ class ScheduledKernels : public KernelSet {
       : target_(std::move(target)), share_parameters_(share_parameters) {}
 
   // Appends a step, and the kernel's key unless the program has it. Dims in `schedule` may vary.
-  void Add(kernel::Dispatch dispatch, Schedule schedule, kernel::Geometry geometry, Unit& unit) {
-    Step& step = AddStep(dispatch, unit);
+  void Add(kernel::Dispatch dispatch, Schedule schedule, kernel::VaryingGeometry geometry,
+           Unit& unit) {
+    UnplacedStep& unplaced = AddStep(dispatch, unit);
     kernel::Scheduled<Schedule> code = {std::move(dispatch.kernel), std::move(dispatch.parts),
                                         std::move(schedule)};
     kernel::ParameterTable table(share_parameters_);
     table.Extract(code);
-    std::vector<int64_t> parameters = std::move(table).values();
+    std::vector<int64_t> parameters;
+    for (const Dim size : std::move(table).values()) {
+      parameters.push_back(
+          unplaced.Note(Patch::Field::kParameter, static_cast<int32_t>(parameters.size()), size));
+    }
     code.parameter_count = static_cast<int>(parameters.size());
 
     const auto [entry, is_new] = positions_.try_emplace(Encode(code), keys_.size());
@@ -60,7 +65,11 @@ class ScheduledKernels : public KernelSet {
       unit.result.program.kernels.push_back(keys_.back());
       kernels_.push_back(std::move(code));
     }
-    step.action = KernelLaunch{entry->second, std::move(parameters), geometry};
+    unplaced.step.action =
+        KernelLaunch{entry->second,
+                     std::move(parameters),
+                     {unplaced.Note(Patch::Field::kUnits, 0, geometry.units), geometry.group,
+                      unplaced.Note(Patch::Field::kScratchBytes, 0, geometry.scratch_bytes)}};
   }
 
   absl::StatusOr<std::vector<Module>> Generate(std::span<const int> kernels) const final {

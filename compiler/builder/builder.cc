@@ -31,7 +31,7 @@ void WriteKey(const Literal& literal, std::string& key) {
   } else {
     encoding::Write(reinterpret_cast<uintptr_t>(value.data()), key);
   }
-  for (bool varies : literal.varies) encoding::Write(varies, key);
+  encoding::Write(literal.sizes, key);
 }
 
 void WriteKey(const Call& call, std::string& key) {
@@ -58,13 +58,14 @@ bool IsFoldedOperand(Value operand) {
   const Instruction& instruction = operand.instruction();
   return instruction.Is<Literal>() ||
          (instruction.Is<View>() && operand.operand(0).instruction().Is<Literal>() &&
-          IsSmallAndFixed(operand.type()));
+          IsSmallAndFixed(operand.type()) && !HasSymbolicGeometry(instruction));
 }
 
 // An Iota or a broadcast is cheaper to compute than to look up, so it is never folded.
 bool ShouldFold(const Instruction& instruction, absl::Span<const Value> operands) {
   return !operands.empty() && std::ranges::all_of(operands, IsFoldedOperand) &&
          IsSmallAndFixed(instruction.type) && !instruction.Is<Call>() &&
+         !HasSymbolicGeometry(instruction) &&
          !(instruction.Is<View>() && instruction.type.size() > operands[0].size());
 }
 
@@ -88,10 +89,11 @@ Value Builder::Integers(absl::Span<const Dim> values, Shape shape, DType dtype) 
   if (type.size() != static_cast<int64_t>(values.size())) {
     return Invalid(values.size(), " values cannot fill ", FormatType(dtype, shape));
   }
-  Literal literal{Tensor::OfInts(dtype, std::move(shape), ToShape(values))};
-  if (AnyVaries(values)) {
-    for (Dim value : values) literal.varies.push_back(value.varies());
+  if (dtype != DType::kInt64 && std::ranges::any_of(values, &Dim::is_symbolic)) {
+    return ops::Cast(Integers(values, std::move(shape)), dtype);
   }
+  Literal literal{Tensor::OfInts(dtype, std::move(shape), ExampleShape(values))};
+  if (AnyVaries(values)) literal.sizes.assign(values.begin(), values.end());
   return Add(std::move(literal), {}, std::move(type));
 }
 
@@ -114,9 +116,7 @@ Value Builder::Positions(Dim extent, int axis, int rank) {
 
 Value Builder::Add(Primitive primitive, absl::Span<const Value> operands, Type type) {
   if (!ok()) return (*this)[kPoison];
-  for (Dim& dim : type.dims) {
-    if (dim <= 1) dim = dim.value();
-  }
+  for (Dim& dim : type.dims) dim = AsExtent(dim);
   absl::InlinedVector<const Instruction*, 4> inputs;
   for (Value operand : operands) inputs.push_back(&operand.instruction());
   if (absl::Status status = CheckTypes(primitive, inputs, type); !status.ok()) {
@@ -133,6 +133,7 @@ Value Builder::Add(Primitive primitive, absl::Span<const Value> operands, Type t
       if (!literal) return (*this)[kPoison];
       literals.push_back(*std::move(literal));
     }
+    if (FoldPinsSizes(instruction, literals)) return Intern(std::move(instruction));
     absl::StatusOr<Literal> folded = Fold(instruction, literals);
     if (!folded.ok()) return Fail(folded.status());
     instruction.primitive = *std::move(folded);

@@ -11,7 +11,8 @@
 //   - An Elementwise is done before the broadcasts that all of its operands share.
 //   - An empty tensor is a Literal or Parameter, and no instruction but a Call reads it.
 //   - What is computed from Literals alone, with a fixed shape of at most kMaxFoldedSize elements,
-//     is a Literal. A broadcast stays a View, though, and an Iota an Iota.
+//     is a Literal. A broadcast stays a View, though, and an Iota an Iota. So does what only a
+//     kernel can compute from a symbolic size, such as its square root.
 //
 // The first error is kept, and what follows it does nothing. A Builder serves one thread.
 

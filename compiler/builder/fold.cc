@@ -1,6 +1,8 @@
 #include "compiler/builder/fold.h"
 
 #include <algorithm>
+#include <limits>
+#include <optional>
 #include <vector>
 
 #include "compiler/reference/evaluator.h"
@@ -9,92 +11,185 @@
 namespace subjit::ir {
 namespace {
 
-bool Varies(const Literal& literal, int64_t index) {
-  return !literal.varies.empty() && literal.varies[index];
+bool AnyInGeometry(const Instruction& instruction, bool (Dim::*test)() const) {
+  const auto any = [&](const Dims& dims) { return std::ranges::any_of(dims, test); };
+  if (any(instruction.type.dims)) return true;
+  if (const auto* pad = instruction.As<Pad>()) return any(pad->before);
+  const auto* view = instruction.As<View>();
+  return view != nullptr &&
+         (any(view->offsets) || std::ranges::any_of(view->terms, test, &View::Term::step));
 }
 
 bool HasVaryingGeometry(const Instruction& instruction) {
-  if (AnyVaries(instruction.type.dims)) return true;
-  if (const auto* pad = instruction.As<Pad>()) return AnyVaries(pad->before);
-  const auto* view = instruction.As<View>();
-  return view != nullptr && (AnyVaries(view->offsets) ||
-                             std::ranges::any_of(view->terms, &Dim::varies, &View::Term::step));
+  return AnyInGeometry(instruction, &Dim::varies);
 }
 
 // Whether it only gives its operand another shape, as most of a model's shape arithmetic does.
 bool KeepsElements(const Instruction& instruction, std::span<const Literal> operands) {
   const bool views_one_element =
-      instruction.Is<View>() && operands[0].value.size() == 1 && instruction.type.size() == 1;
+      instruction.Is<View>() && operands[0].value.size() == 1 && instruction.type.size().Is(1);
   return (views_one_element || instruction.Is<Reshape>()) && !HasVaryingGeometry(instruction);
 }
 
-// Runs `instruction` on the flags of its operands in [first, last), and on the values of the rest,
-// which steer it and have the result's dims.
-absl::StatusOr<std::vector<bool>> MoveFlags(Instruction instruction,
-                                            std::span<const Literal> operands, size_t first,
-                                            size_t last) {
+// The operands [first, last) whose elements an instruction only moves. The others steer it, and
+// have the result's dims.
+std::optional<std::pair<size_t, size_t>> MovedOperands(const Instruction& instruction) {
+  const auto* elementwise = instruction.As<Elementwise>();
+  if (elementwise != nullptr && elementwise->fn == Fn::kSelect) return std::pair(1, 3);
+  if (instruction.Is<Gather>()) return std::pair(0, 1);
+  if (instruction.Is<View>() || instruction.Is<Reshape>() || instruction.Is<Pad>() ||
+      instruction.Is<Concat>()) {
+    return std::pair(0, instruction.operands.size());
+  }
+  return std::nullopt;
+}
+
+bool HoldsSizes(DType dtype) { return dtype == DType::kInt64 || dtype == DType::kInt32; }
+
+// Nothing for a function that Dims lack.
+std::optional<Dim> ApplyToSizes(Fn fn, Dim a, Dim b) {
+  switch (fn) {
+    case Fn::kCast:
+      return a;
+    case Fn::kNeg:
+      return -a;
+    case Fn::kAbs:
+      return a < 0 ? -a : a;
+    case Fn::kAdd:
+      return a + b;
+    case Fn::kSub:
+      return a - b;
+    case Fn::kMul:
+      return a * b;
+    case Fn::kDiv:
+      return TruncateDiv(a, b);
+    case Fn::kRem:
+      return a - TruncateDiv(a, b) * b;
+    case Fn::kMax:
+      return Max(a, b);
+    case Fn::kMin:
+      return Min(a, b);
+    case Fn::kEqual:
+      return a == b ? 1 : 0;
+    case Fn::kLess:
+      return a < b ? 1 : 0;
+    case Fn::kLessEqual:
+      return a <= b ? 1 : 0;
+    default:
+      return std::nullopt;
+  }
+}
+
+// The function of an elementwise instruction, or of a reduction to one element, if Dims have it.
+std::optional<Fn> SizeFunction(const Instruction& instruction, std::span<const Literal> operands) {
+  std::optional<Fn> fn;
+  if (const auto* elementwise = instruction.As<Elementwise>()) fn = elementwise->fn;
+  if (const auto* reduce = instruction.As<Reduce>(); reduce && instruction.type.size().Is(1))
+    fn = reduce->combine;
+  const bool is_known = fn && ApplyToSizes(*fn, 1, 1) && HoldsSizes(operands[0].value.dtype()) &&
+                        (HoldsSizes(instruction.type.dtype) || IsComparison(*fn));
+  return is_known ? fn : std::nullopt;
+}
+
+// Nothing if an element wraps round.
+std::optional<std::vector<Dim>> ComputeSizes(Fn fn, std::span<const Literal> operands,
+                                             const Tensor& result) {
+  std::vector<Dim> sizes;
+  for (int64_t i = 0; i < result.size(); ++i) {
+    Dim size = *ApplyToSizes(fn, operands[0][i], operands.size() > 1 ? operands[1][i] : 1);
+    if (operands.size() < Info(fn).arity) {
+      size = operands[0][0];
+      for (int64_t k = 1; k < operands[0].value.size(); ++k)
+        size = *ApplyToSizes(fn, size, operands[0][k]);
+    }
+    const bool fits =
+        result.dtype() != DType::kInt32 || (size >= std::numeric_limits<int32_t>::min() &&
+                                            size <= std::numeric_limits<int32_t>::max());
+    if (!fits || size.example() != result.GetInt(i)) return std::nullopt;
+    sizes.push_back(size);
+  }
+  return sizes;
+}
+
+// Runs `instruction` with each moved element's position in a list of their Dims in its place.
+absl::StatusOr<std::vector<Dim>> MoveSizes(Instruction instruction,
+                                           std::span<const Literal> operands, size_t first,
+                                           size_t last) {
+  std::vector<Dim> all;
   std::vector<Tensor> tensors;
   for (const Literal& operand : operands) tensors.push_back(operand.value);
   for (size_t k = first; k < last; ++k) {
-    SUBJIT_ASSIGN_OR_RETURN(tensors[k], Tensor::Allocate(DType::kBool, tensors[k].shape()));
+    SUBJIT_ASSIGN_OR_RETURN(tensors[k], Tensor::Allocate(DType::kInt64, tensors[k].shape()));
     for (int64_t i = 0; i < tensors[k].size(); ++i) {
-      tensors[k].SetInt(i, Varies(operands[k], i) ? 1 : 0);
+      tensors[k].SetInt(i, std::ssize(all));
+      all.push_back(operands[k].varies(i) ? operands[k].sizes[i] : 0);
     }
   }
-  instruction.type.dtype = DType::kBool;
-  SUBJIT_ASSIGN_OR_RETURN(const Tensor moved, Evaluate(instruction, tensors));
-  std::vector<bool> flags(moved.size());
-  for (size_t i = 0; i < flags.size(); ++i) {
-    flags[i] = moved.GetInt(static_cast<int64_t>(i)) != 0;
-  }
-  return flags;
+  instruction.type.dtype = DType::kInt64;
+  SUBJIT_ASSIGN_OR_RETURN(const Tensor positions, Evaluate(instruction, tensors));
+  std::vector<Dim> sizes;
+  for (int64_t i = 0; i < positions.size(); ++i) sizes.push_back(all[positions.GetInt(i)]);
+  return sizes;
 }
 
-void JoinFlags(std::span<const Literal> operands, std::vector<bool>& flags) {
-  for (const Literal& operand : operands) {
-    for (size_t i = 0; i < operand.varies.size(); ++i) flags[i] = flags[i] || operand.varies[i];
+absl::StatusOr<std::vector<Dim>> ResultSizes(const Instruction& instruction,
+                                             std::span<const Literal> operands,
+                                             const Tensor& result) {
+  const bool geometry_varies = HasVaryingGeometry(instruction);
+  if (!geometry_varies && std::ranges::all_of(operands, &std::vector<Dim>::empty, &Literal::sizes))
+    return std::vector<Dim>();
+  if (const std::optional<Fn> fn = SizeFunction(instruction, operands);
+      fn && std::ranges::any_of(operands, &Literal::is_symbolic)) {
+    if (std::optional<std::vector<Dim>> sizes = ComputeSizes(*fn, operands, result))
+      return *std::move(sizes);
   }
-}
-
-absl::StatusOr<std::vector<bool>> ResultFlags(const Instruction& instruction,
-                                              std::span<const Literal> operands, int64_t size) {
-  if (HasVaryingGeometry(instruction)) return std::vector<bool>(size, true);
-  std::vector<bool> flags;
-  if (std::ranges::all_of(operands, &std::vector<bool>::empty, &Literal::varies)) return flags;
-
-  const auto* elementwise = instruction.As<Elementwise>();
-  if (elementwise != nullptr && elementwise->fn == Fn::kSelect) {
-    SUBJIT_ASSIGN_OR_RETURN(flags, MoveFlags(instruction, operands, 1, 3));
-    JoinFlags(operands.first(1), flags);
-  } else if (elementwise != nullptr) {
-    flags.resize(size);
-    JoinFlags(operands, flags);
-  } else if (instruction.Is<Gather>()) {
-    SUBJIT_ASSIGN_OR_RETURN(flags, MoveFlags(instruction, operands, 0, 1));
-    JoinFlags(operands.subspan(1), flags);
-  } else if (instruction.Is<View>() || instruction.Is<Reshape>() || instruction.Is<Pad>() ||
-             instruction.Is<Concat>()) {
-    SUBJIT_ASSIGN_OR_RETURN(flags, MoveFlags(instruction, operands, 0, operands.size()));
-  } else {
-    flags.resize(size, true);
+  const auto [first, last] = MovedOperands(instruction).value_or(std::pair(0, 0));
+  std::vector<Dim> sizes(result.size());
+  if (first < last) {
+    SUBJIT_ASSIGN_OR_RETURN(sizes, MoveSizes(instruction, operands, first, last));
   }
-  if (std::count(flags.begin(), flags.end(), true) == 0) flags.clear();
-  return flags;
+  const auto mark = [&](size_t i) {
+    if (!sizes[i].varies()) sizes[i] = Dim::Varying(0);
+  };
+  for (size_t k = 0; k < operands.size(); ++k) {
+    if (first <= k && k < last) continue;
+    for (size_t i = 0; i < operands[k].sizes.size(); ++i) {
+      static_cast<void>(operands[k].sizes[i].value());  // The result depends on it.
+      if (i < sizes.size() && operands[k].varies(static_cast<int64_t>(i))) mark(i);
+    }
+  }
+  const bool mixes = first == last && !instruction.Is<Elementwise>();
+  for (size_t i = 0; (geometry_varies || mixes) && i < sizes.size(); ++i) mark(i);
+  return sizes;
 }
 
 }  // namespace
+
+bool HasSymbolicGeometry(const Instruction& instruction) {
+  return AnyInGeometry(instruction, &Dim::is_symbolic);
+}
+
+bool FoldPinsSizes(const Instruction& instruction, std::span<const Literal> operands) {
+  const auto [first, last] = MovedOperands(instruction).value_or(std::pair(0, 0));
+  const auto any_symbolic = [](std::span<const Literal> some) {
+    return std::ranges::any_of(some, &Literal::is_symbolic);
+  };
+  return (any_symbolic(operands.first(first)) || any_symbolic(operands.subspan(last))) &&
+         !SizeFunction(instruction, operands);
+}
 
 absl::StatusOr<Literal> Fold(const Instruction& instruction, std::span<const Literal> operands) {
   if (const auto* literal = instruction.As<Literal>()) return *literal;
   if (KeepsElements(instruction, operands)) {
     const Tensor& x = operands[0].value;
-    return Literal{{x.dtype(), ToShape(instruction.type.dims), x.storage()}, operands[0].varies};
+    return Literal{{x.dtype(), ToShape(instruction.type.dims), x.storage()}, operands[0].sizes};
   }
   absl::InlinedVector<Tensor, 3> tensors;
   for (const Literal& operand : operands) tensors.push_back(operand.value);
   Literal result;
   SUBJIT_ASSIGN_OR_RETURN(result.value, Evaluate(instruction, tensors));
-  SUBJIT_ASSIGN_OR_RETURN(result.varies, ResultFlags(instruction, operands, result.value.size()));
+  SUBJIT_ASSIGN_OR_RETURN(result.sizes, ResultSizes(instruction, operands, result.value));
+  if (!AnyVaries(result.sizes)) result.sizes.clear();
   return result;
 }
 

@@ -10,8 +10,13 @@
 
 namespace subjit::ir {
 
-// The result of `instruction`. Moving an element moves its flag, and computing one joins the flags
-// of all that goes into it.
+bool HasSymbolicGeometry(const Instruction& instruction);
+
+// Whether Fold would need the value of a symbolic element. It need not to move elements, or for
+// integer arithmetic.
+bool FoldPinsSizes(const Instruction& instruction, std::span<const Literal> operands);
+
+// The result of `instruction`. An element varies if anything that goes into it does.
 absl::StatusOr<Literal> Fold(const Instruction& instruction, std::span<const Literal> operands);
 
 }  // namespace subjit::ir

@@ -32,7 +32,7 @@ const Literal* AsSplat(Value value) {
 
 std::optional<double> AsFixedSplat(Value value) {
   const Literal* literal = AsSplat(value);
-  if (literal == nullptr || !literal->varies.empty()) return std::nullopt;
+  if (literal == nullptr || literal->varies(0)) return std::nullopt;
   return literal->value.GetDouble(0);
 }
 
@@ -66,13 +66,13 @@ void Canonicalize(View& view, const Dims& dims) {
   std::ranges::sort(view.terms, {}, axes);
   decltype(view.terms) terms;
   for (const View::Term& term : view.terms) {
-    if (dims[term.result_axis] == 1) continue;
+    if (dims[term.result_axis].Is(1)) continue;
     if (!terms.empty() && axes(terms.back()) == axes(term)) {
       terms.back().step += term.step;
     } else {
       terms.push_back(term);
     }
-    if (terms.back().step == 0) terms.pop_back();
+    if (Same(terms.back().step, 0)) terms.pop_back();
   }
   view.terms = std::move(terms);
 }
@@ -96,12 +96,12 @@ std::optional<View> ViewAddingOnes(const Dims& from, const Dims& to) {
   View view{.offsets = Dims(from.size(), 0)};
   int i = 0;
   for (int j = 0; j < to.size(); ++j) {
-    if (to[j] == 1) continue;
-    while (i < from.size() && from[i] == 1) ++i;
-    if (i == from.size() || from[i] != to[j]) return std::nullopt;
+    if (to[j].Is(1)) continue;
+    while (i < from.size() && from[i].Is(1)) ++i;
+    if (i == from.size() || !Same(from[i], to[j])) return std::nullopt;
     view.terms.push_back({j, i++, 1});
   }
-  while (i < from.size() && from[i] == 1) ++i;
+  while (i < from.size() && from[i].Is(1)) ++i;
   return i == from.size() ? std::optional(std::move(view)) : std::nullopt;
 }
 
@@ -109,7 +109,8 @@ std::optional<View> ViewAddingOnes(const Dims& from, const Dims& to) {
 bool OnlyAddsOnes(const View& view, const Dims& from, const Dims& to) {
   const std::optional<View> plain = ViewAddingOnes(from, to);
   return plain && std::ranges::equal(view.terms, plain->terms, [](const auto& a, const auto& b) {
-           return a.fields() == b.fields();
+           return a.result_axis == b.result_axis && a.operand_axis == b.operand_axis &&
+                  Same(a.step, b.step);
          });
 }
 
@@ -120,7 +121,7 @@ std::optional<Axes> AsTransposition(Value value) {
   const Dims& from = value.operand(0).dims();
   Axes order(value.rank(), -1);
   for (const auto [to, axis, step] : view->terms) {
-    if (!step.Is(1) || order[to] >= 0 || from[axis] != value.dim(to)) return std::nullopt;
+    if (!step.Is(1) || order[to] >= 0 || !Same(from[axis], value.dim(to))) return std::nullopt;
     order[to] = axis;
   }
   for (int to = 0, axis = 0; to < value.rank(); ++to) {
@@ -146,7 +147,7 @@ class Rewriter {
   Rewrite operator()(const Convolution& /*convolution*/) const { return EmptySum(); }
 
   Rewrite operator()(Literal& literal) const {
-    if (std::count(literal.varies.begin(), literal.varies.end(), true) == 0) literal.varies.clear();
+    if (!AnyVaries(literal.sizes)) literal.sizes.clear();
     return std::nullopt;
   }
 
@@ -165,7 +166,7 @@ class Rewriter {
       if (x().instruction().Is<Reshape>()) return builder_.Add(Reshape{}, {x().operand(0)}, type_);
     }
     if (view.terms.empty() && x().instruction().Is<Literal>() && x().rank() > 0 &&
-        type_.size() > 1) {
+        !type_.size().Is(1)) {
       return Fill(builder_.Add(view, {x()}, {type_.dtype, {}}));
     }
     return std::nullopt;
@@ -186,7 +187,7 @@ class Rewriter {
 
   Rewrite operator()(const Pad& /*pad*/) const {
     if (IsEmpty(x().dims())) return Fill(operands_[1]);
-    return x().dims() == type_.dims ? Rewrite(x()) : std::nullopt;
+    return Same(x().dims(), type_.dims) ? Rewrite(x()) : std::nullopt;
   }
 
   Rewrite operator()(const Concat& concat) const {
@@ -207,8 +208,7 @@ class Rewriter {
       const Value index = operands_[axis + 1];
       const View* positions = AsView(index);
       if (const Literal* literal = AsSplat(index)) {
-        const int64_t value = literal->value.GetInt(0);
-        view.offsets.push_back(literal->varies.empty() ? Dim(value) : Dim::Varying(value));
+        view.offsets.push_back((*literal)[0]);
       } else if (index.instruction().Is<Iota>()) {
         view.offsets.emplace_back(0);
         view.terms.push_back({0, axis, 1});
@@ -243,14 +243,14 @@ class Rewriter {
 
   Rewrite operator()(const Reduce& reduce) const {
     if (IsEmpty(x().dims())) return Fill(builder_.Constant(Identity(reduce.combine, type_.dtype)));
-    if (std::ranges::all_of(reduce.axes, [&](int axis) { return x().dim(axis) == 1; })) {
+    if (std::ranges::all_of(reduce.axes, [&](int axis) { return x().dim(axis).Is(1); })) {
       return builder_.Add(Reshape{}, {x()}, type_);
     }
     return std::nullopt;
   }
 
   Rewrite operator()(const Scan& scan) const {
-    return x().dim(scan.axis) == 1 ? Rewrite(x()) : std::nullopt;
+    return x().dim(scan.axis).Is(1) ? Rewrite(x()) : std::nullopt;
   }
 
  private:
@@ -270,7 +270,7 @@ class Rewriter {
   // A varying slice that happens to take a whole fixed axis stays, as it does for other lengths.
   bool IsLikeOperand() const {
     return std::ranges::equal(type_.dims, x().dims(), [](Dim result, Dim operand) {
-      return result == operand && (operand.varies() || !result.varies());
+      return Same(result, operand) && (operand.varies() || !result.varies());
     });
   }
 
@@ -315,7 +315,7 @@ class Rewriter {
         dims[term.result_axis] = type_.dims[term.result_axis];
       }
     }
-    if (dims == type_.dims) return std::nullopt;
+    if (Same(dims, type_.dims)) return std::nullopt;
     Values narrow;
     for (Value operand : operands_) {
       narrow.push_back(
@@ -336,7 +336,7 @@ std::optional<Value> Simplify(Builder& builder, Primitive& primitive,
   // A Scatter looks at its updates first, which have nowhere to go in an empty tensor.
   if (IsEmpty(type.dims) && !std::holds_alternative<Parameter>(primitive) &&
       !std::holds_alternative<Literal>(primitive) && !std::holds_alternative<Scatter>(primitive)) {
-    return builder.Add(Literal{Tensor(type.dtype, ToShape(type.dims), nullptr)}, {}, type);
+    return builder.Add(Literal{Tensor(type.dtype, ExampleShape(type.dims), nullptr)}, {}, type);
   }
   return std::visit(Rewriter(builder, operands, type), primitive);
 }

@@ -28,10 +28,11 @@ ir::View WholeView(Value x) {
 // Within one group of a reshape, whose dims multiply to `size`: what the operand says of them.
 void RefineGroup(std::span<Dim> dims, Dim size) {
   if (!size.varies()) {
-    for (Dim& dim : dims) dim = dim.value();
+    for (Dim& dim : dims) dim = Unify(dim, dim.example());
   } else if (std::ranges::count_if(dims, &Dim::varies) == 1) {
     Dim& dim = *std::ranges::find_if(dims, &Dim::varies);
-    const int64_t others = size.value() / dim.value();
+    Dim others = 1;
+    for (const Dim other : dims) others *= other.varies() ? 1 : other;
     dim = Unify(dim, FloorDiv(size, others));
   }
 }
@@ -41,13 +42,13 @@ void RefineReshape(const Dims& from, Dims& to) {
   size_t i = 0;
   for (size_t j = 0; j < to.size();) {
     const size_t first = j;
-    int64_t wanted = to[j++].value();
+    Dim wanted = to[j++];
     Dim size = 1;
-    while (size != wanted) {
-      if (size < wanted) {
+    while (!Same(size, wanted) && (i < from.size() || j < to.size())) {
+      if (i < from.size() && size.example() <= wanted.example()) {
         size *= from[i++];
       } else {
-        wanted *= to[j++].value();
+        wanted *= to[j++];
       }
     }
     RefineGroup(std::span(to).subspan(first, j - first), size);
@@ -66,10 +67,10 @@ Value Operand::Beside(Value peer) const {
       content_);
 }
 
-std::string Describe(Value x) { return FormatType(x.dtype(), ToShape(x.dims())); }
+std::string Describe(Value x) { return FormatType(x.dtype(), ExampleShape(x.dims())); }
 
 std::string Describe(const Dims& dims) {
-  return absl::StrCat("[", absl::StrJoin(ToShape(dims), ","), "]");
+  return absl::StrCat("[", absl::StrJoin(ExampleShape(dims), ","), "]");
 }
 
 Value Apply(Fn fn, absl::Span<const Operand> operands) {
@@ -120,12 +121,11 @@ std::optional<Dims> BroadcastDims(const Dims& a, const Dims& b) {
   Dims dims = a.size() < b.size() ? b : a;
   Dim* dim = dims.end() - shorter.size();
   for (Dim other : shorter) {
-    if (*dim == other) {
+    if (IsOne(*dim)) {
+      *dim = IsOne(other) ? 1 : other;
+    } else if (!IsOne(other)) {
+      if (*dim != other) return std::nullopt;
       *dim = Unify(*dim, other);
-    } else if (*dim == 1) {
-      *dim = other;
-    } else if (other != 1) {
-      return std::nullopt;
     }
     ++dim;
   }
@@ -133,7 +133,7 @@ std::optional<Dims> BroadcastDims(const Dims& a, const Dims& b) {
 }
 
 Value Broadcast(Value x, const Dims& dims) {
-  if (x.dims() == dims) return x;
+  if (Same(x.dims(), dims)) return x;
   const int rank = static_cast<int>(dims.size());
   return Broadcast(x, dims, AxisRange(rank - x.rank(), rank));
 }
@@ -148,7 +148,7 @@ Value Broadcast(Value x, const Dims& dims, const ir::Axes& axes) {
   for (int axis = 0; axis < x.rank(); ++axis) {
     const int target = axes[axis];
     if (target < 0 || target >= dims.size()) return fail();
-    if (x.dim(axis) == 1) continue;
+    if (x.dim(axis).Is(1)) continue;
     if (x.dim(axis) != dims[target]) return fail();
     result[target] = Unify(dims[target], x.dim(axis));
     view.terms.push_back({target, axis, 1});

@@ -27,7 +27,7 @@ bool CountsFromStart(Value indices) {
   const Value origin = indices.instruction().Is<ir::View>() ? indices.operand(0) : indices;
   const auto* literal = origin.instruction().As<ir::Literal>();
   if (literal == nullptr) return origin.instruction().Is<ir::Iota>();
-  return literal->value.size() == 1 && literal->value.GetInt(0) >= 0;
+  return literal->value.size() == 1 && AtMost(0, (*literal)[0]);
 }
 
 }  // namespace

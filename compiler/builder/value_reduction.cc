@@ -26,7 +26,7 @@ ir::Axes Join(ir::Axes a, const ir::Axes& b, const ir::Axes& c) {
 void DropBroadcastAxes(Labeled& x, const Labeled& other) {
   for (int axis = x.value.rank(); axis-- > 0;) {
     const int position = PositionOf(other.labels, x.labels[axis]);
-    if (x.value.dim(axis) == 1 && other.value.dim(position) != 1) {
+    if (x.value.dim(axis).Is(1) && !other.value.dim(position).Is(1)) {
       x.value = Squeeze(x.value, axis);
       x.labels.erase(x.labels.begin() + axis);
     }

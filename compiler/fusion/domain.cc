@@ -22,7 +22,7 @@ Domain::Domain(const Dims& dims, std::span<const int> inner) : dims_(dims), is_i
   for (int dim : inner) is_inner_[dim] = true;
   for (bool pass : {false, true}) {
     for (int dim = 0; dim < dims.size(); ++dim) {
-      if (is_inner_[dim] == pass && dims[dim] != 1) axes_.push_back({dims[dim], dim});
+      if (is_inner_[dim] == pass && !dims[dim].Is(1)) axes_.push_back({dims[dim], dim});
     }
   }
 }
@@ -75,7 +75,7 @@ void Domain::UnrollRuns(const kernel::Builder& builder, const Index& coordinate,
   if (!runs) return SplitToDivide(coordinate, length);
   for (int loop = 0; loop < loops_.size() && !stale_; ++loop) {
     Axis& axis = axes_[loops_[loop]];
-    if (runs->quotient.strides[loop] == 0 || axis.extent.varies()) continue;
+    if (runs->quotient.strides[loop].Is(0) || axis.extent.varies()) continue;
     stale_ = axis.unrolled = axis.extent * copies() <= max_copies;
   }
 }
@@ -83,11 +83,11 @@ void Domain::UnrollRuns(const kernel::Builder& builder, const Index& coordinate,
 void Domain::SplitToDivide(const Index& index, Dim divisor) {
   for (int loop = 0; loop < loops_.size() && !stale_; ++loop) {
     const Dim stride = index.strides[loop] < 0 ? -index.strides[loop] : index.strides[loop];
-    if (stride == 0 || stride >= divisor || divisor.value() % stride.value() != 0) continue;
+    if (stride == 0 || Same(stride, divisor) || !Divides(stride, divisor)) continue;
     const Dim low = FloorDiv(divisor, stride);
     const int axis = loops_[loop];
     const Axis whole = axes_[axis];
-    if (whole.extent <= low || whole.extent.value() % low.value() != 0) continue;
+    if (Same(whole.extent, low) || !Divides(low, whole.extent)) continue;
     axes_[axis].extent = low;
     axes_.insert(axes_.begin() + axis, {FloorDiv(whole.extent, low), whole.dim});
     stale_ = true;
@@ -104,26 +104,26 @@ kernel::Division Domain::Divide(kernel::Builder& builder, const Index& index, Di
 // coordinates which a reshape does not touch pass through.
 std::vector<Index> Domain::Coordinates(kernel::Builder& builder, const Position& position,
                                        const Dims& dims) {
-  if (position.dims == dims) return position.coordinates;
+  if (Same(position.dims, dims)) return position.coordinates;
   std::vector<Index> coordinates(dims.size(), builder.Zero());
   int from = 0;
   for (int first = 0; first < dims.size();) {
     Index flat = builder.Zero();
-    int64_t have = 1;
-    int64_t want = dims[first].value();
+    Dim have = 1;
+    Dim want = dims[first];
     int end = first + 1;
-    while (have != want) {
-      if (have > want) {
-        want *= dims[end++].value();
+    while (!Same(have, want) && (from < position.dims.size() || end < dims.size())) {
+      if (from == position.dims.size() || have.example() > want.example()) {
+        want *= dims[end++];
         continue;
       }
       const Dim dim = position.dims[from];
-      if (dim != 1) flat = std::move(flat) * dim + position.coordinates[from];
-      have *= dim.value();
+      if (!dim.Is(1)) flat = std::move(flat) * dim + position.coordinates[from];
+      have *= dim;
       ++from;
     }
     for (int dim = end - 1; dim > first; --dim) {
-      if (dims[dim] == 1) continue;
+      if (dims[dim].Is(1)) continue;
       kernel::Division division = Divide(builder, flat, dims[dim]);
       coordinates[dim] = std::move(division.remainder);
       flat = std::move(division.quotient);

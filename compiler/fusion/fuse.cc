@@ -31,9 +31,9 @@ bool KeepsOrder(const ir::Function& function, const ir::Instruction& instruction
   }
   const Dims dense = DenseStrides(instruction.type.dims);
   for (int axis = 0; axis < strides.size(); ++axis) {
-    if (instruction.type.dims[axis] != 1 && strides[axis] != dense[axis]) return false;
+    if (!instruction.type.dims[axis].Is(1) && !Same(strides[axis], dense[axis])) return false;
   }
-  return input.size() == instruction.type.size();
+  return Same(input.size(), instruction.type.size());
 }
 
 // The value that has the same elements in the same order, and is no mere view of another.
@@ -48,7 +48,7 @@ absl::flat_hash_map<ir::Id, int> AssignOutputs(ir::Function& function) {
   absl::flat_hash_map<ir::Id, int> positions;
   for (int position = 0; position < function.outputs.size(); ++position) {
     ir::Id id = Beneath(function, function.outputs[position]);
-    if (function[id].type.size() == 0) continue;
+    if (function[id].type.size().Is(0)) continue;
     if (function[id].operands.empty() || positions.contains(id)) {
       function.instructions.push_back({ir::Reshape{}, {id}, function[id].type});
       id = function.size() - 1;
@@ -89,15 +89,15 @@ std::vector<int> NodesOf(const ir::Function& function, std::span<const ir::Id> i
 }
 
 PlanBuffer DescribeBuffer(const ir::Instruction& instruction, bool is_constant) {
-  if (instruction.type.size() == 0) return {.bytes = 1};  // A routine gets an address for it.
+  if (instruction.type.size().Is(0)) return {.bytes = 1};  // A routine gets an address for it.
   PlanBuffer buffer = {.bytes = instruction.type.size() * SizeOf(instruction.type.dtype),
                        .is_constant = is_constant};
   if (const auto* parameter = instruction.As<ir::Parameter>()) {
     buffer.role = PlanBuffer::Role::kArgument;
     buffer.position = parameter->index;
-  } else if (const auto* literal = instruction.As<ir::Literal>(); literal && !IsSplat(*literal)) {
+  } else if (IsInMemory(instruction)) {
     buffer.role = PlanBuffer::Role::kLiteral;
-    buffer.literal = literal->value;
+    buffer.literal = instruction.As<ir::Literal>()->value;
   }
   return buffer;
 }

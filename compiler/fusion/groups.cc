@@ -113,7 +113,8 @@ class Grouper {
     std::ranges::sort(groups, std::greater(), [&](int group) { return groups_[group].time; });
     for (ir::Id input : inputs) {
       const int reader = last_reader_[input];
-      if (reader != kNoGroup && function_[input].type.size() >= Product(dispatch.kernel.extents) &&
+      if (reader != kNoGroup &&
+          function_[input].type.size().typical() >= Product(dispatch.kernel.extents).typical() &&
           groups_[reader].dispatches[0].kernel.kind != kernel::Kind::kContraction) {
         add(reader);
       }

@@ -21,22 +21,22 @@ constexpr double kHeavyReuse = 16;
 constexpr double kLargeTensor = 1 << 16;
 
 bool Varies(const ir::Primitive& primitive) {
-  return std::visit(
-      Overloaded{
-          [](const ir::Parameter& parameter) { return !parameter.is_constant; },
-          [](const ir::Literal& literal) { return std::ranges::count(literal.varies, true) > 0; },
-          [](const ir::View& view) {
-            return AnyVaries(view.offsets) ||
-                   std::ranges::any_of(view.terms, &Dim::varies, &ir::View::Term::step);
-          },
-          [](const ir::Pad& pad) { return AnyVaries(pad.before); },
-          // These can fail, and only a run can report that.
-          [](const ir::Gather&) { return true; },
-          [](const ir::Scatter&) { return true; },
-          [](const ir::Call&) { return true; },
-          [](const auto&) { return false; },
-      },
-      primitive);
+  return std::visit(Overloaded{
+                        [](const ir::Parameter& parameter) { return !parameter.is_constant; },
+                        [](const ir::Literal& literal) { return AnyVaries(literal.sizes); },
+                        [](const ir::View& view) {
+                          return AnyVaries(view.offsets) ||
+                                 std::ranges::any_of(view.terms, &Dim::varies,
+                                                     &ir::View::Term::step);
+                        },
+                        [](const ir::Pad& pad) { return AnyVaries(pad.before); },
+                        // These can fail, and only a run can report that.
+                        [](const ir::Gather&) { return true; },
+                        [](const ir::Scatter&) { return true; },
+                        [](const ir::Call&) { return true; },
+                        [](const auto&) { return false; },
+                    },
+                    primitive);
 }
 
 // How a value is read, looking through views.
@@ -49,7 +49,7 @@ struct Readers {
 std::vector<Readers> FindReaders(const ir::Function& function,
                                  const std::vector<bool>& is_constant) {
   std::vector<Readers> readers(function.size());
-  auto size = [&](ir::Id id) { return static_cast<double>(function[id].type.size().value()); };
+  auto size = [&](ir::Id id) { return static_cast<double>(function[id].type.size().typical()); };
   for (ir::Id id = function.size() - 1; id >= 0; --id) {
     const ir::Instruction& user = function[id];
     for (int i = 0; i < user.operands.size(); ++i) {
@@ -98,8 +98,8 @@ Expression Inline(const ir::Function& function, const ir::Instruction& instructi
     const ir::Id id = instruction.operands[i];
     if (i > 0 && id == instruction.operands[i - 1] && instruction.Is<ir::Elementwise>()) continue;
     const Expression& operand = expressions[id];
-    const auto size = static_cast<double>(function[id].type.size().value());
-    const auto result_size = static_cast<double>(instruction.type.size().value());
+    const auto size = static_cast<double>(function[id].type.size().typical());
+    const auto result_size = static_cast<double>(instruction.type.size().typical());
     sum.instructions += operand.instructions;
     sum.loads += operand.loads;
     sum.reads_roots |= operand.reads_roots;
@@ -118,17 +118,12 @@ bool CanInline(const ir::Instruction& instruction) {
          !instruction.Is<ir::Call>() && !instruction.Is<ir::Result>();
 }
 
-bool IsInMemory(const ir::Instruction& instruction) {
-  const auto* literal = instruction.As<ir::Literal>();
-  return instruction.Is<ir::Parameter>() || (literal != nullptr && !IsSplat(*literal));
-}
-
 // Whether an operand of a Dot is better computed where the Dot packs or fetches it. One that reads
 // a root can be the epilogue of that root's kernel instead.
 bool SuitsPrologue(const ir::Instruction& instruction, const Expression& expression,
                    const Readers& readers) {
   const bool is_read_once =
-      readers.elements == static_cast<double>(instruction.type.size().value());
+      readers.elements == static_cast<double>(instruction.type.size().typical());
   return (instruction.Is<ir::Elementwise>() || instruction.Is<ir::Pad>()) && is_read_once &&
          expression.loads > 0 && expression.cost <= kCheap && !expression.reads_roots &&
          !expression.gathers;
@@ -137,27 +132,33 @@ bool SuitsPrologue(const ir::Instruction& instruction, const Expression& express
 bool IsWorthKeeping(const ir::Instruction& instruction, const Expression& expression,
                     const Readers& readers, bool is_constant) {
   const Dim size = instruction.type.size();
-  const double reuse = readers.elements / static_cast<double>(size.value());
+  const double reuse = readers.elements / static_cast<double>(size.typical());
   const bool costly = expression.cost > kCheap || expression.traffic > 1.75;
   // Each piece of an inlined Concat is computed at every position.
   if (instruction.Is<ir::Concat>() && expression.cost > 4 * kCheap) return true;
-  if (size == 1 && is_constant) return false;
+  if (size.Is(1) && is_constant) return false;
   // What is padded has been kept already, if it was worth it.
   if (instruction.Is<ir::Pad>() && expression.cost <= kCheap + kGuardCost && reuse < kHeavyReuse)
     return false;
   if (expression.follows_dot && instruction.Is<ir::Elementwise>() && reuse > 1) return true;
   if (costly) return reuse > 1 || (is_constant && readers.in_every_run && size < 16 * kLargeTensor);
-  return expression.cost > 1 && size > 1 && reuse >= kHeavyReuse &&
+  return expression.cost > 1 && !size.Is(1) && reuse >= kHeavyReuse &&
          (size.varies() || readers.elements >= kLargeTensor);
 }
 
 }  // namespace
 
+bool IsInMemory(const ir::Instruction& instruction) {
+  const auto* literal = instruction.As<ir::Literal>();
+  return instruction.Is<ir::Parameter>() ||
+         (literal != nullptr && !IsSplat(*literal) && !literal->is_symbolic());
+}
+
 bool IsSplat(const ir::Literal& literal) {
   const Tensor& value = literal.value;
   if (value.size() <= 1) return value.size() == 1;
   // Sizes that vary are equal only by chance.
-  if (std::ranges::count(literal.varies, true) > 0) return false;
+  if (AnyVaries(literal.sizes)) return false;
   const int bytes = SizeOf(value.dtype());
   return std::memcmp(value.data(), value.data() + bytes, value.byte_size() - bytes) == 0;
 }
@@ -187,7 +188,7 @@ std::vector<bool> ChooseRoots(const ir::Function& function, const std::vector<bo
   for (ir::Id id = 0; id < function.size(); ++id) {
     const ir::Instruction& instruction = function[id];
     if (IsInMemory(instruction)) expressions[id] = kLoad;
-    if (is_root[id] || IsInMemory(instruction) || instruction.type.size() == 0) continue;
+    if (is_root[id] || IsInMemory(instruction) || instruction.type.size().Is(0)) continue;
     const Expression expression = Inline(function, instruction, expressions);
     const bool feeds_dot = readers[id].feeds_dot && !IsView(instruction);
     if (!CanInline(instruction) ||

@@ -26,6 +26,9 @@ inline bool IsView(const ir::Instruction& instruction) {
   return instruction.Is<ir::View>() || instruction.Is<ir::Reshape>();
 }
 
+// Whether it is a leaf that has a buffer.
+bool IsInMemory(const ir::Instruction& instruction);
+
 // Whether the elements of `literal` are all one scalar, which a kernel can hold as a constant.
 bool IsSplat(const ir::Literal& literal);
 

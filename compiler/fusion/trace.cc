@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstdlib>
 #include <string>
 #include <utility>
 
@@ -83,9 +82,9 @@ class Tracer {
   void AddMember(ir::Id id) {
     const ir::Instruction& instruction = function_[id];
     const Dim size = instruction.type.size();
-    const bool outer = size == Product(domain_.outer_point().dims);
+    const bool outer = Same(size, Product(domain_.outer_point().dims));
     // A contraction's epilogue has no inner axes to run over.
-    if (!outer && (size != Product(domain_.point().dims) || kind() == Kind::kContraction)) {
+    if (!outer && (!Same(size, Product(domain_.point().dims)) || kind() == Kind::kContraction)) {
       Fail(instruction.type.dtype, "its size does not match the kernel's loops");
     }
     if (failed()) return;
@@ -117,12 +116,13 @@ class Tracer {
   kernel::AxisSet AxesDeterminedBy(const Index& coordinate) const {
     if (!coordinate.terms.empty()) return 0;
     kernel::AxisSet axes = 0;
-    int64_t reach = 0;
+    Dim reach = 0;
     for (int axis = builder_.kernel().rank() - 1; axis >= 0; --axis) {
-      const int64_t stride = std::abs(coordinate.strides[axis].value());
-      if (stride == 0) continue;
-      if (stride <= reach) return 0;
-      reach += stride * (builder_.kernel().extents[axis].value() - 1);
+      const Dim step = coordinate.strides[axis];
+      if (step.Is(0)) continue;
+      const Dim stride = step < 0 ? -step : step;
+      if (!AtMost(reach + 1, stride)) return 0;
+      reach += stride * (builder_.kernel().extents[axis] - 1);
       axes |= kernel::AxisBit(axis);
     }
     return axes;
@@ -171,7 +171,8 @@ class Tracer {
         Overloaded{
             [&](const ir::Parameter&) { return load(); },
             [&](const ir::Literal& literal) {
-              return IsSplat(literal) ? builder_.Constant(dtype, ScalarBits(literal)) : load();
+              if (IsSplat(literal)) return builder_.Constant(dtype, ScalarBits(literal));
+              return literal.is_symbolic() ? ChooseSize(literal, position) : load();
             },
             [&](const ir::Iota&) { return builder_.Value(position.Flat(builder_)); },
             [&](const ir::Elementwise& elementwise) {
@@ -203,6 +204,20 @@ class Tracer {
             [&](const auto&) { return Fail(dtype, "it cannot be fused"); },
         },
         instruction.primitive);
+  }
+
+  // No buffer can hold a list of sizes, since they change from call to call.
+  NodeId ChooseSize(const ir::Literal& sizes, const Position& position) {
+    const DType dtype = sizes.value.dtype();
+    const NodeId at = builder_.Value(position.Flat(builder_));
+    NodeId value = builder_.Constant(dtype, sizes[0]);
+    for (int64_t i = 1; i < sizes.value.size(); ++i) {
+      const NodeId is_here =
+          builder_.Apply(Fn::kEqual, DType::kBool, {at, builder_.Constant(DType::kInt64, i)});
+      value =
+          builder_.Apply(Fn::kSelect, dtype, {is_here, builder_.Constant(dtype, sizes[i]), value});
+    }
+    return value;
   }
 
   NodeId ComputeView(const ir::View& view, ir::Id operand, const std::vector<Index>& coordinates,
@@ -281,8 +296,8 @@ class Tracer {
   NodeId ComputeReduce(const ir::Instruction& instruction, const ir::Reduce& reduce) {
     constexpr const char* kOtherAxes = "it reduces other axes than the kernel does";
     const ir::Type& input = function_[instruction.operands[0]].type;
-    if (kind() != Kind::kReduce || input.size() != Product(domain_.point().dims) ||
-        instruction.type.size() != Product(domain_.outer_point().dims)) {
+    if (kind() != Kind::kReduce || !Same(input.size(), Product(domain_.point().dims)) ||
+        !Same(instruction.type.size(), Product(domain_.outer_point().dims))) {
       return Fail(input.dtype, kOtherAxes);
     }
     const Position source = {input.dims,
@@ -417,9 +432,9 @@ Dim ScalarBits(const ir::Literal& literal) {
   } else if (IsFloat(value.dtype())) {
     bits = std::bit_cast<uint32_t>(static_cast<float>(value.GetDouble(0)));
   } else {
-    bits = value.GetInt(0);
+    return literal[0];
   }
-  return !literal.varies.empty() && literal.varies[0] ? Dim::Varying(bits) : bits;
+  return literal.varies(0) ? Dim::Varying(bits) : bits;
 }
 
 std::optional<Dim> CommonPieceLength(const ir::Function& function, const ir::Instruction& concat) {
@@ -427,7 +442,7 @@ std::optional<Dim> CommonPieceLength(const ir::Function& function, const ir::Ins
     return function[piece].type.dims[concat.As<ir::Concat>()->axis];
   };
   const Dim first = length(concat.operands[0]);
-  const auto is_alike = [&](ir::Id piece) { return length(piece).Is(first.value()); };
+  const auto is_alike = [&](ir::Id piece) { return length(piece).Is(first.example()); };
   return std::ranges::all_of(concat.operands, is_alike) ? std::optional(first) : std::nullopt;
 }
 

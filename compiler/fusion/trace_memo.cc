@@ -23,6 +23,8 @@ void WritePrimitive(const ir::Instruction& instruction, std::string& key) {
           [](const ir::Call&) {},
           [&](const ir::Literal& literal) {
             if (IsSplat(literal)) encoding::Write(ScalarBits(literal), key);
+            for (int64_t i = 0; literal.is_symbolic() && i < literal.value.size(); ++i)
+              encoding::Write(literal[i], key);
           },
           [&](const ir::Gather&) { encoding::Write(instruction.source, key); },  // Its fault.
           [&](const auto& primitive) { encoding::Write(primitive, key); },

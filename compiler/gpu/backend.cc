@@ -103,14 +103,14 @@ absl::Status SchedulePlan(Unit& unit) {
   unit.steps.reserve(unit.plan.dispatches.size());  // `custom` points into it.
   for (kernel::Dispatch& dispatch : std::exchange(unit.plan.dispatches, {})) {
     if (dispatch.callee != nullptr) {
-      Step& step = AddStep(dispatch, unit);
+      Step& step = AddStep(dispatch, unit).step;
       if (std::holds_alternative<CustomCall>(dispatch.callee->routine))
         custom.push_back({dispatch.callee, &step});
       continue;
     }
     Config config =
         ChooseCandidate(unit, [&](int limit) { return Candidates(unit.target, dispatch, limit); });
-    const kernel::Geometry geometry = Apply(config, dispatch.kernel);
+    const kernel::VaryingGeometry geometry = Apply(config, dispatch.kernel);
     kernels->Add(std::move(dispatch), std::move(config.schedule), geometry, unit);
   }
   unit.result.code =

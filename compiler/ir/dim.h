@@ -1,20 +1,28 @@
-// Sizes that know whether they change from one call to the next.
+// Sizes that know whether they change from one call to the next, and how.
 //
-// A program is planned for concrete shapes, but its kernels are shared between shapes: whatever
-// varies reaches a kernel as a run-time parameter, and the rest is baked into its code. A Dim is a
-// concrete integer plus that knowledge, which spreads through arithmetic:
+// A program is planned for one call's sizes, and serves others too. A Dim is the integer of that
+// call, and what is known of it in the others, which spreads through arithmetic:
 //
-//   Dim length = Dim::Varying(100);
-//   Dim stride = length * 384;         // 38400: varies, and is always a multiple of 384.
+//   Dim length = recorder.Input(100);
+//   Dim stride = length * 384;             // 38400: varies, and is always a multiple of 384.
 //   Dim width = FloorDiv(stride, length);  // 384: fixed.
 //
-// The knowledge decides only how widely a kernel is shared, never whether it is right: a kernel's
-// key holds all that was baked. Comparisons look at values alone. Arithmetic saturates.
+// Whatever varies reaches a kernel as a run-time parameter, and the rest is baked into its code. A
+// size that follows from the arguments' is symbolic. Each answer that planning gets about one
+// becomes a guard, and the program serves the calls that pass its guards (size_recorder.h). So any
+// code is right, and it is general if it asks only what it must:
+//
+//   a < b, a == b    the answer must stay the same
+//   AtMost(a, b)     only a yes must
+//   Same(a, b)       whether they are equal in every call, which needs no guard
+//   a.typical()      for a choice that changes only speed
+//   a.value()        the size must stay the same
+//
+// Arithmetic saturates.
 
 #ifndef SUBJIT_COMPILER_IR_DIM_H_
 #define SUBJIT_COMPILER_IR_DIM_H_
 
-#include <compare>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -31,11 +39,26 @@ class Dim {
   // NOLINTNEXTLINE(google-explicit-constructor): a plain integer is a fixed size.
   constexpr Dim(int64_t value = 0) : value_(value) {}
 
+  // A number that is passed as a parameter, so that kernels which differ in it share their code.
   // Requires that `multiple_of` is positive and divides `value`.
   static Dim Varying(int64_t value, int64_t multiple_of = 1);
 
-  int64_t value() const { return value_; }
+  // The same for any size.
+  Dim AsVarying(int64_t multiple_of = 1) const;
+
   bool varies() const { return multiple_of_ != 0; }
+  bool is_symbolic() const { return reference_ < kNone; }
+
+  int64_t value() const {
+    if (is_symbolic()) Pin();
+    return value_;
+  }
+
+  // What it is in the call that is being planned. Nothing but a message may depend on it.
+  int64_t example() const { return value_; }
+
+  // What it is when each size of the arguments is in the middle between two powers of two.
+  int64_t typical() const;
 
   // Whether it is fixed at `value`.
   bool Is(int64_t value) const { return !varies() && value_ == value; }
@@ -47,18 +70,41 @@ class Dim {
   // Code generators see a varying size only as the position of a kernel parameter, with its value
   // erased, so that they cannot bake what the key leaves out.
   Dim AsParameter(int slot) const;
-  int slot() const { return slot_; }
+  int slot() const { return is_symbolic() ? kNone : reference_; }
 
-  friend bool operator==(Dim a, Dim b) { return a.value_ == b.value_; }
-  friend std::strong_ordering operator<=>(Dim a, Dim b) { return a.value_ <=> b.value_; }
-
-  SUBJIT_FIELDS(value_, multiple_of_, slot_)
+  SUBJIT_FIELDS(value_, multiple_of_, reference_)
 
  private:
+  friend class SizeRecorder;
+  static constexpr int32_t kNone = -1;
+
+  void Pin() const;
+
   int64_t value_;
-  int32_t multiple_of_ = 0;  // 0 if fixed.
-  int32_t slot_ = -1;
+  int32_t multiple_of_ = 0;    // 0 if fixed.
+  int32_t reference_ = kNone;  // From 0 up a slot, and below kNone one of the recorder's formulas.
 };
+
+bool operator==(Dim a, Dim b);
+bool operator<=(Dim a, Dim b);
+inline bool operator>=(Dim a, Dim b) { return b <= a; }
+inline bool operator<(Dim a, Dim b) { return !(b <= a); }
+inline bool operator>(Dim a, Dim b) { return b < a; }
+
+// For a step that is optional: the code that follows a no must be right whatever the sizes are.
+bool AtMost(Dim a, Dim b);
+bool Same(Dim a, Dim b);
+bool Same(std::span<const Dim> a, std::span<const Dim> b);
+inline bool IsOne(Dim dim) { return dim.example() == 1 && dim == 1; }
+
+// Whether b is a multiple of a in every call. Requires that a is not 0.
+bool Divides(Dim a, Dim b);
+
+// The least power of two that is no smaller, for a choice that changes only speed.
+int64_t PowerOfTwoAbove(Dim dim);
+
+// An extent of 0 or 1 is fixed. A program that is planned for a larger one also serves 1.
+Dim AsExtent(Dim dim);
 
 Dim operator+(Dim a, Dim b);
 Dim operator-(Dim a, Dim b);
@@ -70,6 +116,7 @@ inline Dim& operator*=(Dim& a, Dim b) { return a = a * b; }
 // Division by zero gives 0.
 Dim FloorDiv(Dim a, Dim b);
 Dim CeilDiv(Dim a, Dim b);
+Dim TruncateDiv(Dim a, Dim b);
 Dim Min(Dim a, Dim b);
 Dim Max(Dim a, Dim b);
 
@@ -85,6 +132,8 @@ Dim Product(std::span<const Dim> dims);
 Dims DenseStrides(std::span<const Dim> dims);
 bool AnyVaries(std::span<const Dim> dims);
 Shape ToShape(std::span<const Dim> dims);
+Shape ExampleShape(std::span<const Dim> dims);
+Shape TypicalShape(std::span<const Dim> dims);
 Dims ToDims(std::span<const int64_t> shape);
 
 // "384" if fixed, "100?" if varying, and "$2" for a parameter.

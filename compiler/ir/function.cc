@@ -1,9 +1,17 @@
 #include "compiler/ir/function.h"
 
+#include <algorithm>
 #include <array>
 #include <limits>
 
 namespace subjit::ir {
+
+bool Literal::is_symbolic() const { return std::ranges::any_of(sizes, &Dim::is_symbolic); }
+
+Dim Literal::operator[](int64_t index) const {
+  if (!varies(index)) return value.GetInt(index);
+  return sizes[index].is_symbolic() ? sizes[index] : Dim::Varying(value.GetInt(index));
+}
 
 Tensor Identity(Fn combine, DType dtype) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();

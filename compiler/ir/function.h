@@ -55,7 +55,15 @@ struct Parameter {
 // () A tensor known at compile time.
 struct Literal {
   Tensor value;
-  std::vector<bool> varies;  // Per element: whether it derives from a varying size. Empty if none.
+  // Per element, a Dim that varies if the element derives from one that does. Empty if none does.
+  // An int64 or int32 element may be symbolic, and `value` then has only its example.
+  std::vector<Dim> sizes;
+
+  bool varies(int64_t index) const { return !sizes.empty() && sizes[index].varies(); }
+  bool is_symbolic() const;
+
+  // Of an integer element.
+  Dim operator[](int64_t index) const;
 };
 
 // () The int64 vector 0, 1, 2, ...
@@ -165,6 +173,9 @@ struct Sort {
 struct Callee {
   Routine routine;
   std::vector<Type> results;
+
+  // The int64s that a LibraryCall's config ends in, if any of them may vary.
+  Dims config_sizes;
 
   // These are a custom op's alone.
   std::string source;

@@ -80,21 +80,20 @@ class LineParser {
   Literal ReadLiteral(const Type& type) {
     std::vector<double> floats;
     std::vector<int64_t> integers;
-    std::vector<bool> varies;
+    std::vector<Dim> sizes;
     ReadEach("{", "}", [&] {
       IsFloat(type.dtype) ? floats.push_back(Read<double>()) : integers.push_back(Read<int64_t>());
-      varies.push_back(Take("?"));
+      sizes.push_back(Take("?") ? Dim::Varying(0) : 0);
     });
     const Shape shape = ToShape(type.dims);
-    if (CheckedByteSize(type.dtype, shape).value_or(-1) !=
-        std::ssize(varies) * SizeOf(type.dtype)) {
+    if (CheckedByteSize(type.dtype, shape).value_or(-1) != std::ssize(sizes) * SizeOf(type.dtype)) {
       Fail("as many elements as the type has");
       return {};
     }
-    if (std::ranges::count(varies, true) == 0) varies.clear();
+    if (!AnyVaries(sizes)) sizes.clear();
     return {IsFloat(type.dtype) ? Tensor::OfDoubles(type.dtype, shape, floats)
                                 : Tensor::OfInts(type.dtype, shape, integers),
-            varies};
+            sizes};
   }
 
   View ReadView() {

@@ -43,8 +43,7 @@ std::string Format(const Literal& literal) {
   const Tensor& value = literal.value;
   std::string text = "literal {";
   for (int64_t i = 0; i < std::min(value.size(), kMaxPrintedElements); ++i) {
-    absl::StrAppend(&text, i > 0 ? "," : "", FormatElement(value, i),
-                    !literal.varies.empty() && literal.varies[i] ? "?" : "");
+    absl::StrAppend(&text, i > 0 ? "," : "", FormatElement(value, i), literal.varies(i) ? "?" : "");
   }
   return text + (value.size() > kMaxPrintedElements ? ",...}" : "}");
 }

@@ -48,7 +48,10 @@ class Rules {
 
   Complaint operator()(const Literal& literal) const {
     if (!operands_.empty()) return kWrongArity;
-    const bool has_flags = literal.varies.empty() || literal.varies.size() == literal.value.size();
+    // An empty one's other extents may vary.
+    if (literal.value.size() == 0 && ExampleShape(result_.dims) == literal.value.shape())
+      return Gives(literal.value.dtype(), result_.dims);
+    const bool has_flags = literal.sizes.empty() || literal.sizes.size() == literal.value.size();
     return has_flags ? Gives(literal.value.dtype(), ToDims(literal.value.shape())) : kWrongResult;
   }
 
@@ -205,7 +208,8 @@ class Rules {
       return "a convolution's groups, strides and dilations must be positive";
     }
     if ((*input)[0] != (*output)[0] || (*input)[1] != (*weight)[1] * convolution.groups ||
-        (*output)[1] != (*weight)[0] || (*weight)[0].value() % convolution.groups != 0) {
+        (*output)[1] != (*weight)[0] ||
+        FloorDiv((*weight)[0], convolution.groups) * convolution.groups != (*weight)[0]) {
       return "a convolution's channels do not match its weight and groups";
     }
     return Gives(x().dtype(), result_.dims);
@@ -262,7 +266,9 @@ absl::Status CheckTypes(const Primitive& primitive,
   if (result.rank() > 2 * kMaxRank) {
     return Unimplemented("a tensor has rank ", result.rank(), ", and the limit is ", kMaxRank);
   }
-  SUBJIT_RETURN_IF_ERROR(CheckedByteSize(result.dtype, ToShape(result.dims)).status());
+  SUBJIT_RETURN_IF_ERROR(CheckedByteSize(result.dtype, ExampleShape(result.dims)).status());
+  if (result.size() > kMaxTensorBytes / SizeOf(result.dtype))
+    return Internal("a tensor passes its limit");
   absl::InlinedVector<Operand, 4> list;
   for (const Instruction* instruction : instructions) {
     if (!instruction->results().empty() && !std::holds_alternative<Result>(primitive)) {
@@ -276,12 +282,12 @@ absl::Status CheckTypes(const Primitive& primitive,
 
   constexpr size_t kMaxListed = 8;
   const auto append = [](std::string* text, Operand value) {
-    *text += FormatType(value.dtype(), ToShape(value.dims()));
+    *text += FormatType(value.dtype(), ExampleShape(value.dims()));
   };
   return InvalidArgument(complaint, " (from ",
                          absl::StrJoin(operands.subspan(0, kMaxListed), ", ", append),
                          operands.size() > kMaxListed ? ", ..." : "", " to ",
-                         FormatType(result.dtype, ToShape(result.dims)), ")");
+                         FormatType(result.dtype, ExampleShape(result.dims)), ")");
 }
 
 absl::Status Verify(const Function& function) {
@@ -303,15 +309,11 @@ absl::Status Verify(const Function& function) {
 }
 
 bool IsInBounds(const View& view, const Dims& operand, const Dims& result) {
-  Shape lowest = ToShape(view.offsets);
-  Shape highest = lowest;
+  Dims lowest = view.offsets;
+  Dims highest = lowest;
   for (const View::Term& term : view.terms) {
-    int64_t reach = 0;
-    int64_t& end = (term.step < 0 ? lowest : highest)[term.operand_axis];
-    if (__builtin_mul_overflow(term.step.value(), result[term.result_axis].value() - 1, &reach) ||
-        __builtin_add_overflow(end, reach, &end)) {
-      return false;
-    }
+    (term.step < 0 ? lowest : highest)[term.operand_axis] +=
+        term.step * (result[term.result_axis] - 1);
   }
   for (size_t axis = 0; axis < operand.size(); ++axis) {
     if (lowest[axis] < 0 || highest[axis] >= operand[axis]) return false;

@@ -98,7 +98,7 @@ class InPlaceUpdater {
     };
     return access.guard == kNoNode && !access.fn && access.index.terms.empty() &&
            std::ranges::count_if(map.kernel.nodes, meets) == 1 &&
-           Product(map.kernel.extents) * SizeOf(access.dtype) == plan_.buffers[id].bytes;
+           Same(Product(map.kernel.extents) * SizeOf(access.dtype), plan_.buffers[id].bytes);
   }
 
   void Drop(int at, BufferId written) {

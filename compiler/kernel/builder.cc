@@ -11,7 +11,7 @@ constexpr int64_t kUnbounded = std::numeric_limits<int64_t>::max();
 // Index arithmetic saturates while int64 nodes wrap. Below this size the two cannot differ.
 bool IsModest(Range range) {
   constexpr int64_t kLimit = int64_t{1} << 30;
-  return range.low > -kLimit && range.high < kLimit;
+  return AtMost(1 - kLimit, range.low) && AtMost(range.high, kLimit - 1);
 }
 
 bool IsUniform(const Index& index) {
@@ -64,29 +64,28 @@ Index Builder::Axis(int axis) const {
 }
 
 Range Builder::RangeOf(const Index& index) const {
-  Dim low = index.offset.value();
+  Dim low = index.offset;
   Dim high = low;
   auto add = [&](Dim scale, Range range) {
-    if (scale == 0) return;
-    const Dim first = scale.value() * Dim(range.low);
-    const Dim last = scale.value() * Dim(range.high);
-    low += std::min(first, last);
-    high += std::max(first, last);
+    if (scale.Is(0)) return;
+    if (scale < 0) std::swap(range.low, range.high);
+    low += scale * range.low;
+    high += scale * range.high;
   };
   for (int axis = 0; axis < kernel_.rank(); ++axis) {
-    add(index.strides[axis], {0, kernel_.extents[axis].value() - 1});
+    add(index.strides[axis], {0, kernel_.extents[axis] - 1});
   }
   for (const Index::Term& term : index.terms) {
     const auto known = ranges_.find(term.node);
     if (known == ranges_.end()) return {-kUnbounded, kUnbounded};
     add(term.scale, known->second);
   }
-  return {low.value(), high.value()};
+  return {low, high};
 }
 
 std::optional<Division> Builder::DivideExactly(const Index& index, Dim divisor) const {
   Division result{Zero(), Zero()};
-  auto divides = [&](Dim scale) { return scale.value() % divisor.value() == 0; };
+  auto divides = [&](Dim scale) { return Divides(divisor, scale); };
   for (int axis = 0; axis < kernel_.rank(); ++axis) {
     const Dim stride = index.strides[axis];
     if (divides(stride)) {
@@ -103,9 +102,13 @@ std::optional<Division> Builder::DivideExactly(const Index& index, Dim divisor) 
     }
   }
   const Range rest = RangeOf(result.remainder + index.offset);
-  const int64_t carry = FloorDiv(rest.low, divisor.value()).value();
-  if (carry != FloorDiv(rest.high, divisor.value())) return std::nullopt;
-  result.quotient.offset = index.offset.varies() ? Dim::Varying(carry) : carry;
+  Dim carry = FloorDiv(rest.low, divisor);
+  if (!index.offset.is_symbolic()) {
+    carry = index.offset.varies() ? Dim::Varying(carry.example()) : carry.example();
+  }
+  if (!Range{rest.low - carry * divisor, rest.high - carry * divisor}.Within(divisor))
+    return std::nullopt;
+  result.quotient.offset = carry;
   result.remainder.offset = index.offset - result.quotient.offset * divisor;
   return result;
 }
@@ -113,7 +116,7 @@ std::optional<Division> Builder::DivideExactly(const Index& index, Dim divisor) 
 Division Builder::Divide(const Index& index, Dim divisor) {
   const Range range = RangeOf(index);
   // Vector units divide 32-bit integers by a constant well, and 64-bit ones lane by lane.
-  const bool narrow = range.low >= 0 && IsModest(range) && IsModest({0, divisor.value()});
+  const bool narrow = AtMost(0, range.low) && IsModest(range) && IsModest({0, divisor});
   const DType dtype = narrow ? DType::kUInt32 : DType::kInt64;
   auto convert = [&](DType to, NodeId id) { return narrow ? Apply(Fn::kCast, to, {id}) : id; };
   const NodeId dividend = convert(dtype, Value(index));
@@ -121,9 +124,8 @@ Division Builder::Divide(const Index& index, Dim divisor) {
     return Bounded(convert(DType::kInt64, Apply(fn, dtype, {dividend, Constant(dtype, divisor)})),
                    bounds);
   };
-  const int64_t d = divisor.value();
-  return {result(Fn::kDiv, {range.low / d, range.high / d}),
-          result(Fn::kRem, {range.low < 0 ? 1 - d : 0, d - 1})};
+  return {result(Fn::kDiv, {TruncateDiv(range.low, divisor), TruncateDiv(range.high, divisor)}),
+          result(Fn::kRem, {range.low < 0 ? 1 - divisor : 0, divisor - 1})};
 }
 
 Index Builder::Bounded(NodeId id, Range range) {
@@ -155,7 +157,7 @@ NodeId Builder::InRange(const Index& index, Dim extent) {
 
 NodeId Builder::Below(const Index& index, Dim extent) {
   // Negative values wrap to large ones, so one comparison checks both ends.
-  const bool narrow = IsModest(RangeOf(index)) && IsModest({0, extent.value()});
+  const bool narrow = IsModest(RangeOf(index)) && IsModest({0, extent});
   const DType dtype = narrow ? DType::kUInt32 : DType::kUInt64;
   return Apply(Fn::kLess, DType::kBool,
                {Apply(Fn::kCast, dtype, {Value(index)}), Constant(dtype, extent)});
@@ -169,7 +171,7 @@ NodeId Builder::And(NodeId a, NodeId b) {
 Index Builder::Confine(const Index& index, NodeId in_range, Dim extent) {
   const NodeId zero = Constant(DType::kInt64, 0);
   return Bounded(Apply(Fn::kSelect, DType::kInt64, {in_range, Value(index), zero}),
-                 {0, extent.value() - 1});
+                 {0, extent - 1});
 }
 
 NodeId Builder::Constant(DType dtype, Dim bits) {

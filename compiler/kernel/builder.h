@@ -22,11 +22,11 @@ Index operator*(Index a, Dim scale);
 
 // The least and the greatest value that an index takes, whatever the guards say.
 struct Range {
-  int64_t low = 0;
-  int64_t high = 0;
+  Dim low;
+  Dim high;
 
-  bool Within(Dim extent) const { return low >= 0 && high < extent; }
-  bool Misses(Dim extent) const { return high < 0 || low >= extent; }
+  bool Within(Dim extent) const { return AtMost(0, low) && AtMost(high, extent - 1); }
+  bool Misses(Dim extent) const { return AtMost(high, -1) || AtMost(extent, low); }
 };
 
 struct Division {
@@ -56,7 +56,7 @@ class Builder {
   NodeId Value(const Index& index);
   Index AsIndex(NodeId id) const;
 
-  // Guards for 0 <= index < extent. The second is kNoNode if that holds at the present sizes.
+  // Guards for 0 <= index < extent. The second is kNoNode if that always holds.
   NodeId Below(const Index& index, Dim extent);
   NodeId InRange(const Index& index, Dim extent);
   NodeId And(NodeId a, NodeId b);

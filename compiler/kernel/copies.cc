@@ -24,12 +24,12 @@ ir::Axes AxisList(const Kernel& kernel, NodeId operand) {
 // The operand's axes in the order in which its largest Load lies in memory.
 ir::Axes MemoryOrder(const Kernel& kernel, NodeId operand) {
   const NodeId largest = std::ranges::max(Expression(kernel, operand), {}, [&](NodeId id) {
-    return kernel[id].op == Op::kLoad ? ElementsRead(kernel, id) : 0;
+    return kernel[id].op == Op::kLoad ? ElementsRead(kernel, id).typical() : 0;
   });
   ir::Axes order = AxisList(kernel, operand);
   if (kernel[largest].op != Op::kLoad) return order;
   std::ranges::sort(order, {}, [&](int axis) {
-    return std::pair(-std::abs(kernel[largest].index.strides[axis].value()), axis);
+    return std::pair(-std::abs(kernel[largest].index.strides[axis].typical()), axis);
   });
   return order;
 }

@@ -41,14 +41,19 @@ struct Index {
   struct Term {
     NodeId node = kNoNode;
     Dim scale;
-    bool operator==(const Term&) const = default;
+    bool operator==(const Term& other) const {
+      return node == other.node && Same(scale, other.scale);
+    }
     SUBJIT_FIELDS(node, scale)
   };
   Dim offset;
   Dims strides;  // One per axis of the kernel, in a node that has an index.
   std::vector<Term> terms;
 
-  bool operator==(const Index&) const = default;
+  // In every call.
+  bool operator==(const Index& other) const {
+    return Same(offset, other.offset) && Same(strides, other.strides) && terms == other.terms;
+  }
   SUBJIT_FIELDS(offset, strides, terms)
 };
 

@@ -4,14 +4,14 @@ namespace subjit::kernel {
 
 void ParameterTable::Extract(Dim& dim) {
   if (!dim.varies()) return;
-  values_.push_back(dim.value());
+  values_.push_back(dim);
   dim = dim.AsParameter(static_cast<int>(values_.size()) - 1);
 }
 
 void ParameterTable::Share(Dim& dim) {
   if (!dim.varies()) return;
   for (Dim parameter : shared_) {
-    if (values_[parameter.slot()] == dim && parameter.multiple_of() == dim.multiple_of()) {
+    if (Same(values_[parameter.slot()], dim) && parameter.multiple_of() == dim.multiple_of()) {
       dim = parameter;
       return;
     }

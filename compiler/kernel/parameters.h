@@ -17,8 +17,8 @@ namespace subjit::kernel {
 
 class ParameterTable {
  public:
-  // With `share`, a kernel's equal extents and strides become one parameter. That saves index
-  // arithmetic, but sizes that are equal by chance then make another kernel.
+  // With `share`, a kernel's equal extents and strides become one parameter, which saves
+  // index arithmetic.
   explicit ParameterTable(bool share) : share_(share) {}
 
   // Replaces each varying Dim within `value` by a parameter.
@@ -39,13 +39,13 @@ class ParameterTable {
     }
   }
 
-  std::vector<int64_t> values() && { return std::move(values_); }
+  std::vector<Dim> values() && { return std::move(values_); }
 
  private:
   void Share(Dim& dim);
 
   bool share_;
-  std::vector<int64_t> values_;
+  std::vector<Dim> values_;
   std::vector<Dim> shared_;  // Parameters that another equal size may use too.
 };
 

@@ -78,16 +78,20 @@ struct Plan {
 
 // How a dispatch is spread over the machine. It is data of the dispatch, not part of the kernel's
 // key.
-struct Geometry {
+template <typename Size>
+struct BasicGeometry {
   // CPU: units of work. GPU: blocks of a one-dimensional grid.
-  int64_t units = 1;
+  Size units = 1;
   // CPU: the fewest units that are worth a task of their own. GPU: threads per block.
   int64_t group = 1;
   // CPU: working memory per thread, aligned to 64 bytes. GPU: dynamic shared memory.
-  int64_t scratch_bytes = 0;
+  Size scratch_bytes = 0;
 
   SUBJIT_FIELDS(units, group, scratch_bytes)
 };
+
+using Geometry = BasicGeometry<int64_t>;
+using VaryingGeometry = BasicGeometry<Dim>;
 
 // All that a back end generates code from. Every varying Dim in it is a parameter (Dim::slot).
 template <typename Schedule>

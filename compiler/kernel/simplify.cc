@@ -21,7 +21,7 @@ bool JoinsNext(const Kernel& kernel, int axis) {
     const Dims& strides = node.index.strides;
     if (strides.empty()) return true;
     const Dim span = strides[axis + 1] * kernel.extents[axis + 1];
-    return strides[axis] == span && strides[axis].varies() == span.varies();
+    return Same(strides[axis], span) && strides[axis].varies() == span.varies();
   });
 }
 

@@ -1,14 +1,13 @@
 #include "compiler/lower/lower.h"
 
 #include <algorithm>
-#include <cstdlib>
-#include <cstring>
 #include <optional>
 #include <span>
 #include <string>
 #include <utility>
 
 #include "compiler/builder/builder.h"
+#include "compiler/lower/arguments.h"
 #include "compiler/lower/op_table.h"
 #include "compiler/ops/checks.h"
 #include "compiler/ops/native/lower_custom.h"
@@ -23,73 +22,6 @@ using ops::Value;
 void CheckRank(ir::Builder& builder, size_t rank) {
   if (rank <= ir::kMaxRank) return;
   builder.Fail(Unimplemented("a tensor has rank ", rank, ", and the limit is ", ir::kMaxRank));
-}
-
-Dims InputDims(const GraphValue& input, const Shape& shape, bool may_vary) {
-  Dims dims = ToDims(shape);
-  const bool is_declared = input.shape && input.shape->size() == shape.size();
-  for (size_t axis = 0; may_vary && axis < shape.size(); ++axis) {
-    if (shape[axis] > 1 && !(is_declared && (*input.shape)[axis].size)) {
-      dims[axis] = Dim::Varying(shape[axis]);
-    }
-  }
-  return dims;
-}
-
-// An argument that determines shapes. Its integers are sizes that the next call may change, except
-// for -1, 0 and 1, which have meanings of their own.
-Value KnownArgument(ir::Builder& builder, const ArgumentSignature& argument, bool may_vary) {
-  absl::StatusOr<Tensor> tensor = Tensor::Allocate(argument.dtype, argument.shape);
-  if (!tensor.ok()) return builder.Fail(tensor.status());
-  if (argument.value->size() != tensor->byte_size()) {
-    return builder.Invalid("its value has ", argument.value->size(), " bytes, not ",
-                           tensor->byte_size());
-  }
-  std::memcpy(tensor->mutable_data(), argument.value->data(), argument.value->size());
-  ir::Literal literal{*tensor};
-  for (int64_t i = 0; may_vary && IsInteger(argument.dtype) && i < tensor->size(); ++i) {
-    literal.varies.push_back(std::abs(tensor->GetDouble(i)) > 1);
-  }
-  return builder.Add(std::move(literal), {}, {argument.dtype, ToDims(argument.shape)});
-}
-
-// A stride varies if it steps over an axis that does.
-Dim StrideOf(size_t axis, const Dims& dims, const Shape& strides) {
-  for (size_t inner = 0; inner < dims.size(); ++inner) {
-    if (dims[inner].varies() && strides[inner] != 0 &&
-        std::abs(strides[inner]) < std::abs(strides[axis])) {
-      return Dim::Varying(strides[axis]);
-    }
-  }
-  return strides[axis];
-}
-
-Value StridedArgument(ir::Builder& builder, const ir::Type& type, const Shape& strides, int index,
-                      bool is_constant) {
-  if (strides.size() != type.dims.size()) return builder.Invalid("it needs one stride per axis");
-  ir::View view{.offsets = {0}};
-  Dim extent = 1;
-  for (int axis = 0; axis < type.rank(); ++axis) {
-    const Dim stride = StrideOf(axis, type.dims, strides);
-    const Dim reach = (stride < 0 ? -stride : stride) * (type.dims[axis] - 1);
-    extent += reach;
-    if (stride < 0) view.offsets[0] += reach;
-    view.terms.push_back({axis, 0, stride});
-  }
-  const Value memory = builder.Parameter({type.dtype, {extent}}, index, is_constant);
-  return ops::View(memory, std::move(view), type.dims);
-}
-
-Value LowerArgument(ir::Builder& builder, const GraphValue& input,
-                    const ArgumentSignature& argument, int index, bool bake_shapes) {
-  CheckRank(builder, argument.shape.size());
-  const bool may_vary = !bake_shapes && !input.is_constant_argument;
-  if (argument.value) return KnownArgument(builder, argument, may_vary);
-  ir::Type type{argument.dtype, InputDims(input, argument.shape, may_vary)};
-  if (argument.strides.empty() || type.size() == 0) {
-    return builder.Parameter(std::move(type), index, input.is_constant_argument);
-  }
-  return StridedArgument(builder, type, argument.strides, index, input.is_constant_argument);
 }
 
 absl::Status LowerNode(ir::Builder& builder, const GraphNode& node, int position,
@@ -144,18 +76,11 @@ absl::StatusOr<ir::Function> Lower(const Graph& subgraph, const Signature& signa
 
 absl::StatusOr<ir::Function> Lower(const Graph& subgraph, const Signature& signature,
                                    bool bake_shapes, CustomPlans& plans) {
-  if (signature.size() != subgraph.inputs.size()) {
-    return InvalidArgument("the subgraph takes ", subgraph.inputs.size(), " arguments, not ",
-                           signature.size());
-  }
   ir::Builder builder;
+  SUBJIT_ASSIGN_OR_RETURN(const std::vector<Value> arguments,
+                          LowerArguments(builder, subgraph, signature, bake_shapes));
   std::vector<std::optional<Value>> values(subgraph.values.size());
-  for (int i = 0; i < signature.size(); ++i) {
-    const GraphValue& input = subgraph.values[subgraph.inputs[i]];
-    values[subgraph.inputs[i]] = LowerArgument(builder, input, signature[i], i, bake_shapes);
-    if (!builder.ok())
-      return Annotate(builder.status(), absl::StrCat("input \"", input.name, "\""));
-  }
+  for (size_t i = 0; i < arguments.size(); ++i) values[subgraph.inputs[i]] = arguments[i];
   for (size_t id = 0; id < values.size(); ++id) {
     const std::optional<Tensor>& data = subgraph.values[id].data;
     if (data && !values[id]) values[id] = builder.Constant(*data);

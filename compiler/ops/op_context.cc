@@ -49,10 +49,7 @@ Dims OpContext::KnownDims(int position) {
   }
   const ir::Literal literal = Known(position);
   Dims dims;
-  for (int64_t i = 0, size = literal.value.size(); i < size; ++i) {
-    const int64_t value = literal.value.GetInt(i);
-    dims.push_back(!literal.varies.empty() && literal.varies[i] ? Dim::Varying(value) : value);
-  }
+  for (int64_t i = 0, size = literal.value.size(); i < size; ++i) dims.push_back(literal[i]);
   return dims;
 }
 
@@ -63,7 +60,9 @@ Dim OpContext::KnownDim(int position) {
 }
 
 std::vector<double> OpContext::KnownDoubles(int position) {
-  const Tensor tensor = Known(position).value;
+  const ir::Literal literal = Known(position);
+  const Tensor& tensor = literal.value;
+  ToShape(literal.sizes);  // The caller depends on their values.
   std::vector<double> values(tensor.size());
   for (int64_t i = 0; i < values.size(); ++i) values[i] = tensor.GetDouble(i);
   return values;
@@ -71,7 +70,7 @@ std::vector<double> OpContext::KnownDoubles(int position) {
 
 std::optional<double> OpContext::FixedScalar(int position) {
   const auto* literal = Input(position).instruction().As<ir::Literal>();
-  if (literal == nullptr || literal->value.size() != 1 || !literal->varies.empty()) {
+  if (literal == nullptr || literal->value.size() != 1 || literal->varies(0)) {
     return std::nullopt;
   }
   return literal->value.GetDouble(0);

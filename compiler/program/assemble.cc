@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "compiler/ir/size_recorder.h"
 #include "compiler/program/arena.h"
 
 namespace subjit {
@@ -14,8 +15,20 @@ using kernel::PlanBuffer;
 using Role = PlanBuffer::Role;
 using Space = Location::Space;
 
-int64_t Aligned(int64_t bytes) {
-  return CeilDiv(bytes, kBufferAlignment).value() * kBufferAlignment;
+Dim Aligned(Dim bytes) { return CeilDiv(bytes, kBufferAlignment) * kBufferAlignment; }
+
+FormulaId Export(Dim size) {
+  return size.is_symbolic() ? SizeRecorder::Current()->Export(size) : kNoFormula;
+}
+
+void FinishSizes(Program& program) {
+  if (SizeRecorder::Current() == nullptr) return;
+  bool is_exact = false;
+  program.sizes = SizeRecorder::Current()->Finish(is_exact);
+  if (is_exact) return;
+  for (Step& step : program.steps) step.patches.clear();
+  std::ranges::fill(program.output_extents, kNoFormula);
+  program.arena_size = kNoFormula;
 }
 
 class Assembler {
@@ -24,35 +37,53 @@ class Assembler {
       : buffers_(buffers), program_(program), places_(buffers.size()), last_use_(buffers.size()) {}
 
   void Run(std::vector<UnplacedStep> steps) {
+    std::vector<UnplacedStep> each_run;
     for (int i = 0; i < steps.size(); ++i) {
       for (const UnplacedStep::Use& use : steps[i].uses) last_use_[use.buffer] = i;
     }
     for (int i = 0; i < steps.size(); ++i) {
-      auto& [step, uses] = steps[i];
+      auto& [step, uses, sizes] = steps[i];
       for (const UnplacedStep::Use& use : uses) step.buffers.push_back(PlaceOf(use.buffer));
       for (const UnplacedStep::Use& use : uses) {
         if (last_use_[use.buffer] != i || places_[use.buffer]->space != Space::kArena) continue;
         last_use_[use.buffer] = -1;  // A step that works in place names it twice.
-        arena_.Free(places_[use.buffer]->at, Aligned(buffers_[use.buffer].bytes.value()));
+        arena_.Free(static_cast<int>(places_[use.buffer]->at));
       }
       const BufferId result = std::ranges::find(uses, true, &UnplacedStep::Use::written)->buffer;
       if (places_[result]->space == Space::kDerived) {
         AddDerivation(program_.derived[places_[result]->at], std::move(steps[i]));
       } else {
-        program_.steps.push_back(std::move(step));
+        each_run.push_back(std::move(steps[i]));
       }
     }
-    program_.arena_bytes = arena_.size();
+    const Arena::Layout layout = arena_.Finish();
+    for (UnplacedStep& step : each_run) program_.steps.push_back(Finish(std::move(step), layout));
+    program_.arena_bytes = layout.bytes.example();
+    program_.arena_size = Export(layout.bytes);
   }
 
  private:
+  // Until now, a place in the arena is the number of its buffer there.
+  static Step Finish(UnplacedStep unplaced, const Arena::Layout& layout) {
+    Step& step = unplaced.step;
+    for (int i = 0; i < step.buffers.size(); ++i) {
+      auto& [space, at] = step.buffers[i];
+      if (space == Space::kArena) at = unplaced.Note(Patch::Field::kOffset, i, layout.offsets[at]);
+    }
+    for (const auto& [field, position, size] : unplaced.sizes) {
+      if (const FormulaId formula = Export(size); formula != kNoFormula)
+        step.patches.push_back({field, position, formula});
+    }
+    return std::move(step);
+  }
+
   Location PlaceOf(BufferId id) {
     if (!places_[id]) places_[id] = Place(buffers_[id]);
     return *places_[id];
   }
 
   Location Place(const PlanBuffer& buffer) {
-    const int64_t bytes = buffer.bytes.value();
+    const Dim bytes = buffer.bytes;
     switch (buffer.role) {
       case Role::kArgument:
         return {Space::kArgument, buffer.position};
@@ -61,16 +92,17 @@ class Assembler {
       case Role::kStatus:
         return {Space::kStatus, 0};
       case Role::kLiteral: {
-        const int64_t offset = Aligned(static_cast<int64_t>(program_.literals.size()));
+        const int64_t offset = Aligned(static_cast<int64_t>(program_.literals.size())).value();
         program_.literals.resize(offset);
-        program_.literals.append(reinterpret_cast<const char*>(buffer.literal.data()), bytes);
+        program_.literals.append(reinterpret_cast<const char*>(buffer.literal.data()),
+                                 bytes.value());
         return {Space::kLiterals, offset};
       }
       case Role::kTemporary:
         break;
     }
     if (!buffer.is_constant) return {Space::kArena, arena_.Allocate(Aligned(bytes))};
-    program_.derived.push_back({.bytes = bytes});
+    program_.derived.push_back({.bytes = bytes.value()});
     return {Space::kDerived, static_cast<int64_t>(program_.derived.size()) - 1};
   }
 
@@ -113,8 +145,13 @@ class Assembler {
 }  // namespace
 
 void Assemble(std::span<const PlanBuffer> buffers, std::vector<UnplacedStep> steps,
-              Program& program) {
+              std::span<const ir::Type> outputs, Program& program) {
   Assembler(buffers, program).Run(std::move(steps));
+  for (const ir::Type& type : outputs) {
+    program.outputs.push_back({type.dtype, ExampleShape(type.dims)});
+    for (const Dim extent : type.dims) program.output_extents.push_back(Export(extent));
+  }
+  FinishSizes(program);
 }
 
 }  // namespace subjit

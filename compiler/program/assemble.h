@@ -18,13 +18,25 @@ struct UnplacedStep {
     kernel::BufferId buffer = 0;
     bool written = false;
   };
+  struct Size {
+    Patch::Field field = Patch::Field::kParameter;
+    int32_t position = 0;
+    Dim value;
+  };
   Step step;
   std::vector<Use> uses;
+  std::vector<Size> sizes;  // Those that are symbolic become patches.
+
+  // Notes the size, and returns its example.
+  int64_t Note(Patch::Field field, int32_t position, Dim size) {
+    if (size.is_symbolic()) sizes.push_back({field, position, size});
+    return size.example();
+  }
 };
 
-// Fills in all of `program` but its outputs and kernels.
+// Fills in all of `program` but its kernels and aliases. It ends the thread's recording of sizes.
 void Assemble(std::span<const kernel::PlanBuffer> buffers, std::vector<UnplacedStep> steps,
-              Program& program);
+              std::span<const ir::Type> outputs, Program& program);
 
 }  // namespace subjit
 

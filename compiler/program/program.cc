@@ -1,6 +1,7 @@
 #include "compiler/program/program.h"
 
 #include <array>
+#include <cstring>
 #include <span>
 
 #include "absl/strings/str_cat.h"
@@ -39,13 +40,60 @@ absl::Status Verify(std::span<const Step> steps, const Program& program) {
 
 }  // namespace
 
+const Step& AtSizes(const Step& step, SizeValues values, Step& scratch) {
+  if (values.empty() || step.patches.empty()) return step;
+  scratch.action = step.action;
+  scratch.work = step.work;
+  auto* const launch = std::get_if<KernelLaunch>(&scratch.action);
+  for (const auto [field, position, formula] : step.patches) {
+    const int64_t value = values[formula];
+    switch (field) {
+      case Patch::Field::kParameter:
+        launch->parameters[position] = value;
+        break;
+      case Patch::Field::kUnits:
+        launch->geometry.units = value;
+        break;
+      case Patch::Field::kScratchBytes:
+        launch->geometry.scratch_bytes = value;
+        break;
+      case Patch::Field::kConfig:
+        std::memcpy(&std::get<LibraryCall>(std::get<Routine>(scratch.action)).config[position],
+                    &value, sizeof value);
+        break;
+      case Patch::Field::kFlops:
+        scratch.work.flops = static_cast<double>(value);
+        break;
+      case Patch::Field::kBytes:
+        scratch.work.bytes = static_cast<double>(value);
+        break;
+      case Patch::Field::kOffset:
+        break;
+    }
+  }
+  return scratch;
+}
+
+std::vector<OutputType> Program::OutputsAt(SizeValues values) const {
+  std::vector<OutputType> types = outputs;
+  if (values.empty()) return types;
+  auto formula = output_extents.begin();
+  for (OutputType& type : types) {
+    for (int64_t& extent : type.shape) {
+      if (*formula != kNoFormula) extent = values[*formula];
+      ++formula;
+    }
+  }
+  return types;
+}
+
 std::string ToString(const Program& program) {
   std::string text = absl::StrCat("arena of ", program.arena_bytes, " bytes\n");
   for (const Derived& derived : program.derived) {
     for (const Step& step : derived.steps) absl::StrAppend(&text, "once, ", Format(step));
   }
   for (const Step& step : program.steps) text += Format(step);
-  return text;
+  return text + ToString(program.sizes);
 }
 
 absl::Status Verify(const Program& program) {

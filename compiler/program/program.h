@@ -8,12 +8,14 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <variant>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "compiler/ir/routine.h"
+#include "compiler/ir/size_rules.h"
 #include "compiler/kernel/plan.h"
 #include "graph/dtype.h"
 #include "graph/tensor.h"
@@ -60,18 +62,42 @@ struct KernelLaunch {
   SUBJIT_FIELDS(kernel, parameters, geometry, custom)
 };
 
+// A number of a step that depends on the sizes of a call. The step itself has the example's.
+struct Patch {
+  enum class Field : uint8_t {
+    kParameter,  // `position` is its slot.
+    kUnits,
+    kScratchBytes,
+    kConfig,  // `position` is that of an int64 in a LibraryCall's config, in bytes.
+    kOffset,  // `position` is that of a buffer in the arena.
+    kFlops,
+    kBytes,
+  };
+  Field field = Field::kParameter;
+  int32_t position = 0;
+  FormulaId formula = 0;
+  SUBJIT_FIELDS(field, position, formula)
+};
+
 struct Step {
   std::variant<KernelLaunch, Routine> action;
   std::vector<Location> buffers;
   std::vector<int> sources;  // Positions in the subgraph of the nodes that it computes.
   Work work;
+  std::vector<Patch> patches;
 
   // Null if the step is of the other kind.
   const KernelLaunch* launch() const { return std::get_if<KernelLaunch>(&action); }
   const Routine* routine() const { return std::get_if<Routine>(&action); }
 
-  SUBJIT_FIELDS(action, buffers, sources, work)
+  SUBJIT_FIELDS(action, buffers, sources, work, patches)
 };
+
+// The values of a program's formulas in one call. Empty for the call that it was planned for.
+using SizeValues = std::span<const int64_t>;
+
+// A step with the action and the work of `step` at these sizes: itself, or else `scratch`.
+const Step& AtSizes(const Step& step, SizeValues values, Step& scratch);
 
 // A buffer that depends on constant arguments alone, such as packed weights. It is computed once
 // per binding, and shared by every program that derives it the same way from the same weights.
@@ -101,10 +127,22 @@ struct Program {
   std::vector<kernel::Alias> aliases;  // Otherwise no output may overlap an argument.
   std::string literals;
   int64_t arena_bytes = 0;
-  SUBJIT_FIELDS(outputs, kernels, derived, steps, aliases, literals, arena_bytes)
+
+  // The numbers above are those of one call. These give them for the others that it serves.
+  SizeRules sizes;
+  std::vector<FormulaId> output_extents;  // Of each output in turn.
+  FormulaId arena_size = kNoFormula;
+
+  std::vector<OutputType> OutputsAt(SizeValues values) const;
+  int64_t ArenaBytesAt(SizeValues values) const {
+    return values.empty() || arena_size == kNoFormula ? arena_bytes : values[arena_size];
+  }
+
+  SUBJIT_FIELDS(outputs, kernels, derived, steps, aliases, literals, arena_bytes, sizes,
+                output_extents, arena_size)
 };
 
-// Its derived buffers and its steps, a line each.
+// Its derived buffers, its steps and its guards, a line each.
 std::string ToString(const Program& program);
 
 // Whether every step names a kernel and places that exist.

@@ -1,6 +1,5 @@
 #include "compiler/program/work.h"
 
-#include <algorithm>
 #include <span>
 #include <vector>
 
@@ -10,15 +9,15 @@ namespace subjit {
 namespace {
 
 // Adds each buffer's traffic to `bytes`, and returns the operations.
-double Count(const kernel::Kernel& kernel, std::span<double> bytes) {
+Dim Count(const kernel::Kernel& kernel, std::span<Dim> bytes) {
   const kernel::Analysis analysis(kernel);
-  double flops = 0;
+  Dim flops = 0;
   for (kernel::NodeId id = 0; id < kernel.size(); ++id) {
     const kernel::Node& node = kernel[id];
-    double points = 1;
+    Dim points = 1;
     for (int axis = 0; axis < kernel.rank(); ++axis) {
       if (!Accumulates(node) && !analysis.DependsOn(id, axis)) continue;
-      points *= static_cast<double>(kernel.extents[axis].value());
+      points *= kernel.extents[axis];
     }
     if (node.buffer >= 0) bytes[node.buffer] += points * SizeOf(node.dtype);
     if (node.op == kernel::Op::kDot) flops += 2 * points;
@@ -29,24 +28,27 @@ double Count(const kernel::Kernel& kernel, std::span<double> bytes) {
 
 }  // namespace
 
-Work WorkOf(const kernel::Dispatch& dispatch, const kernel::Plan& plan) {
-  std::vector<double> sizes;
+VaryingWork WorkOf(const kernel::Dispatch& dispatch, const kernel::Plan& plan) {
+  std::vector<Dim> sizes;
   for (const kernel::BufferId id : dispatch.buffers) {
-    sizes.push_back(static_cast<double>(plan.buffers[id].bytes.value()));
+    sizes.push_back(plan.buffers[id].bytes);
   }
-  Work work;
-  std::vector<double> bytes(sizes.size());
+  VaryingWork work;
+  std::vector<Dim> bytes(sizes.size());
   if (dispatch.callee == nullptr) {
     work.flops = Count(dispatch.kernel, bytes);
     for (const kernel::Kernel& part : dispatch.parts) work.flops += Count(part, bytes);
   } else {
     bytes = sizes;
     if (const auto* library = std::get_if<LibraryCall>(&dispatch.callee->routine)) {
-      work.flops = library->flops;
+      // A product's sizes start with its batch, m, n and k.
+      const std::span<const Dim> extents = dispatch.callee->config_sizes;
+      work.flops =
+          extents.empty() ? static_cast<int64_t>(library->flops) : 2 * Product(extents.first(4));
       bytes.back() = 0;  // Its working memory.
     }
   }
-  for (size_t i = 0; i < sizes.size(); ++i) work.bytes += std::min(bytes[i], sizes[i]);
+  for (size_t i = 0; i < sizes.size(); ++i) work.bytes += Min(bytes[i], sizes[i]);
   return work;
 }
 

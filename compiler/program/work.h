@@ -8,8 +8,13 @@
 
 namespace subjit {
 
+struct VaryingWork {
+  Dim flops;
+  Dim bytes;
+};
+
 // It covers the dispatch's parts. Nothing is known of a custom op's arithmetic.
-Work WorkOf(const kernel::Dispatch& dispatch, const kernel::Plan& plan);
+VaryingWork WorkOf(const kernel::Dispatch& dispatch, const kernel::Plan& plan);
 
 }  // namespace subjit
 

@@ -271,8 +271,8 @@ class BackwardData {
     if (is_spread(axis)) return periods.first;
     const auto keep = [&](Value& x, Dim begin, Dim end) {
       const Dim extent = x.dim(2 + axis);
-      begin = Min(PositivePart(begin), extent);
-      x = Slice(x, 2 + axis, begin, PositivePart(Min(end, extent) - begin));
+      begin = std::min(PositivePart(begin), extent);
+      x = Slice(x, 2 + axis, begin, PositivePart(std::min(end, extent) - begin));
       return begin;
     };
     // A phase's tap j reads position q - j * dilation.
@@ -280,7 +280,7 @@ class BackwardData {
     const Dim end = periods.first + periods.count;
     const int64_t lowest =
         PositivePart(CeilDiv(periods.first - output.dim(2 + axis) + 1, dilation)).value();
-    const int64_t limit = Min(CeilDiv(end, dilation), weight.dim(2 + axis)).value();
+    const int64_t limit = std::min(CeilDiv(end, dilation), weight.dim(2 + axis)).value();
     keep(weight, Dim(lowest) * period(axis), Dim(limit) * period(axis));
     const Dim start = periods.first - Dim(lowest) * dilation;
     return start - keep(output, start - Reach(axis, weight.dim(2 + axis)), start + periods.count);

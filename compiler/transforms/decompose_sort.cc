@@ -137,7 +137,9 @@ Keys KeepSmallerHalves(const Keys& keys, int64_t length) {
 Value ByNetwork(Keys keys, Dim count) {
   const int axis = keys[0].rank() - 1;
   const auto power_of_two = [](Dim n) {
-    return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(n.value())));
+    int64_t power = 1;
+    while (power < n) power *= 2;
+    return power;
   };
   const int64_t run = power_of_two(count);
   const Dim length = keys[0].dim(-1);
@@ -179,9 +181,10 @@ Value DecomposeSort(Value x, Dim count, bool descending) {
   const Keys keys = MakeKeys(x, descending);
   if (keys.size() == 1 && count > 2) {
     // The square root of the ratio makes the two rows equally long.
-    const auto ratio = static_cast<uint64_t>(FloorDiv(x.dim(-1), count).value());
+    const auto ratio = static_cast<uint64_t>(FloorDiv(x.dim(-1), count).typical());
     const int64_t height = int64_t{1} << (std::bit_width(ratio) / 2);
-    if (height >= kLowestFold) return ByColumns(keys[0], count, height);
+    if (height >= kLowestFold && AtMost(count, CeilDiv(x.dim(-1), height)))
+      return ByColumns(keys[0], count, height);
   }
   return Smallest(keys, count);
 }

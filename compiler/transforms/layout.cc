@@ -24,7 +24,7 @@ struct Placement {
 
 Placement Place(Value value, int depth = 0) {
   const auto* view = value.instruction().As<ir::View>();
-  Shape dense = DenseStrides(ToShape(value.dims()));
+  Shape dense = DenseStrides(TypicalShape(value.dims()));
   if ((view == nullptr && !value.instruction().Is<ir::Reshape>()) || depth == kMaxViewsFollowed) {
     return {std::move(dense), value};
   }
@@ -32,12 +32,12 @@ Placement Place(Value value, int depth = 0) {
   Shape strides(value.rank(), 0);
   if (view != nullptr) {
     for (const ir::View::Term& term : view->terms) {
-      strides[term.result_axis] += std::abs(term.step.value()) * inner.strides[term.operand_axis];
+      strides[term.result_axis] += std::abs(term.step.typical()) * inner.strides[term.operand_axis];
     }
     return {std::move(strides), inner.base};
   }
   // A step along an axis of a reshape moves as far as the same flat step does in its operand.
-  const Shape steps = DenseStrides(ToShape(value.operand(0).dims()));
+  const Shape steps = DenseStrides(TypicalShape(value.operand(0).dims()));
   for (int axis = 0; axis < value.rank(); ++axis) {
     const auto within =
         std::ranges::find_if(steps, [&](int64_t step) { return step <= dense[axis]; });
@@ -52,7 +52,7 @@ Placement Place(Value value, int depth = 0) {
 std::optional<ir::Axes> MemoryOrder(const Dims& dims, const Shape& strides) {
   ir::Axes moving;
   for (int axis = 0; axis < dims.size(); ++axis) {
-    if (dims[axis] == 1) continue;
+    if (dims[axis].Is(1)) continue;
     if (strides[axis] == 0) return std::nullopt;
     moving.push_back(axis);
   }
@@ -68,9 +68,9 @@ std::optional<ir::Axes> LeadingOrder(absl::Span<const Value> operands) {
   std::optional<ir::Axes> leader;
   std::tuple<int64_t, bool> most = {0, false};
   for (Value operand : operands) {
-    if (operand.size() <= 1) continue;
+    if (operand.size().typical() <= 1) continue;
     const Placement placement = Place(operand);
-    const std::tuple weight = {std::min(operand.size(), placement.base.size()).value(),
+    const std::tuple weight = {std::min(operand.size().typical(), placement.base.size().typical()),
                                !placement.base.instruction().operands.empty()};
     if (weight <= most) continue;
     if (std::optional<ir::Axes> order = MemoryOrder(operand.dims(), placement.strides)) {

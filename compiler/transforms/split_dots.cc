@@ -32,11 +32,12 @@ Dims ChooseParts(const ir::Function& function, const ir::Instruction& instructio
   }
   const std::span<const Dim> left = function[instruction.operands[0]].type.dims;
   const std::span<const Dim> summed = left.last(dot->contracted_rank);
-  const Dim batch = Product(left.first(dot->batch_rank));
-  const Dim rows = Product(left.first(left.size() - summed.size()).subspan(dot->batch_rank));
-  const Dim results = instruction.type.size();
+  const auto count = [](std::span<const Dim> dims) { return Product(ToDims(TypicalShape(dims))); };
+  const Dim batch = count(left.first(dot->batch_rank));
+  const Dim rows = count(left.first(left.size() - summed.size()).subspan(dot->batch_rank));
+  const Dim results = count(instruction.type.dims);
   const Dim columns = FloorDiv(results, batch * rows);
-  const Dim length = Product(summed);
+  const Dim length = count(summed);
   if (length < 4 * kShortestPart || (length < kLongSum && results * length < kManyTerms) ||
       (std::min(rows, columns) <= 2 && results >= kManyColumns)) {
     return {};
@@ -50,14 +51,13 @@ Dims ChooseParts(const ir::Function& function, const ir::Instruction& instructio
                             length.value() / kShortestPart);
   Dims parts;
   for (const Dim extent : summed) {
-    Dim count = extent <= wanted ? extent : std::max<int64_t>(wanted, 1);
-    if (extent > wanted) {
-      while (!extent.IsMultipleOf(count.value())) count = count - 1;
-    }
-    parts.push_back(count);
-    wanted = count == extent ? wanted / count.value() : 1;
+    int64_t divisor = std::max<int64_t>(wanted, 1);
+    while (!extent.IsMultipleOf(divisor)) --divisor;
+    const bool is_whole = extent.typical() <= wanted;
+    parts.push_back(is_whole ? extent : divisor);
+    wanted = is_whole ? wanted / extent.typical() : 1;
   }
-  return Product(parts) > 1 ? parts : Dims();
+  return Product(parts).Is(1) ? Dims() : parts;
 }
 
 // Puts an axis for the parts of each contracted axis in front. The first of those is `first`.
@@ -69,7 +69,7 @@ Value InParts(Value x, int first, const Dims& parts) {
   for (int axis = 0; axis < x.rank(); ++axis) view.terms.push_back({added + axis, axis});
   for (int i = 0; i < added; ++i) {
     Dim& length = dims[added + first + i];
-    length = parts[i] == length ? 1 : FloorDiv(length, parts[i]);
+    length = FloorDiv(length, parts[i]);
     view.terms.push_back({i, first + i, length});
   }
   return View(x, std::move(view), std::move(dims));

@@ -23,7 +23,8 @@ struct Split {
   int64_t chunk = 1;
 };
 
-std::optional<Split> ChooseSplit(const Dims& dims, const ir::Axes& axes, const Machine& machine) {
+std::optional<Split> ChooseSplit(const Dims& exact, const ir::Axes& axes, const Machine& machine) {
+  const Dims dims = ToDims(TypicalShape(exact));
   int64_t length = 1;
   for (int axis : axes) length *= dims[axis].value();
   if (length <= 1) return std::nullopt;

@@ -15,7 +15,8 @@ class Replay {
   virtual ~Replay() = default;
 
   // `buffers` holds those of each step in turn. If it returns false, it has launched nothing.
-  virtual absl::StatusOr<bool> TryLaunch(std::span<void* const> buffers, const Queue& queue) = 0;
+  virtual absl::StatusOr<bool> TryLaunch(std::span<void* const> buffers, SizeValues sizes,
+                                         const Queue& queue) = 0;
 };
 
 }  // namespace subjit

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <mutex>
 
 #include "runtime/device/cpu/memory_pool.h"
 #include "runtime/device/interrupt.h"
@@ -9,6 +10,20 @@
 #include "support/status.h"
 
 namespace subjit {
+namespace {
+
+// A replay is updated for new sizes before it starts. So a program whose sizes vary starts with a
+// short one, and each runs while the host updates the next, which is this many times as long.
+constexpr size_t kFirstReplaySteps = 4;
+constexpr size_t kReplayGrowth = 3;
+
+constexpr size_t kMostResizedRoutines = 1024;
+
+bool Has(const Step& step, Patch::Field field) {
+  return std::ranges::count(step.patches, field, &Patch::field) > 0;
+}
+
+}  // namespace
 
 StepRunner::StepRunner(const Graph& body, const LoadedProgram& loaded, const Weights& weights,
                        const Constants& constants)
@@ -17,9 +32,9 @@ StepRunner::StepRunner(const Graph& body, const LoadedProgram& loaded, const Wei
   CutIntoSegments();
 }
 
-absl::Status StepRunner::Run(Bases bases, const Queue& queue) const {
+absl::Status StepRunner::Run(Bases bases, const Queue& queue, SizeValues sizes) const {
   for (const Segment& segment : segments_)
-    SUBJIT_RETURN_IF_ERROR(LaunchSegment(segment, bases, queue));
+    SUBJIT_RETURN_IF_ERROR(LaunchSegment(segment, bases, sizes, queue));
   return absl::OkStatus();
 }
 
@@ -53,20 +68,29 @@ void StepRunner::BindSteps(const Weights& weights, const Constants& constants) {
   is_used_.resize(first_output + program_.outputs.size());
   for (const Step& step : program_.steps) {
     most_buffers_ = std::max(most_buffers_, step.buffers.size());
+    const size_t first = buffers_.size();
     for (const Location& location : step.buffers)
       is_used_[buffers_.emplace_back(bind(location)).base] = true;
+    for (const auto [field, position, formula] : step.patches) {
+      if (field == Patch::Field::kOffset) buffers_[first + position].formula = formula;
+    }
   }
 }
 
 void StepRunner::CutIntoSegments() {
   const std::span<const Step> steps = program_.steps;
   std::span<const BoundBuffer> buffers = buffers_;
+  const bool varies =
+      std::ranges::any_of(steps, [](const Step& step) { return !step.patches.empty(); });
+  size_t most = varies ? kFirstReplaySteps : steps.size();
   for (size_t begin = 0, end = 0; begin < steps.size(); begin = end) {
     const LoadedRoutine* routine = loaded_.routines[begin].get();
     size_t count = 0;
     do {
       count += steps[end++].buffers.size();
-    } while (routine == nullptr && end < steps.size() && loaded_.routines[end] == nullptr);
+    } while (routine == nullptr && end < steps.size() && loaded_.routines[end] == nullptr &&
+             end - begin < most);
+    if (end - begin == most) most *= kReplayGrowth;
     const std::span<const Step> own = steps.subspan(begin, end - begin);
     segments_.push_back({own, buffers.first(count), routine,
                          routine ? nullptr : device_.MakeReplay(own, loaded_.kernels)});
@@ -74,47 +98,70 @@ void StepRunner::CutIntoSegments() {
   }
 }
 
-void StepRunner::Resolve(Bases bases, const BoundBuffer* buffer, std::span<void*> addresses) {
+void StepRunner::Resolve(Bases bases, SizeValues sizes, const BoundBuffer* buffer,
+                         std::span<void*> addresses) {
   for (void*& address : addresses) {
     const auto base = reinterpret_cast<uintptr_t>(bases[buffer->base]);
-    address = reinterpret_cast<void*>(base + buffer->offset);
+    const bool is_fixed = buffer->formula == kNoFormula || sizes.empty();
+    address = reinterpret_cast<void*>(base + (is_fixed ? buffer->offset : sizes[buffer->formula]));
     ++buffer;
   }
 }
 
-absl::Status StepRunner::LaunchSegment(const Segment& segment, Bases bases,
+absl::Status StepRunner::LaunchSegment(const Segment& segment, Bases bases, SizeValues sizes,
                                        const Queue& queue) const {
   if (segment.replay != nullptr && queue.profile == nullptr && !queue.is_captured) {
     PooledArray<void*> addresses(segment.buffers.size());
-    Resolve(bases, segment.buffers.data(), addresses);
-    SUBJIT_ASSIGN_OR_RETURN(const bool launched, segment.replay->TryLaunch(addresses, queue));
+    Resolve(bases, sizes, segment.buffers.data(), addresses);
+    SUBJIT_ASSIGN_OR_RETURN(const bool launched,
+                            segment.replay->TryLaunch(addresses, sizes, queue));
     if (launched) return absl::OkStatus();
   }
   PooledArray<void*> addresses(most_buffers_);
+  Step scratch;
   const BoundBuffer* next = segment.buffers.data();
   for (const Step& step : segment.steps) {
     if (&step != program_.steps.data()) SUBJIT_RETURN_IF_ERROR(CheckInterrupt(queue.interrupt));
     const std::span<void*> own(addresses.data(), step.buffers.size());
-    Resolve(bases, next, own);
+    Resolve(bases, sizes, next, own);
     next += own.size();
-    SUBJIT_RETURN_IF_ERROR(queue.profile == nullptr ? Launch(segment, step, own, queue)
-                                                    : LaunchTimed(segment, step, own, queue));
+    const Step& sized = AtSizes(step, sizes, scratch);
+    SUBJIT_RETURN_IF_ERROR(queue.profile == nullptr
+                               ? Launch(segment, sized, own, queue)
+                               : LaunchTimed(segment, step, sized, own, queue));
   }
   return absl::OkStatus();
 }
 
+absl::StatusOr<std::shared_ptr<const LoadedRoutine>> StepRunner::ResizedRoutine(
+    const LibraryCall& call) const {
+  const std::lock_guard lock(mutex_);
+  if (resized_.size() == kMostResizedRoutines) resized_.clear();
+  std::shared_ptr<const LoadedRoutine>& routine = resized_[call.name + call.config];
+  if (routine == nullptr) {
+    SUBJIT_ASSIGN_OR_RETURN(routine, device_.LoadRoutine(call));
+  }
+  return routine;
+}
+
 absl::Status StepRunner::Launch(const Segment& segment, const Step& step,
                                 std::span<void* const> buffers, const Queue& queue) const {
+  if (segment.routine != nullptr && &step != segment.steps.data() &&
+      Has(segment.steps[0], Patch::Field::kConfig)) {
+    SUBJIT_ASSIGN_OR_RETURN(const std::shared_ptr<const LoadedRoutine> routine,
+                            ResizedRoutine(std::get<LibraryCall>(*step.routine())));
+    return routine->Run(buffers, queue);
+  }
   if (segment.routine != nullptr) return segment.routine->Run(buffers, queue);
   return device_.Launch(loaded_.kernels[step.launch()->kernel], step, buffers, queue);
 }
 
-absl::Status StepRunner::LaunchTimed(const Segment& segment, const Step& step,
+absl::Status StepRunner::LaunchTimed(const Segment& segment, const Step& step, const Step& sized,
                                      std::span<void* const> buffers, const Queue& queue) const {
-  KernelTime& time = queue.profile->emplace_back(KernelTime{&body_, step.sources, step.work});
+  KernelTime& time = queue.profile->emplace_back(KernelTime{&body_, step.sources, sized.work});
   SUBJIT_RETURN_IF_ERROR(device_.Wait(queue));
   time.start = std::chrono::steady_clock::now();
-  SUBJIT_RETURN_IF_ERROR(Launch(segment, step, buffers, queue));
+  SUBJIT_RETURN_IF_ERROR(Launch(segment, sized, buffers, queue));
   SUBJIT_RETURN_IF_ERROR(device_.Wait(queue));
   time.end = std::chrono::steady_clock::now();
   return absl::OkStatus();

@@ -5,8 +5,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -15,6 +17,7 @@
 #include "runtime/launch/constants.h"
 #include "runtime/launch/loaded_program.h"
 #include "runtime/launch/weight.h"
+#include "support/fork.h"
 
 namespace subjit {
 
@@ -32,15 +35,16 @@ class StepRunner {
   // Whether a step has a buffer there. Other bases need not be filled in.
   bool Uses(size_t base) const { return is_used_[base]; }
 
-  absl::Status Run(Bases bases, const Queue& queue) const;
+  absl::Status Run(Bases bases, const Queue& queue, SizeValues sizes = {}) const;
 
  private:
   struct BoundBuffer {
     size_t base = kZeroBase;
     uintptr_t offset = 0;
+    FormulaId formula = kNoFormula;  // Of the offset.
   };
 
-  // One routine, or the kernels between two.
+  // One routine, or kernels between two.
   struct Segment {
     std::span<const Step> steps;
     std::span<const BoundBuffer> buffers;
@@ -50,12 +54,16 @@ class StepRunner {
 
   void BindSteps(const Weights& weights, const Constants& constants);
   void CutIntoSegments();
-  static void Resolve(Bases bases, const BoundBuffer* buffer, std::span<void*> addresses);
-  absl::Status LaunchSegment(const Segment& segment, Bases bases, const Queue& queue) const;
+  static void Resolve(Bases bases, SizeValues sizes, const BoundBuffer* buffer,
+                      std::span<void*> addresses);
+  absl::Status LaunchSegment(const Segment& segment, Bases bases, SizeValues sizes,
+                             const Queue& queue) const;
+  absl::StatusOr<std::shared_ptr<const LoadedRoutine>> ResizedRoutine(
+      const LibraryCall& call) const;
   absl::Status Launch(const Segment& segment, const Step& step, std::span<void* const> buffers,
                       const Queue& queue) const;
-  absl::Status LaunchTimed(const Segment& segment, const Step& step, std::span<void* const> buffers,
-                           const Queue& queue) const;
+  absl::Status LaunchTimed(const Segment& segment, const Step& step, const Step& sized,
+                           std::span<void* const> buffers, const Queue& queue) const;
 
   const Graph& body_;
   const LoadedProgram& loaded_;
@@ -65,6 +73,10 @@ class StepRunner {
   std::vector<BoundBuffer> buffers_;  // Those of each step in turn.
   std::vector<Segment> segments_;
   size_t most_buffers_ = 0;
+
+  // By their name and config, for other sizes than the example's.
+  mutable ForkSafeMutex mutex_;
+  mutable std::map<std::string, std::shared_ptr<const LoadedRoutine>> resized_;
 };
 
 }  // namespace subjit

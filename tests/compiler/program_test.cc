@@ -1,9 +1,11 @@
 // Which kernels and buffers programs share.
 
+#include <array>
 #include <random>
 #include <string>
 #include <vector>
 
+#include "compiler/ir/size_recorder.h"
 #include "compiler/program/arena.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
@@ -72,30 +74,54 @@ TEST(Program, AnOutputOfWeightsAloneIsWrittenInEveryRun) {
   EXPECT_TRUE(program.derived.empty());
 }
 
-TEST(Arena, LiveBuffersNeverOverlapAndGapsAreReused) {
-  struct Block {
-    int64_t offset;
-    int64_t bytes;
-  };
+TEST(Arena, LiveBuffersNeverOverlapAtAnySizesAndGapsAreReused) {
   std::mt19937 random(1);
+  SizeRecorder recorder;
+  const std::array<Dim, 3> units = {1, AsExtent(recorder.Input(2)), AsExtent(recorder.Input(3))};
   Arena arena;
-  std::vector<Block> live;
-  for (int step = 0; step < 2000; ++step) {
+  Dims bytes;
+  std::vector<int> live;
+  std::vector<std::pair<int, int>> together;
+  for (int step = 0; step < 400; ++step) {
     if (live.size() == 8 || (!live.empty() && random() % 2 == 0)) {
       const auto victim = live.begin() + static_cast<int>(random() % live.size());
-      arena.Free(victim->offset, victim->bytes);
+      arena.Free(*victim);
       live.erase(victim);
       continue;
     }
-    const auto bytes = static_cast<int64_t>(1 + random() % 100);
-    const int64_t offset = arena.Allocate(bytes);
-    ASSERT_LE(offset + bytes, arena.size());
-    for (const Block& other : live) {
-      ASSERT_TRUE(offset + bytes <= other.offset || other.offset + other.bytes <= offset);
-    }
-    live.push_back({offset, bytes});
+    bytes.push_back(units[random() % 3] * static_cast<int64_t>(1 + random() % 30));
+    const int buffer = arena.Allocate(bytes.back());
+    for (const int other : live) together.emplace_back(buffer, other);
+    live.push_back(buffer);
   }
-  EXPECT_LE(arena.size(), 2 * 8 * 100);
+  const Arena::Layout layout = arena.Finish();
+  EXPECT_LE(layout.bytes.example(), 2 * 8 * 90);
+
+  // The gap between two buffers, on either side, and the room above each.
+  std::vector<std::array<Dim, 2>> gaps;
+  const auto end = [&](int buffer) { return layout.offsets[buffer] + bytes[buffer]; };
+  for (const auto& [a, b] : together) {
+    gaps.push_back({layout.offsets[a] - end(b), layout.offsets[b] - end(a)});
+    gaps.push_back({layout.bytes - end(a), -1});
+  }
+  std::vector<std::array<FormulaId, 2>> formulas;
+  for (const auto& [first, second] : gaps)
+    formulas.push_back({recorder.Export(first), recorder.Export(second)});
+  bool is_exact = false;
+  const SizeRules rules = recorder.Finish(is_exact);
+  ASSERT_TRUE(is_exact);
+  for (const std::array<int64_t, 2> sizes :
+       {std::array<int64_t, 2>{2, 3}, {1, 1}, {1000, 2}, {2, 1000}}) {
+    std::vector<int64_t> values;
+    ASSERT_NE(rules.Check(sizes, values), Fit::kNone);
+    for (size_t i = 0; i < gaps.size(); ++i) {
+      const auto gap = [&](int side) {
+        return formulas[i][side] == kNoFormula ? gaps[i][side].example()
+                                               : values[formulas[i][side]];
+      };
+      ASSERT_GE(std::max(gap(0), gap(1)), 0);
+    }
+  }
 }
 
 }  // namespace

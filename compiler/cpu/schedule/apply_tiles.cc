@@ -80,9 +80,9 @@ void ShareAcrossSizes(Kernel& kernel, TileSchedule& schedule) {
   const Dim baked_step = step;
   ParameterizeSizes(kernel, {schedule.lane_axis}, schedule.lanes);
   step = baked_step;
-  for (Dim& extent : schedule.unit_extents) extent = Dim::Varying(extent.value());
-  schedule.panel_stride = Dim::Varying(schedule.panel_stride.value());
-  if (schedule.depth_block != 0) schedule.depth_block = Dim::Varying(schedule.depth_block.value());
+  for (Dim& extent : schedule.unit_extents) extent = extent.AsVarying();
+  schedule.panel_stride = schedule.panel_stride.AsVarying();
+  if (!schedule.depth_block.Is(0)) schedule.depth_block = schedule.depth_block.AsVarying();
 }
 
 }  // namespace

@@ -15,7 +15,7 @@ namespace subjit::cpu {
 
 struct Config {
   Schedule schedule;
-  kernel::Geometry geometry;
+  kernel::VaryingGeometry geometry;
 
   // The rest is for a TileSchedule, whose `panel_stride` and `fetched` are left to Apply.
   bool swap_operands = false;

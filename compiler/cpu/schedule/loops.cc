@@ -58,10 +58,10 @@ class LoopScheduler {
       schedule = {schedule.lane_axis, schedule.lanes};
     }
     const double cycles =
-        CyclesPerPoint(schedule) * static_cast<double>(Product(kernel_.extents).value());
+        CyclesPerPoint(schedule) * static_cast<double>(Product(kernel_.extents).typical());
     WidenLongRows(schedule, choices);
     schedule.inner_loops = ChooseInnerLoops(schedule, choices);
-    int64_t scratch_bytes = ChooseKept(schedule);
+    Dim scratch_bytes = ChooseKept(schedule);
     if (!schedule.kept.empty() && !choices.Either(true)) {
       schedule.kept.clear();
       scratch_bytes = 0;
@@ -69,7 +69,8 @@ class LoopScheduler {
     ChooseUnits(schedule, choices);
     ChoosePrefetches(schedule, choices.Among(Memory::kBySize, {Memory::kPlain, Memory::kPrefetch,
                                                                Memory::kPrefetchAndStream}));
-    const kernel::Geometry geometry = SpreadUnits(schedule.unit_extents, cycles, scratch_bytes);
+    const kernel::VaryingGeometry geometry =
+        SpreadUnits(schedule.unit_extents, cycles, scratch_bytes);
     return {std::move(schedule), geometry};
   }
 
@@ -178,7 +179,7 @@ class LoopScheduler {
     if (!Reduces() || schedule.lane_axis == kNoAxis) return;
     const Dim extent = kernel_.extents[schedule.lane_axis];
     const int wide = 2 * schedule.lanes;
-    if (choices.Either(extent >= 64 * wide ||
+    if (choices.Either(extent.typical() >= 64 * wide ||
                        (extent.IsMultipleOf(wide) && Nominal(extent) >= 2 * wide))) {
       schedule.lanes = wide;
     }
@@ -188,7 +189,7 @@ class LoopScheduler {
     using enum InnerLoops;
     if (kernel_.outer_rank == kernel_.rank()) return kPlain;
     const int64_t longest = IsInner(schedule.lane_axis) ? kLongestPlainRow : kLongestPlainColumn;
-    if (InnerSteps(schedule) > longest) return kBlocked;
+    if (!AtMost(InnerSteps(schedule), longest)) return kBlocked;
     if (!IsSmallWindow(schedule)) return choices.Among(kPlain, {kBlocked});
     const bool pays = Nominal(Product(kernel_.extents)) >= kFewestUnrolledPoints;
     return choices.Among(pays ? kUnrolled : kPlain, {kPlain, kUnrolled, kBlocked});
@@ -201,20 +202,20 @@ class LoopScheduler {
   }
 
   // How often the body of a pass runs.
-  int64_t InnerSteps(const LoopSchedule& schedule) const {
+  Dim InnerSteps(const LoopSchedule& schedule) const {
     Dim steps = 1;
     for (int axis = kernel_.outer_rank; axis < kernel_.rank(); ++axis) {
       steps *= CeilDiv(kernel_.extents[axis], axis == schedule.lane_axis ? schedule.lanes : 1);
     }
-    return steps.value();
+    return steps;
   }
 
   // Of what a pass shares with earlier ones, keeps the last values that cost more than a reload.
   // Returns the scratch memory that they take.
-  int64_t ChooseKept(LoopSchedule& schedule) const {
+  Dim ChooseKept(LoopSchedule& schedule) const {
     constexpr double kReloadCycles = 4;
     std::vector<bool> computed(kernel_.size());
-    int64_t bytes = 0;
+    Dim bytes = 0;
     for (const kernel::Stage& stage : analysis_.stages()) {
       for (NodeId id = kernel_.size() - 1; id >= 0; --id) {
         if (!computed[id] || kernel_[id].dtype == DType::kBool ||
@@ -226,9 +227,9 @@ class LoopScheduler {
         for (NodeId input : analysis_.Needs({&id, 1}, schedule.kept)) {
           if (analysis_.DependsOnInner(input)) cycles += Cycles(input, schedule);
         }
-        const int64_t more =
+        const Dim more =
             InnerSteps(schedule) * schedule.lanes * SizeOf(ComputeType(kernel_[id].dtype));
-        if (cycles <= kReloadCycles || bytes + more > MostKeptBytes()) continue;
+        if (cycles <= kReloadCycles || (bytes + more).typical() > MostKeptBytes()) continue;
         schedule.kept.push_back(id);
         bytes += more;
       }
@@ -271,7 +272,7 @@ class LoopScheduler {
     if (!by_size || bytes > l2_bytes_) PrefetchNextRow(schedule);
     schedule.streaming =
         kernel_.kind != Kind::kSerial &&
-        (by_size ? Footprint(&Dim::value) > static_cast<double>(target_.machine->l3_bytes)
+        (by_size ? Footprint(&Dim::typical) > static_cast<double>(target_.machine->l3_bytes)
                  : memory == Memory::kPrefetchAndStream);
     // What is touched for the first time is in no cache, however small it is.
     if (!by_size || runs_once_) {
@@ -301,7 +302,7 @@ class LoopScheduler {
   void PrefetchNextRow(LoopSchedule& schedule) const {
     const std::vector<kernel::Stage>& stages = analysis_.stages();
     if (!IsInner(schedule.lane_axis) || kernel_.outer_rank == 0 ||
-        InnerSteps(schedule) * schedule.lanes * sizeof(float) > MostKeptBytes()) {
+        InnerSteps(schedule).typical() * schedule.lanes * sizeof(float) > MostKeptBytes()) {
       return;
     }
     double longest = 0;
@@ -394,7 +395,7 @@ Applied ApplyLoops(const Config& config, kernel::Dispatch& dispatch, kernel::Pla
   kernel::RemoveDeadBuffers(dispatch);
   if (kernel.kind == Kind::kMap && RunsOnce(dispatch, plan)) {
     ParameterizeSizes(kernel, {schedule.lane_axis, schedule.tile_axis}, schedule.lanes);
-    for (Dim& extent : schedule.unit_extents) extent = Dim::Varying(extent.value());
+    for (Dim& extent : schedule.unit_extents) extent = extent.AsVarying();
   }
   return applied;
 }

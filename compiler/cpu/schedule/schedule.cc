@@ -7,10 +7,10 @@
 
 namespace subjit::cpu {
 
-kernel::Geometry SpreadUnits(const Dims& unit_extents, double cycles, int64_t scratch_bytes) {
-  const int64_t units = Product(unit_extents).value();
+kernel::VaryingGeometry SpreadUnits(const Dims& unit_extents, double cycles, Dim scratch_bytes) {
+  const Dim units = Product(unit_extents);
   const double share = std::min(1.0, kMinTaskCycles / cycles);
-  return {units, static_cast<int64_t>(std::ceil(share * static_cast<double>(units))),
+  return {units, static_cast<int64_t>(std::ceil(share * static_cast<double>(units.typical()))),
           scratch_bytes};
 }
 
@@ -23,11 +23,11 @@ void ParameterizeSizes(kernel::Kernel& kernel, std::initializer_list<int> vector
   for (int axis = 0; axis < kernel.rank(); ++axis) {
     Dim& extent = kernel.extents[axis];
     const bool is_whole = std::ranges::count(vector_axes, axis) > 0 && extent.IsMultipleOf(lanes);
-    extent = Dim::Varying(extent.value(), is_whole ? lanes : 1);
+    extent = extent.AsVarying(is_whole ? lanes : 1);
   }
   for (kernel::Node& node : kernel.nodes) {
     for (Dim& stride : node.index.strides) {
-      if (stride.varies() || stride > kWidestSpacing) stride = Dim::Varying(stride.value());
+      if (stride.varies() || stride > kWidestSpacing) stride = stride.AsVarying();
     }
   }
 }

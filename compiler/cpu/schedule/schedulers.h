@@ -21,7 +21,7 @@ inline constexpr double kMinTaskCycles = 8000;
 // The size to plan for. It does not follow a varying size, so neither does the code.
 inline int64_t Nominal(Dim dim) { return dim.varies() ? dim.multiple_of() * 256 : dim.value(); }
 
-kernel::Geometry SpreadUnits(const Dims& unit_extents, double cycles, int64_t scratch_bytes);
+kernel::VaryingGeometry SpreadUnits(const Dims& unit_extents, double cycles, Dim scratch_bytes);
 
 // Whether the dispatch derives a constant.
 bool RunsOnce(const kernel::Dispatch& dispatch, const kernel::Plan& plan);

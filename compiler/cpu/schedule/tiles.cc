@@ -151,7 +151,8 @@ class TileScheduler {
                                              CeilDiv(Nominal(columns()), schedule_.lanes).value());
     const int vectors = choices.Among(schedule_.vectors, std::span(kVectors).first(useful));
     const int most = std::min(8, (target_.vector_registers - vectors - 1) / vectors);
-    const int even = static_cast<int>(CeilDiv(rows_, CeilDiv(rows_, most)).value());
+    const int even =
+        static_cast<int>(CeilDiv(Nominal(rows_), CeilDiv(Nominal(rows_), most)).value());
     schedule_.vectors = vectors;
     schedule_.rows = rows_.varies() || gemm_.m.empty() ? (gemm_.m.empty() ? 1 : most)
                                                        : choices.Among(even, {most});
@@ -192,7 +193,7 @@ class TileScheduler {
     const Dim depth = Extent(kernel_, gemm_.k);
     const Dim bytes = depth * schedule_.columns() * SizeOf(ComputeType(dtype_));
     const Dim first = kernel_.extents[kernel_.outer_rank];
-    if (bytes > most_bytes || depth > 2048) {
+    if (bytes.typical() > most_bytes || !AtMost(depth, 2048)) {
       schedule_.depth_block = CeilDiv(first, CeilDiv(Max(bytes * 2, depth * 256), most_bytes));
     } else if (choices.Either(false)) {
       schedule_.depth_block = CeilDiv(first, 2);
@@ -205,7 +206,7 @@ class TileScheduler {
   void ChooseChain() {
     int64_t within = 1;
     for (int axis = kernel_.rank() - 1; axis >= kernel_.outer_rank; --axis) {
-      const int64_t extent = kernel_.extents[axis].value();
+      const int64_t extent = kernel_.extents[axis].typical();
       const int64_t chains = std::max<int64_t>(within * extent / kChain, 1);
       // A short sum that may grow is one chain, so that its kernel also serves the long ones.
       if (chains > 1 || (axis == kernel_.outer_rank && kernel_.extents[axis].varies())) {
@@ -233,8 +234,8 @@ class TileScheduler {
   bool CanCopyRows() const {
     const kernel::Node& load = kernel_[gemm_.left];
     return !left_strides().back().Is(1) && !left_strides().back().Is(0) &&
-           ElementsRead(kernel_, gemm_.left) * SizeOf(load.dtype) <=
-               plan_.buffers[dispatch_.buffers[load.buffer]].bytes;
+           (ElementsRead(kernel_, gemm_.left) * SizeOf(load.dtype)).typical() <=
+               plan_.buffers[dispatch_.buffers[load.buffer]].bytes.typical();
   }
 
   bool RowsAreWorthCopying(int enough_panels) const {
@@ -266,7 +267,7 @@ class TileScheduler {
         (always || (Nominal(rows_) >= kManyRows && (has_contiguous_rows || RowsAreTransposed())));
   }
 
-  kernel::Geometry ChooseUnits() {
+  kernel::VaryingGeometry ChooseUnits() {
     const Dim blocks = CeilDiv(rows_, kMaxBlockRows);
     const Dim tiles = CeilDiv(rows_, blocks * schedule_.rows);
     Dims& units = schedule_.unit_extents;
@@ -274,9 +275,9 @@ class TileScheduler {
     units.insert(units.end(), {blocks, CeilDiv(columns(), schedule_.columns()), tiles});
 
     // The sums of a tile, or of a block if depth is blocked.
-    const int64_t scratch_rows = (schedule_.depth_block.Is(0) ? 1 : tiles.value()) * schedule_.rows;
-    const double cycles = static_cast<double>(Product(kernel_.extents).value()) / schedule_.lanes *
-                          (1 + 2.0 / schedule_.rows);
+    const Dim scratch_rows = (schedule_.depth_block.Is(0) ? 1 : tiles) * schedule_.rows;
+    const double cycles = static_cast<double>(Product(kernel_.extents).typical()) /
+                          schedule_.lanes * (1 + 2.0 / schedule_.rows);
     return SpreadUnits(units, cycles, scratch_rows * schedule_.vectors * target_.vector_bytes);
   }
 

@@ -16,29 +16,32 @@ namespace subjit::gpu {
 inline constexpr int64_t kWorkspaceBytes = 32 << 20;
 
 // cuBLASLt: result[m, n] = the sum over k of left[m, k] * right[k, n], for each of a batch.
-struct LibraryProduct {
+template <typename Size>
+struct BasicProduct {
   static constexpr char kName[] = "cublaslt.matmul";
 
   // In elements. One of the last two strides is 1, and for the result it is the last.
   struct Matrix {
-    int64_t offset = 0;
-    int64_t batch_stride = 0;
-    int64_t row_stride = 0;
-    int64_t column_stride = 0;
+    Size offset = 0;
+    Size batch_stride = 0;
+    Size row_stride = 0;
+    Size column_stride = 0;
     SUBJIT_FIELDS(offset, batch_stride, row_stride, column_stride)
   };
 
   DType dtype = DType::kFloat32;
-  int64_t batch = 1;
-  int64_t m = 1;
-  int64_t n = 1;
-  int64_t k = 1;
+  Size batch = 1;
+  Size m = 1;
+  Size n = 1;
+  Size k = 1;
   Matrix left;
   Matrix right;
   Matrix result;
 
   SUBJIT_FIELDS(dtype, batch, m, n, k, left, right, result)
 };
+
+using LibraryProduct = BasicProduct<int64_t>;
 
 // cuDNN: a convolution over two axes, padded alike on both sides. Shapes have their channels
 // second, but in memory they are last.

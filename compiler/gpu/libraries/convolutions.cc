@@ -12,9 +12,10 @@ namespace {
 using ops::Value;
 using enum ir::Convolution::Direction;
 
-// Nothing if cuDNN cannot compute it.
+// Nothing if cuDNN cannot compute it. `size` reads the tensors' extents.
 std::optional<LibraryConvolution> Describe(const ir::Function& function,
-                                           const ir::Instruction& instruction) {
+                                           const ir::Instruction& instruction,
+                                           int64_t (Dim::*size)() const) {
   const auto* convolution = instruction.As<ir::Convolution>();
   if (convolution == nullptr || instruction.type.rank() != 4 ||
       ComputeType(instruction.type.dtype) != DType::kFloat32) {
@@ -28,13 +29,15 @@ std::optional<LibraryConvolution> Describe(const ir::Function& function,
   const ir::Type& output = direction == kForward        ? instruction.type
                            : direction == kBackwardData ? first
                                                         : second;
-  if (std::max({input.size(), weight.size(), output.size()}) > INT32_MAX) return std::nullopt;
+  for (const ir::Type* type : {&input, &weight, &output}) {
+    if (!AtMost(type->size(), INT32_MAX)) return std::nullopt;
+  }
 
   LibraryConvolution call = {direction, input.dtype, static_cast<int32_t>(convolution->groups)};
   for (int axis = 0; axis < 4; ++axis) {
-    call.input[axis] = static_cast<int32_t>(input.dims[axis].value());
-    call.weight[axis] = static_cast<int32_t>(weight.dims[axis].value());
-    call.output[axis] = static_cast<int32_t>(output.dims[axis].value());
+    call.input[axis] = static_cast<int32_t>((input.dims[axis].*size)());
+    call.weight[axis] = static_cast<int32_t>((weight.dims[axis].*size)());
+    call.output[axis] = static_cast<int32_t>((output.dims[axis].*size)());
   }
   for (int axis = 0; axis < 2; ++axis) {
     const Dim padding = convolution->padding[axis];
@@ -44,10 +47,10 @@ std::optional<LibraryConvolution> Describe(const ir::Function& function,
     const Dim room = input.dims[2 + axis] + 2 * padding - window;
     if (padding < 0 || padding >= window || room < 0 ||
         FloorDiv(room, stride) + 1 != output.dims[2 + axis] ||
-        std::max({window.value(), stride, dilation}) > INT16_MAX) {
+        std::max({(window.*size)(), stride, dilation}) > INT16_MAX) {
       return std::nullopt;
     }
-    call.padding[axis] = static_cast<int32_t>(padding.value());
+    call.padding[axis] = static_cast<int32_t>((padding.*size)());
     call.strides[axis] = static_cast<int32_t>(stride);
     call.dilations[axis] = static_cast<int32_t>(dilation);
   }
@@ -75,14 +78,14 @@ Value Call(const LibraryConvolution& call, absl::Span<const Value> operands, con
 
 absl::StatusOr<ir::Function> UseLibraryConvolutions(const Target& target, ir::Function function) {
   const auto pays = [&](const ir::Instruction& instruction) {
-    const std::optional<LibraryConvolution> call = Describe(function, instruction);
+    const std::optional<LibraryConvolution> call = Describe(function, instruction, &Dim::typical);
     return call && Pays(target, *call);
   };
   if (std::ranges::none_of(function.instructions, pays)) return function;
   return ir::Rewrite(function, [&](ir::Builder& builder, const ir::Instruction& instruction,
                                    absl::Span<const Value> operands) {
     if (!pays(instruction)) return builder.Copy(instruction, operands);
-    return Call(*Describe(function, instruction), operands, instruction.type);
+    return Call(*Describe(function, instruction, &Dim::value), operands, instruction.type);
   });
 }
 

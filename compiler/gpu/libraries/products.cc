@@ -17,7 +17,8 @@ using kernel::Gemm;
 using kernel::Index;
 using kernel::Kernel;
 using kernel::Node;
-using Matrix = LibraryProduct::Matrix;
+using Product = BasicProduct<Dim>;
+using Matrix = Product::Matrix;
 
 // Some of a kernel's axes, which the library sees as one.
 using Group = ir::Axes;
@@ -30,23 +31,23 @@ Gemm Oriented(const Kernel& kernel) {
 }
 
 // The one stride that walks `group`, or -1.
-int64_t Stride(const Kernel& kernel, const Index& index, const Group& group) {
+Dim Stride(const Kernel& kernel, const Index& index, const Group& group) {
   for (size_t i = 1; i < group.size(); ++i) {
-    if (index.strides[group[i - 1]] != index.strides[group[i]] * kernel.extents[group[i]])
+    if (!Same(index.strides[group[i - 1]], index.strides[group[i]] * kernel.extents[group[i]]))
       return -1;
   }
-  return group.empty() ? 0 : index.strides[group.back()].value();
+  return group.empty() ? 0 : index.strides[group.back()];
 }
 
 // Nothing unless the rows or the columns are contiguous, and lie apart.
 std::optional<Matrix> AsMatrix(const Kernel& kernel, const Node& access, const Group& batch,
                                const Group& rows, const Group& columns) {
   const Index& index = access.index;
-  const Matrix matrix = {index.offset.value(), Stride(kernel, index, batch),
-                         Stride(kernel, index, rows), Stride(kernel, index, columns)};
+  const Matrix matrix = {index.offset, Stride(kernel, index, batch), Stride(kernel, index, rows),
+                         Stride(kernel, index, columns)};
   const bool is_plain =
-      (matrix.column_stride == 1 && matrix.row_stride >= Extent(kernel, columns)) ||
-      (matrix.row_stride == 1 && matrix.column_stride >= Extent(kernel, rows));
+      (matrix.column_stride.Is(1) && AtMost(Extent(kernel, columns), matrix.row_stride)) ||
+      (matrix.row_stride.Is(1) && AtMost(Extent(kernel, rows), matrix.column_stride));
   if (!is_plain || matrix.batch_stride < 0 || !kernel.buffers[access.buffer].aligned) {
     return std::nullopt;
   }
@@ -59,7 +60,7 @@ std::optional<Matrix> DirectResult(const Kernel& kernel, const Gemm& gemm) {
   constexpr int kBareSize = 4;  // Two loads, the Dot and the Store.
   if (kernel.size() != kBareSize || store.fn) return std::nullopt;
   const std::optional<Matrix> result = AsMatrix(kernel, store, gemm.batch, gemm.m, gemm.n);
-  return result && result->column_stride == 1 ? result : std::nullopt;
+  return result && result->column_stride.Is(1) ? result : std::nullopt;
 }
 
 // The rest of a contraction, with its sums read from `sums`, in the order batch, m, n.
@@ -87,6 +88,19 @@ Dispatch Epilogue(Dispatch dispatch, const Gemm& gemm, kernel::BufferId sums) {
   return dispatch;
 }
 
+std::shared_ptr<const ir::Callee> CalleeOf(const Product& product) {
+  const auto callee = std::make_shared<ir::Callee>();
+  const auto note = [&](Dim size) { return callee->config_sizes.emplace_back(size).example(); };
+  const auto matrix = [&](const Matrix& m) {
+    return LibraryProduct::Matrix{note(m.offset), note(m.batch_stride), note(m.row_stride),
+                                  note(m.column_stride)};
+  };
+  callee->routine = AsCall(LibraryProduct{product.dtype, note(product.batch), note(product.m),
+                                          note(product.n), note(product.k), matrix(product.left),
+                                          matrix(product.right), matrix(product.result)});
+  return callee;
+}
+
 // Appends the dispatches that replace `dispatch`, unless it is better left as it is.
 bool TryLibrary(const Target& target, const Dispatch& dispatch, kernel::Plan& plan) {
   const Kernel& kernel = dispatch.kernel;
@@ -100,41 +114,37 @@ bool TryLibrary(const Target& target, const Dispatch& dispatch, kernel::Plan& pl
   const Node* left = &kernel[gemm.left];
   const Node* right = &kernel[gemm.right];
   if (IsPrologue(*left) || IsPrologue(*right)) return false;
+  const Dim batch = Extent(kernel, gemm.batch);
+  const Dim m = Extent(kernel, gemm.m);
+  const Dim n = Extent(kernel, gemm.n);
+  const Dim k = Extent(kernel, gemm.k);
+  if (!LibraryIsFaster(target,
+                       {dot.dtype, batch.typical(), m.typical(), n.typical(), k.typical()}) ||
+      !std::ranges::all_of(Dims{batch, m, n, k},
+                           [](Dim size) { return AtMost(size, INT32_MAX); })) {
+    return false;
+  }
   const std::optional<Matrix> a = AsMatrix(kernel, *left, gemm.batch, gemm.m, gemm.k);
   const std::optional<Matrix> b = AsMatrix(kernel, *right, gemm.batch, gemm.k, gemm.n);
   if (!a || !b || left->dtype != dot.dtype) return false;
 
-  const Dim batch = Extent(kernel, gemm.batch);
-  const Dim m = Extent(kernel, gemm.m);
-  const Dim n = Extent(kernel, gemm.n);
   const std::optional<Matrix> direct = DirectResult(kernel, gemm);
-  const LibraryProduct product = {dot.dtype,
-                                  batch.value(),
-                                  m.value(),
-                                  n.value(),
-                                  Extent(kernel, gemm.k).value(),
-                                  *a,
-                                  *b,
-                                  direct.value_or(Matrix{0, (m * n).value(), n.value(), 1})};
-  if (std::max({product.batch, product.m, product.n, product.k}) > INT32_MAX ||
-      !LibraryIsFaster(target, product)) {
-    return false;
-  }
+  const Product product = {dot.dtype, batch, m,  n,
+                           k,         *a,    *b, direct.value_or(Matrix{0, m * n, n, 1})};
 
   const kernel::BufferId sums = direct
                                     ? dispatch.buffers[kernel.nodes.back().buffer]
                                     : plan.AddBuffer({.bytes = batch * m * n * SizeOf(dot.dtype)});
   const kernel::BufferId workspace = plan.AddBuffer({.bytes = kWorkspaceBytes});
-  plan.dispatches.push_back(
-      {.kernel = {.kind = kernel::Kind::kRoutine,
-                  .buffers = {{dot.dtype},
-                              {dot.dtype},
-                              {dot.dtype, /*written=*/true},
-                              {DType::kUInt8, /*written=*/true}}},
-       .buffers = {dispatch.buffers[left->buffer], dispatch.buffers[right->buffer], sums,
-                   workspace},
-       .sources = dispatch.sources,
-       .callee = std::make_shared<const ir::Callee>(ir::Callee{AsCall(product)})});
+  plan.dispatches.push_back({.kernel = {.kind = kernel::Kind::kRoutine,
+                                        .buffers = {{dot.dtype},
+                                                    {dot.dtype},
+                                                    {dot.dtype, /*written=*/true},
+                                                    {DType::kUInt8, /*written=*/true}}},
+                             .buffers = {dispatch.buffers[left->buffer],
+                                         dispatch.buffers[right->buffer], sums, workspace},
+                             .sources = dispatch.sources,
+                             .callee = CalleeOf(product)});
   if (!direct) plan.dispatches.push_back(Epilogue(dispatch, gemm, sums));
   return true;
 }

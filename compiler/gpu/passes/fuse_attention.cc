@@ -45,8 +45,9 @@ bool SortDensely(Kernel& kernel, NodeId access, std::initializer_list<Axes> grou
   std::vector<int> order(kernel.rank());
   std::iota(order.begin(), order.end(), 0);
   for (const Axes& group : groups) {
-    std::sort(order.begin() + group.begin, order.begin() + group.end,
-              [&](int a, int b) { return index.strides[a] > index.strides[b]; });
+    std::sort(order.begin() + group.begin, order.begin() + group.end, [&](int a, int b) {
+      return index.strides[a].typical() > index.strides[b].typical();
+    });
   }
   kernel::PermuteAxes(kernel, order);
   Dims extents;
@@ -57,7 +58,7 @@ bool SortDensely(Kernel& kernel, NodeId access, std::initializer_list<Axes> grou
       strides.push_back(index.strides[axis]);
     }
   }
-  return index.offset == 0 && strides == DenseStrides(extents);
+  return Same(index.offset, 0) && Same(strides, DenseStrides(extents));
 }
 
 // Copies of three dispatches, with the accesses that link them.
@@ -86,9 +87,10 @@ bool Align(Chain& chain) {
   const Dim keys = PointCount(weights, row);
   const Dim batch = PointCount(scores, first.batch);
   const Dim rows = PointCount(scores, first.m);
-  return PointCount(scores, first.n) == keys && PointCount(output, second.k) == keys &&
-         PointCount(output, second.batch) == batch && PointCount(output, second.m) == rows &&
-         PointCount(weights, OuterAxes(weights)) == batch * rows &&
+  return Same(PointCount(scores, first.n), keys) && Same(PointCount(output, second.k), keys) &&
+         Same(PointCount(output, second.batch), batch) &&
+         Same(PointCount(output, second.m), rows) &&
+         Same(PointCount(weights, OuterAxes(weights)), batch * rows) &&
          SortDensely(scores, chain.scores_out, {first.batch, first.m, first.n}) &&
          SortDensely(weights, chain.weights_in, {OuterAxes(weights), row}) &&
          weights[chain.weights_out].index == weights[chain.weights_in].index &&

@@ -19,7 +19,7 @@ std::optional<Dispatch> Interleave(const Target& target, int64_t large_bytes,
                                    const Dispatch& columns) {
   const auto is_large_and_shared = [&](kernel::BufferId id) {
     const kernel::PlanBuffer& buffer = plan.buffers[id];
-    return buffer.bytes >= large_bytes && !buffer.is_constant &&
+    return buffer.bytes.typical() >= large_bytes && !buffer.is_constant &&
            std::ranges::count(columns.buffers, id) > 0;
   };
   kernel::Choices best;

@@ -80,7 +80,8 @@ std::optional<Dispatch> Pack(Dispatch& dispatch, NodeId id, kernel::Plan& plan) 
   const Kernel& kernel = dispatch.kernel;
   const kernel::PlanBuffer& original = plan.buffers[dispatch.buffers[kernel[id].buffer]];
   // Windows over a constant overlap, so a copy of them could be far larger than it.
-  if (!original.is_constant || ElementsRead(kernel, id) * SizeOf(kernel[id].dtype) > original.bytes)
+  if (!original.is_constant ||
+      ElementsRead(kernel, id).typical() * SizeOf(kernel[id].dtype) > original.bytes)
     return std::nullopt;
   const std::optional<std::vector<int>> order = ChooseOrder(kernel, id);
   if (!order) return std::nullopt;

@@ -74,8 +74,7 @@ int64_t BucketedCount(const Kernel& kernel, Axes axes) {
   Dim count = 1;
   for (int axis = axes.begin; axis < axes.end; ++axis) {
     const Dim extent = kernel.extents[axis];
-    const int64_t unknown = std::min(extent.value() / extent.multiple_of(), kLargestBucket);
-    count *= Dim(extent.multiple_of()) * static_cast<int64_t>(std::bit_ceil<uint64_t>(unknown));
+    count *= Dim(extent.multiple_of()) * PowerOfTwoAbove(FloorDiv(extent, extent.multiple_of()));
   }
   return std::min(count.value(), kLargestBucket);
 }

@@ -32,7 +32,8 @@ inline Axes InnerAxes(const kernel::Kernel& kernel) { return {kernel.outer_rank,
 Dim PointCount(const kernel::Kernel& kernel, Axes axes);
 
 // PointCount with each varying extent rounded up to a power of two times its known factor. This is
-// all that a schedule may know of a varying size.
+// all that a schedule may know of a varying size. One that would be wrong for more points must also
+// ask AtMost.
 int64_t BucketedCount(const kernel::Kernel& kernel, Axes axes);
 
 // The loads and stores.

@@ -20,15 +20,15 @@ using kernel::Kind;
 // Whether every position and offset fits in an int32. Terms are added in 64 bits regardless.
 bool FitsIn32Bits(const Kernel& kernel) {
   constexpr int64_t kLargest = std::numeric_limits<int32_t>::max();
-  if (PointCount(kernel, OuterAxes(kernel)) > kLargest) return false;
-  if (PointCount(kernel, InnerAxes(kernel)) > kLargest) return false;
+  if (!AtMost(PointCount(kernel, OuterAxes(kernel)), kLargest)) return false;
+  if (!AtMost(PointCount(kernel, InnerAxes(kernel)), kLargest)) return false;
   return std::ranges::all_of(kernel.nodes, [&](const kernel::Node& node) {
     Dim reach = Max(node.index.offset, -node.index.offset);
     for (size_t axis = 0; axis < node.index.strides.size(); ++axis) {
       const Dim stride = node.index.strides[axis];
       reach += Max(stride, -stride) * (kernel.extents[axis] - 1);
     }
-    return reach <= kLargest;
+    return AtMost(reach, kLargest);
   });
 }
 
@@ -58,7 +58,7 @@ std::vector<Config> Candidates(const Target& target, const kernel::Dispatch& dis
       FitsIn32Bits(dispatch.kernel) && std::ranges::all_of(dispatch.parts, FitsIn32Bits);
   std::vector<Config> configs = Choices::Enumerate(limit, [&](Choices& choices) {
     Config config = Choose(target, dispatch, choices);
-    config.schedule.wide = !fits || config.schedule.blocks > kMaxGrid;
+    config.schedule.wide = !fits || !AtMost(config.schedule.blocks, kMaxGrid);
     return config;
   });
   // Wide indices are always legal and never faster, so one config of each strategy has them.
@@ -72,13 +72,14 @@ std::vector<Config> Candidates(const Target& target, const kernel::Dispatch& dis
   return configs;
 }
 
-kernel::Geometry Apply(Config& config, Kernel& kernel) {
+kernel::VaryingGeometry Apply(Config& config, Kernel& kernel) {
   MoveLast(kernel, config.transposed_axis, {0, kernel.rank() - 1});
   if (config.owners > 1) SpreadUpdates(kernel, config.owners);
   Schedule& schedule = config.schedule;
-  const kernel::Geometry geometry = {.units = std::min(schedule.blocks.value(), kMaxGrid),
-                                     .group = schedule.threads,
-                                     .scratch_bytes = schedule.shared_bytes};
+  const kernel::VaryingGeometry geometry = {
+      .units = schedule.wide ? Min(schedule.blocks, kMaxGrid) : schedule.blocks,
+      .group = schedule.threads,
+      .scratch_bytes = schedule.shared_bytes};
   if (!schedule.wide) schedule.blocks = 0;
   return geometry;
 }

@@ -30,7 +30,7 @@ std::vector<Config> Candidates(const Target& target, const kernel::Dispatch& dis
 
 // Rewrites the kernel as `config` needs, and leaves in config.schedule only what its code depends
 // on.
-kernel::Geometry Apply(Config& config, kernel::Kernel& kernel);
+kernel::VaryingGeometry Apply(Config& config, kernel::Kernel& kernel);
 
 }  // namespace subjit::gpu
 

@@ -157,6 +157,9 @@ std::optional<Schedule> ScheduleAttention(const Target& target, const Kernel& sc
                 tiling.factors.right.lanes});
   if (bytes > std::min(kPortableSharedBytes, target.shared_bytes) || fewest_lanes < 4)
     return std::nullopt;
+  if (!AtMost(length, keys) || !AtMost(PointCount(scores, first.k), depth) ||
+      !AtMost(PointCount(output, second.n), columns))
+    return std::nullopt;
   const int shared_bytes = std::max(bytes, SumBytes(tiling));
   return Schedule{
       .strategy = std::move(attention),

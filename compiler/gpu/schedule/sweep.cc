@@ -36,7 +36,9 @@ void Unroll(const Kernel& kernel, int64_t vectors, Sweep& sweep, Choices& choice
   const int looping_unroll = sweep.lanes == 1 ? 2 * kVectorsInFlight : kVectorsInFlight;
   const int64_t each = CeilDiv(vectors, sweep.team).value();
   const int most = PointBudget(kernel) / sweep.lanes;
-  sweep.resident = each <= most && choices.Either(true);
+  const int64_t covered = each * sweep.team * (sweep.rows ? sweep.lanes : 1);
+  sweep.resident = each <= most && choices.Either(true) &&
+                   AtMost(PointCount(kernel, InnerAxes(kernel)), covered);
   sweep.unroll = sweep.resident ? static_cast<int>(each) : std::min(most, looping_unroll);
 }
 

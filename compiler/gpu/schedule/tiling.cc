@@ -65,6 +65,10 @@ Schedule ScheduleTiling(const Target& target, const Kernel& kernel, kernel::Choi
                          .long_sum = ComputeType(dtype) == DType::kFloat32 &&
                                      shape.thread_side == 4 &&
                                      (depth > kLongSum || choices.Either(false))};
+  if (ComputeType(dtype) == DType::kFloat32 && !tiling.long_sum) {
+    // A far longer sum would lose digits.
+    AtMost(PointCount(kernel, parts.k), 4 * kLongSum);
+  }
   return Schedule{.strategy = tiling,
                   .threads = kThreads,
                   .blocks = PointCount(kernel, parts.batch) *

@@ -59,8 +59,7 @@ Dim Truncated(OpContext& op, Value value) {
         "the size of the output must be known at compile time, but depends on tensor data");
     return 0;
   }
-  const int64_t number = literal->value.GetInt(0);
-  return literal->varies.empty() ? number : Dim::Varying(number);
+  return (*literal)[0];
 }
 
 Value BuildOneHot(OpContext& op) {

@@ -41,6 +41,7 @@ struct ResizedAxis {
     return factor.value_or(static_cast<double>(numerator.value()) /
                            static_cast<double>(denominator.value()));
   }
+  bool shrinks() const { return factor ? *factor < 1 : numerator < denominator; }
 };
 
 // Where each output element lies in the input.
@@ -89,12 +90,13 @@ Value Along(Value table, Value x, int axis) {
 
 Value TakeNearest(Value x, Value coordinates, const ResizedAxis& axis, const Method& method) {
   std::string_view rounding = method.rounding;
-  if (rounding.empty()) rounding = axis.scale() < 1 ? "ceil" : "floor";
+  if (rounding.empty()) rounding = axis.shrinks() ? "ceil" : "floor";
 
   // The usual enlargement by a whole number repeats each element, which needs no indices.
-  const int64_t repeats = FloorDiv(axis.output, axis.input).value();
-  const bool is_whole =
-      axis.scale() == static_cast<double>(repeats) && axis.input * repeats == axis.output;
+  const int64_t repeats = FloorDiv(axis.output.example(), axis.input.example()).value();
+  const bool is_whole = Same(axis.input * repeats, axis.output) &&
+                        (axis.factor ? *axis.factor == static_cast<double>(repeats)
+                                     : Same(axis.denominator * repeats, axis.numerator));
   const bool centered =
       method.transform == "half_pixel" || method.transform == "pytorch_half_pixel";
   if (is_whole &&
@@ -118,7 +120,7 @@ Value TakeNearest(Value x, Value coordinates, const ResizedAxis& axis, const Met
 
 Value ApplyFilter(Value x, Value coordinates, const ResizedAxis& axis, const Method& method) {
   // Antialiasing stretches the filter over all the elements that one output stands for.
-  const bool stretches = method.antialias && axis.scale() < 1;
+  const bool stretches = method.antialias && axis.shrinks();
   const double radius = static_cast<int>(method.filter) / (stretches ? axis.scale() : 1);
   const auto reach = static_cast<int64_t>(std::ceil(radius));
   const Dim taps = stretches && (axis.numerator.varies() || axis.denominator.varies())
@@ -169,7 +171,7 @@ Value Resize(Value x, std::vector<ResizedAxis> axes, const Method& method) {
   });
   // The last axis takes a gather per element, so it goes while the tensor is smallest.
   const auto order = [](const ResizedAxis& axis) {
-    return axis.scale() < 1 ? axis.axis - ir::kMaxRank : ir::kMaxRank - axis.axis;
+    return axis.shrinks() ? axis.axis - ir::kMaxRank : ir::kMaxRank - axis.axis;
   };
   std::ranges::sort(axes, {}, order);
 
@@ -197,7 +199,9 @@ std::vector<ResizedAxis> ByScales(OpContext& op, const ir::Axes& axes,
   std::vector<ResizedAxis> resized;
   for (size_t i = 0; op.ok() && i < axes.size(); ++i) {
     const Dim input = op.Input(0).dim(axes[i]);
-    const double exact = scales[i] * static_cast<double>(input.value());
+    const bool is_whole = scales[i] == std::floor(scales[i]);
+    const double exact =
+        scales[i] * static_cast<double>(is_whole ? input.example() : input.value());
     if (!(scales[i] > 0 && std::max(exact, scales[i]) <= static_cast<double>(kMaxTensorBytes))) {
       op.Invalid("the scale of axis ", axes[i], " is ", scales[i],
                  "; expected a positive number that gives a tensor of a possible size");
@@ -205,9 +209,9 @@ std::vector<ResizedAxis> ByScales(OpContext& op, const ir::Axes& axes,
     }
     // The product is rounded to float32 first, so that 10 * 0.7 is 7.
     const auto extent = static_cast<int64_t>(exact < (1 << 24) ? static_cast<float>(exact) : exact);
-    const Dim output = scales[i] == std::floor(scales[i]) ? input * static_cast<int64_t>(scales[i])
-                       : input.varies()                   ? Dim::Varying(extent)
-                                                          : Dim(extent);
+    const Dim output = is_whole         ? input * static_cast<int64_t>(scales[i])
+                       : input.varies() ? Dim::Varying(extent)
+                                        : Dim(extent);
     resized.push_back({.axis = axes[i], .input = input, .output = output, .factor = scales[i]});
   }
   return resized;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <mutex>
+#include <utility>
 #include <vector>
 
 #include "support/status.h"
@@ -12,7 +13,7 @@ namespace {
 
 constexpr int kMostStreams = 8;
 
-// A chain of kernel nodes, and the addresses that they hold. Its calls need the device current.
+// A chain of kernel nodes, and the arguments that they hold. Its calls need the device current.
 class Graph {
  public:
   Graph(const Driver& driver, const CudaGraphFunctions& api, int device,
@@ -27,13 +28,15 @@ class Graph {
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
 
-  absl::Status Build(std::span<void* const> buffers, bool dependent_launch) {
+  absl::Status Build(std::span<void* const> buffers, SizeValues sizes, bool dependent_launch) {
     constexpr char kAction[] = "build a CUDA graph";
     SUBJIT_RETURN_IF_ERROR(driver_.Check(api_.create(&graph_, 0), kAction));
     buffers_.assign(buffers.begin(), buffers.end());
     for (const Step& step : steps_) {
-      const KernelArguments arguments = ArgumentsOf(step, buffers.first(step.buffers.size()));
-      SUBJIT_ASSIGN_OR_RETURN(const CudaKernelNode node, NodeOf(step, arguments));
+      const Step& sized = AtSizes(step, sizes, scratch_);
+      launches_.push_back(*sized.launch());
+      const KernelArguments arguments = ArgumentsOf(sized, buffers.first(step.buffers.size()));
+      SUBJIT_ASSIGN_OR_RETURN(const CudaKernelNode node, NodeOf(sized, arguments));
       SUBJIT_RETURN_IF_ERROR(driver_.Check(
           api_.add_kernel(&nodes_.emplace_back(), graph_, nullptr, 0, &node), kAction));
       buffers = buffers.subspan(step.buffers.size());
@@ -53,17 +56,24 @@ class Graph {
 
   bool is_built() const { return instance_ != nullptr; }
 
-  // Only the nodes whose buffers have moved are updated. That does not touch earlier launches.
-  absl::Status Launch(std::span<void* const> buffers, void* stream) {
+  // Only the nodes whose buffers or sizes have changed are updated. That does not touch earlier
+  // launches.
+  absl::Status Launch(std::span<void* const> buffers, SizeValues sizes, void* stream) {
     auto held = buffers_.begin();
     for (size_t i = 0; i < steps_.size(); ++i) {
       const std::span<void* const> own = buffers.first(steps_[i].buffers.size());
-      if (!std::equal(own.begin(), own.end(), held)) {
-        const KernelArguments arguments = ArgumentsOf(steps_[i], own);
-        SUBJIT_ASSIGN_OR_RETURN(const CudaKernelNode node, NodeOf(steps_[i], arguments));
+      const Step& sized = AtSizes(steps_[i], sizes, scratch_);
+      const bool is_resized =
+          !steps_[i].patches.empty() &&
+          (sized.launch()->parameters != launches_[i].parameters ||
+           sized.launch()->geometry.fields() != std::as_const(launches_[i].geometry).fields());
+      if (is_resized || !std::equal(own.begin(), own.end(), held)) {
+        const KernelArguments arguments = ArgumentsOf(sized, own);
+        SUBJIT_ASSIGN_OR_RETURN(const CudaKernelNode node, NodeOf(sized, arguments));
         SUBJIT_RETURN_IF_ERROR(
             driver_.Check(api_.update_kernel(instance_, nodes_[i], &node), "update a CUDA graph"));
         std::ranges::copy(own, held);
+        if (is_resized) launches_[i] = *sized.launch();
       }
       held += std::ssize(own);
       buffers = buffers.subspan(own.size());
@@ -87,6 +97,8 @@ class Graph {
   void* instance_ = nullptr;
   std::vector<void*> nodes_;
   std::vector<void*> buffers_;
+  std::vector<KernelLaunch> launches_;
+  Step scratch_;
 };
 
 // CUDA runs the launches of one graph in turn, whatever their streams, so each stream has its own.
@@ -102,7 +114,8 @@ class CudaReplay final : public Replay {
         steps_(steps),
         kernels_(kernels) {}
 
-  absl::StatusOr<bool> TryLaunch(std::span<void* const> buffers, const Queue& queue) override {
+  absl::StatusOr<bool> TryLaunch(std::span<void* const> buffers, SizeValues sizes,
+                                 const Queue& queue) override {
     const std::unique_lock lock(mutex_, std::try_to_lock);
     if (!lock || reinterpret_cast<uintptr_t>(queue.stream) == kPerThreadStream) return false;
     const auto known = graphs_.find(queue.stream);
@@ -115,10 +128,10 @@ class CudaReplay final : public Replay {
       if (graph == nullptr) {
         graph = std::make_unique<Graph>(driver_, api_, device_, steps_, kernels_);
         // Without memory for a graph the steps still run. A fault of theirs is reported then.
-        graph->Build(buffers, dependent_launch_).IgnoreError();
+        graph->Build(buffers, sizes, dependent_launch_).IgnoreError();
       }
       if (!graph->is_built()) return false;
-      SUBJIT_RETURN_IF_ERROR(graph->Launch(buffers, queue.stream));
+      SUBJIT_RETURN_IF_ERROR(graph->Launch(buffers, sizes, queue.stream));
       return true;
     });
   }

@@ -16,9 +16,11 @@ constexpr size_t kMostRemembered = 16;
 struct Binding {
   void* stream = nullptr;
   std::vector<void*> buffers;
+  std::vector<int64_t> sizes;
 
-  bool Is(void* other_stream, std::span<void* const> other_buffers) const {
-    return stream == other_stream && std::ranges::equal(buffers, other_buffers);
+  bool Is(void* other_stream, std::span<void* const> other_buffers, SizeValues other_sizes) const {
+    return stream == other_stream && std::ranges::equal(buffers, other_buffers) &&
+           std::ranges::equal(sizes, other_sizes);
   }
 };
 
@@ -36,11 +38,12 @@ class HipReplay final : public Replay {
     }
   }
 
-  absl::StatusOr<bool> TryLaunch(std::span<void* const> buffers, const Queue& queue) override {
+  absl::StatusOr<bool> TryLaunch(std::span<void* const> buffers, SizeValues sizes,
+                                 const Queue& queue) override {
     const std::unique_lock lock(mutex_, std::try_to_lock);
     if (!lock || reinterpret_cast<uintptr_t>(queue.stream) == kPerThreadStream) return false;
     return driver_.On(device_, [&]() -> absl::StatusOr<bool> {
-      const Graph* graph = Find(queue.stream, buffers);
+      const Graph* graph = Find(queue.stream, buffers, sizes);
       if (graph == nullptr || graph->instance == nullptr) return false;
       SUBJIT_RETURN_IF_ERROR(
           driver_.Check(api_.launch(graph->instance, queue.stream), "launch a HIP graph"));
@@ -56,8 +59,8 @@ class HipReplay final : public Replay {
   };
 
   // No graph is dropped to make room, since another thread may not have waited for it yet.
-  const Graph* Find(void* stream, std::span<void* const> buffers) {
-    const auto matches = [&](const Binding& binding) { return binding.Is(stream, buffers); };
+  const Graph* Find(void* stream, std::span<void* const> buffers, SizeValues sizes) {
+    const auto matches = [&](const Binding& binding) { return binding.Is(stream, buffers, sizes); };
     const auto built = std::ranges::find_if(graphs_, matches, &Graph::binding);
     if (built != graphs_.end()) return &*built;
     if (graphs_.size() == kMostGraphs) return nullptr;
@@ -67,7 +70,7 @@ class HipReplay final : public Replay {
       return &graphs_.back();
     }
     if (recent_.size() == kMostRemembered) recent_.pop_front();
-    recent_.push_back({stream, {buffers.begin(), buffers.end()}});
+    recent_.push_back({stream, {buffers.begin(), buffers.end()}, {sizes.begin(), sizes.end()}});
     return nullptr;
   }
 
@@ -76,9 +79,11 @@ class HipReplay final : public Replay {
     SUBJIT_RETURN_IF_ERROR(driver_.Check(api_.create(&graph.nodes, 0), kAction));
     std::span<void* const> buffers = graph.binding.buffers;
     void* last = nullptr;
+    Step scratch;
     for (const Step& step : steps_) {
-      KernelArguments arguments = ArgumentsOf(step, buffers.first(step.buffers.size()));
-      SUBJIT_ASSIGN_OR_RETURN(const LaunchShape shape, ShapeOf(step));
+      const Step& sized = AtSizes(step, graph.binding.sizes, scratch);
+      KernelArguments arguments = ArgumentsOf(sized, buffers.first(step.buffers.size()));
+      SUBJIT_ASSIGN_OR_RETURN(const LaunchShape shape, ShapeOf(sized));
       const HipKernelNode node = {.block = shape.block,
                                   .kernel = kernels_[step.launch()->kernel],
                                   .grid = shape.grid,

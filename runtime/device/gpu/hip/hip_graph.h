@@ -1,8 +1,8 @@
 // Launches a program's steps as one HIP graph, where SUBJIT_HIP_GRAPHS asks for that.
 //
 // A graph is never updated: in ROCm each update takes device memory that only destroying the graph
-// gives back (ROCm/rocm-systems#10713). Instead each set of addresses that comes up again gets a
-// graph of its own. Pools of memory hand out few such sets.
+// gives back (ROCm/rocm-systems#10713). Instead each set of addresses and sizes that comes up again
+// gets a graph of its own. Pools of memory hand out few such sets.
 
 #ifndef SUBJIT_RUNTIME_DEVICE_GPU_HIP_HIP_GRAPH_H_
 #define SUBJIT_RUNTIME_DEVICE_GPU_HIP_HIP_GRAPH_H_
