@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "absl/container/flat_hash_set.h"
 #include "support/overloaded.h"
 
 namespace subjit::fusion {
@@ -146,6 +147,21 @@ bool IsWorthKeeping(const ir::Instruction& instruction, const Expression& expres
          (size.varies() || readers.elements >= kLargeTensor);
 }
 
+// Whether the kernel that computes `id` could load `source`.
+bool MayLoad(const ir::Function& function, ir::Id id, ir::Id source) {
+  absl::flat_hash_set<ir::Id> seen = {id};
+  for (std::vector<ir::Id> open = {id}; !open.empty();) {
+    const ir::Instruction& instruction = function[open.back()];
+    open.pop_back();
+    if (!CanInline(instruction)) continue;
+    for (const ir::Id operand : instruction.operands) {
+      if (operand == source) return true;
+      if (operand > source && seen.insert(operand).second) open.push_back(operand);
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 bool IsInMemory(const ir::Instruction& instruction) {
@@ -179,6 +195,12 @@ std::vector<bool> ChooseRoots(const ir::Function& function, const std::vector<bo
   const std::vector<Readers> readers = FindReaders(function, is_constant);
   std::vector<bool> is_root = is_output;
   for (const ir::Instruction& user : function.instructions) {
+    // In x[i] += v the old elements are read first, so that x can then be updated in place.
+    if (user.Is<ir::Scatter>()) {
+      ir::Id x = user.operands[0];
+      while (IsView(function[x])) x = function[x].operands[0];
+      if (MayLoad(function, user.operands[1], x)) is_root[user.operands[1]] = true;
+    }
     if (!user.Is<ir::Call>()) continue;
     for (ir::Id id : user.operands) {
       if (!IsInMemory(function[id])) is_root[id] = true;

@@ -27,6 +27,18 @@ std::vector<Value> ElementIndices(OpContext& op) {
   return IndicesAlong(axis, WrapIndices(indices, x.dim(axis)));
 }
 
+// Item `position` of each tuple. If a Concat joins the items, this is its operand, so that one that
+// only counts along an axis stays affine.
+Value Coordinate(Value tuples, int position) {
+  const int last = tuples.rank() - 1;
+  if (const auto* concat = tuples.instruction().As<ir::Concat>(); concat && concat->axis == last) {
+    for (int i = 0; i <= position && tuples.operand(i).dim(last).Is(1); ++i) {
+      if (i == position) return Squeeze(tuples.operand(i), last);
+    }
+  }
+  return Squeeze(Slice(tuples, last, position, 1), last);
+}
+
 // The index tensors of GatherND and ScatterND. The last axis of the indices holds coordinates,
 // which follow `batch_rank` shared axes.
 std::vector<Value> TupleIndices(OpContext& op, int64_t batch_rank) {
@@ -45,7 +57,7 @@ std::vector<Value> TupleIndices(OpContext& op, int64_t batch_rank) {
   std::vector<Value> indices;
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (axis >= batch_rank && axis < first_free) {
-      const Value coordinate = Squeeze(Slice(tuples, last, axis - batch_rank, 1), last);
+      const Value coordinate = Coordinate(tuples, axis - static_cast<int>(batch_rank));
       indices.push_back(Broadcast(WrapIndices(coordinate, x.dim(axis)), dims, AxisRange(0, last)));
     } else {
       const int target = axis < batch_rank ? axis : last + axis - first_free;
