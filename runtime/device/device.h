@@ -50,6 +50,7 @@ class LoadedRoutine {
 };
 
 class Replay;
+class Streams;
 
 // Devices live until the process ends, and may be used from many threads at once. No call leaves
 // the calling thread with another current GPU than it had.
@@ -68,7 +69,8 @@ class Device {
     return absl::UnimplementedError("this device has no libraries");
   }
 
-  // Pooled, and aligned to kBufferAlignment. Free only what no queued work uses.
+  // Pooled, and aligned to kBufferAlignment. Free only what no work uses, other than that of calls
+  // which Streams tracks.
   virtual absl::StatusOr<std::byte*> Allocate(int64_t bytes) = 0;
   virtual void Free(std::byte* memory, int64_t bytes) = 0;
 
@@ -89,7 +91,15 @@ class Device {
                             const Queue& queue) = 0;
   virtual absl::Status Launch(void* kernel, const Step& step, std::span<void* const> buffers,
                               const Queue& queue) = 0;
+
+  // It also returns, once, the first fault of the stream's tracked calls.
   virtual absl::Status Wait(const Queue& queue) = 0;
+
+  // As Wait, but it leaves that fault for the next Wait.
+  virtual absl::Status Drain(const Queue& queue) { return Wait(queue); }
+
+  // Null on a CPU.
+  virtual Streams* streams() { return nullptr; }
 
   // Null if nothing would be gained. `kernels` is indexed by KernelLaunch::kernel, and no step is a
   // routine. Both must outlive it.

@@ -21,7 +21,7 @@ struct DeviceBufferDeleter {
   }
 };
 
-// Memory from a device's pool. It must outlive the queued work that uses it.
+// Memory from a device's pool. It must outlive the work that uses it, as Device::Free says.
 using DeviceBuffer = std::unique_ptr<std::byte, DeviceBufferDeleter>;
 
 // Even an empty buffer has an address.

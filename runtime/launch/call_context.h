@@ -37,16 +37,28 @@ enum class OutputPlace : uint8_t {
   kDevice,
 };
 
+// Scratch memory is asked for in multiples of this.
+inline constexpr int64_t kScratchGranule = 256;
+
 class ScratchAllocator {
  public:
   virtual ~ScratchAllocator() = default;
 
-  // Working memory on `device`, aligned to kVectorAlignment, for the work of one call. It is called
-  // on the caller's thread.
-  virtual absl::StatusOr<std::byte*> AllocateScratch(int64_t bytes, DeviceId device) = 0;
+    // Working memory on `device`, aligned to kVectorAlignment. A launch asks at most once, on the
+  // caller's thread. Until a queued call is done, only later work on its stream may reuse the
+  // memory. A captured call uses it in every replay.
+virtual absl::StatusOr<std::byte*> AllocateScratch(int64_t bytes, DeviceId device) = 0;
 };
 
+// Host arguments up to this size travel inside the commands of a queued call.
+inline constexpr int64_t kMostInlineBytes = 32;
+
 // Who waits for the work of a call on a GPU. A call on a CPU always returns when it is complete.
+//
+// A queued call holds its code, its weights and subjit's memory, and the host keeps its own memory
+// valid. Such a call still waits if it profiles, or has an output that is strided or on the host,
+// or a host argument of over kMostInlineBytes. Only one that does not wait can be captured in a
+// graph, where a fault always fails the stream.
 enum class Completion : uint8_t {
   kBeforeReturn,
   kSubjitWaits,  // The call is queued, and the next Device::Wait on its stream reports a fault.

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -87,7 +88,7 @@ class CompiledExecutable final : public Executable {
     };
     // These come first, since each saves a copy as well.
     for (const Start& start : starts_) {
-      if (start.weight == nullptr) take(start.argument, outputs[start.output]);
+      if (!start.weight) take(start.argument, outputs[start.output]);
     }
     for (const int i : donated) {
       for (const size_t output : arguments_[i].aliases) take(i, outputs[output]);
@@ -95,27 +96,26 @@ class CompiledExecutable final : public Executable {
   }
 
   absl::Status Run(std::span<const TensorView> arguments, std::span<const TensorView> outputs,
-                   const Queue& queue) const override {
-    Submission submission(device(), queue);
+                   Submission& submission) const override {
     PooledArray<std::byte*> table(first_output_base_ + outputs.size());
     const Bases bases(table);
     bases[StepRunner::kZeroBase] = nullptr;
+    SUBJIT_RETURN_IF_ERROR(PlaceOutputs(arguments, outputs, submission, bases));
     if (runner_.Uses(StepRunner::kArenaBase)) {
       SUBJIT_ASSIGN_OR_RETURN(bases[StepRunner::kArenaBase],
                               submission.Allocate(program_.arena_bytes));
     }
-    if (runner_.Uses(StepRunner::kStatusBase)) {
-      SUBJIT_ASSIGN_OR_RETURN(bases[StepRunner::kStatusBase], submission.StatusWord());
-    }
     SUBJIT_RETURN_IF_ERROR(PlaceArguments(arguments, submission, bases));
-    SUBJIT_RETURN_IF_ERROR(PlaceOutputs(arguments, outputs, submission, bases));
     for (const Start& start : starts_) {
-      const TensorView from = start.weight ? ViewOf(*start.weight) : arguments[start.argument];
+      const TensorView from = start.weight ? *start.weight : arguments[start.argument];
       std::byte* const place = bases[first_output_base_ + start.output];
       if (place == from.data && from.device == device_id_) continue;
       SUBJIT_RETURN_IF_ERROR(submission.Copy(from, DenseAt(place, from)));
     }
-    SUBJIT_RETURN_IF_ERROR(runner_.Run(bases, queue));
+    if (runner_.Uses(StepRunner::kStatusBase)) {
+      SUBJIT_ASSIGN_OR_RETURN(bases[StepRunner::kStatusBase], submission.StatusWord());
+    }
+    SUBJIT_RETURN_IF_ERROR(runner_.Run(bases, submission.queue()));
 
     for (size_t i = 0; i < outputs.size(); ++i) {
       std::byte* const written = bases[first_output_base_ + i];
@@ -123,6 +123,18 @@ class CompiledExecutable final : public Executable {
       SUBJIT_RETURN_IF_ERROR(submission.Copy(DenseAt(written, outputs[i]), outputs[i]));
     }
     return submission.Finish(body_);
+  }
+
+  int64_t ScratchBytes(std::span<const TensorView> arguments,
+                       std::span<const TensorView> outputs) const override {
+    PooledArray<std::byte*> places(outputs.size());
+    FindOutputsInPlace(arguments, outputs, places);
+    int64_t bytes = ScratchBesidesOutputs(arguments);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const bool is_new = outputs[i].data == nullptr && outputs[i].device == device_id_;
+      if (places[i] == nullptr && !is_new) bytes += Submission::ScratchFor(output_bytes_[i]);
+    }
+    return bytes;
   }
 
  private:
@@ -139,16 +151,16 @@ class CompiledExecutable final : public Executable {
   struct Start {
     size_t output = 0;
     size_t argument = 0;
-    const OwnedTensor* weight = nullptr;
+    std::optional<TensorView> weight;  // On the device.
   };
 
   void AddAlias(const kernel::Alias& alias, std::span<const TensorView> views) {
     const size_t output = alias.output;
     if (const Weight* weight = weights_[alias.argument].get()) {
       if (!alias.starts_as_argument) return;
-      starts_.push_back({.output = output, .weight = &weight->tensor});
-      const TensorView view = ViewOf(weight->tensor);
-      if (view.device == device_id_) weight_ranges_.emplace_back(view.data, FootprintOf(view));
+      TensorView view = ViewOf(weight->tensor);
+      if (!IsReadInPlace(view, device_id_)) view = DenseAt(constants_.inputs[alias.argument], view);
+      starts_.push_back({.output = output, .weight = view});
       return;
     }
     const size_t i = std::count(weights_.begin(), weights_.begin() + alias.argument, nullptr);
@@ -192,15 +204,48 @@ class CompiledExecutable final : public Executable {
     return absl::OkStatus();
   }
 
+  int64_t ScratchBesidesOutputs(std::span<const TensorView> arguments) const {
+    int64_t bytes = 0;
+    const auto add = [&](size_t base, int64_t size) {
+      if (runner_.Uses(base)) bytes += Submission::ScratchFor(size);
+    };
+    add(StepRunner::kStatusBase, sizeof(int32_t));
+    add(StepRunner::kArenaBase, program_.arena_bytes);
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      if (!arguments_[i].in_place) add(StepRunner::kFirstArgumentBase + i, ByteSize(arguments[i]));
+    }
+    return bytes;
+  }
+
+  // It makes a call's first allocation, so it first says how much all of them come to.
   absl::Status PlaceOutputs(std::span<const TensorView> arguments,
                             std::span<const TensorView> views, Submission& submission,
                             Bases bases) const {
     const std::span<std::byte*> places = bases.subspan(first_output_base_);
+    FindOutputsInPlace(arguments, views, places);
+    if (submission.has_host_scratch()) {
+      int64_t total = ScratchBesidesOutputs(arguments);
+      for (size_t i = 0; i < views.size(); ++i) {
+        if (places[i] == nullptr) total += Submission::ScratchFor(output_bytes_[i]);
+      }
+      submission.ExpectScratch(Submission::RequestFor(total));
+    }
+    for (size_t i = 0; i < views.size(); ++i) {
+      if (places[i] != nullptr) continue;
+      SUBJIT_RETURN_IF_ERROR(submission.ExpectCopyTo(views[i]));
+      SUBJIT_ASSIGN_OR_RETURN(places[i], submission.Allocate(ByteSize(views[i])));
+    }
+    return absl::OkStatus();
+  }
+
+  // The place of an output that needs a temporary is null.
+  void FindOutputsInPlace(std::span<const TensorView> arguments, std::span<const TensorView> views,
+                          std::span<std::byte*> places) const {
     WrittenRanges written;
     for (size_t i = 0; i < views.size(); ++i) {
       const TensorView& view = views[i];
       places[i] = nullptr;
-      if (view.device != device_id_) continue;
+      if (view.device != device_id_ || view.data == nullptr) continue;
       const bool is_dense = view.strides.empty() || IsDense(view);
       written.Add({view.data, is_dense ? Footprint{0, output_bytes_[i]} : FootprintOf(view)}, i);
       if (is_dense && IsAlignedAsOutput(view.data, view.dtype)) places[i] = view.data;
@@ -217,11 +262,6 @@ class CompiledExecutable final : public Executable {
         if (!is_alias) stage(output);
       });
     }
-    for (size_t i = 0; i < views.size(); ++i) {
-      if (places[i] != nullptr) continue;
-      SUBJIT_ASSIGN_OR_RETURN(places[i], submission.Allocate(ByteSize(views[i])));
-    }
-    return absl::OkStatus();
   }
 
   const Graph& body_;

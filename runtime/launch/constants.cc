@@ -103,6 +103,11 @@ class Preparation {
 
   absl::StatusOr<Constants> Run() && {
     ForEachItem(program_.steps, [](Item& item) { item.in_every_run = true; });
+    // An output that starts as a weight is copied from it in every run.
+    for (const kernel::Alias& alias : program_.aliases) {
+      Item& item = items_[alias.argument];
+      if (alias.starts_as_argument && item.weight != nullptr) item.in_every_run = true;
+    }
     std::vector<Digest> missing;
     for (Item& item : items_) {
       if (item.in_every_run && !item.Find()) missing.push_back(*item.key);

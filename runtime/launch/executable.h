@@ -1,7 +1,7 @@
 // A subgraph made ready for one kind of call: one CallKey, and one binding of its constants.
 //
 // Executables are immutable, and may be run from many threads at once. The body that one is made
-// with must outlive it.
+// with must outlive its runs. Queued work may keep the executable itself for longer.
 
 #ifndef SUBJIT_RUNTIME_LAUNCH_EXECUTABLE_H_
 #define SUBJIT_RUNTIME_LAUNCH_EXECUTABLE_H_
@@ -21,6 +21,8 @@
 #include "runtime/tensor/tensor_view.h"
 
 namespace subjit {
+
+class Submission;
 
 class Executable {
  public:
@@ -42,9 +44,17 @@ class Executable {
                            std::span<TensorView> /*outputs*/) const {}
 
   // Requires arguments with the CallKey that it was made for, and well-formed outputs of the right
-  // types, on the host or the device. They may have any layout, and overlap anything.
+  // types, on the host or the device. They may have any layout, and overlap anything. The
+  // submission is on device().
   virtual absl::Status Run(std::span<const TensorView> arguments,
-                           std::span<const TensorView> outputs, const Queue& queue) const = 0;
+                           std::span<const TensorView> outputs, Submission& submission) const = 0;
+
+  // The sum of Submission::ScratchFor over what Run may allocate. An output on the device with no
+  // data stands for new, aligned memory.
+  virtual int64_t ScratchBytes(std::span<const TensorView> /*arguments*/,
+                               std::span<const TensorView> /*outputs*/) const {
+    return 0;
+  }
 };
 
 // Runs generated code. `arguments` are those of a call of the kind that it is for.

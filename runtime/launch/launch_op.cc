@@ -10,6 +10,7 @@
 #include "runtime/device/device_buffer.h"
 #include "runtime/device/pool_lease.h"
 #include "runtime/device/registry/devices.h"
+#include "runtime/device/streams.h"
 #include "runtime/launch/background_job.h"
 #include "runtime/launch/bindings.h"
 #include "runtime/launch/cached_body.h"
@@ -17,7 +18,9 @@
 #include "runtime/launch/executable.h"
 #include "runtime/launch/loaded_program.h"
 #include "runtime/launch/program_source.h"
+#include "runtime/launch/queued_calls.h"
 #include "runtime/launch/signatures.h"
+#include "runtime/launch/submission.h"
 #include "runtime/tensor/strides.h"
 #include "support/fork.h"
 #include "support/status.h"
@@ -56,6 +59,17 @@ bool WantsOutputsOnDevice(std::span<const TensorView> arguments, OutputPlace pla
                              [](const TensorView& view) { return view.device.is_gpu(); });
 }
 
+const TensorView* DestinationOf(const CallContext& context, int output) {
+  return context.destinations.empty() ? nullptr : context.destinations[output];
+}
+
+absl::StatusOr<std::shared_ptr<std::byte>> AllocateFromPool(const TensorView& view,
+                                                            Submission& submission) {
+  if (view.device.is_gpu()) return submission.AllocateOutput(ByteSize(view));
+  SUBJIT_ASSIGN_OR_RETURN(Device* const host, OpenDevice({}));
+  return AllocateBuffer(*host, ByteSize(view));
+}
+
 // All that an executable is made from: it has the view's address, but must not read there.
 OwnedTensor LayoutOf(const TensorView& view) {
   return {view.dtype,
@@ -81,12 +95,15 @@ class LaunchOp::Impl {
         cache_(std::move(cache)),
         cached_body_(body_, key),
         programs_{*cache_, cached_body_},
+        queued_calls_(std::make_shared<QueuedCalls>(cached_body_.graph())),
         threads_(ThreadPool::Shared(options.threads)),
         bindings_(static_cast<int>(body_->inputs.size())) {
     for (const Tensor& weight : cached_body_.weights()) {
       own_weights_.push_back(MakeWeight(ToOwned(weight), /*changed=*/false));
     }
   }
+
+  ~Impl() { queued_calls_->Await(); }
 
   const Digest& key() const { return key_; }
   const Graph& body() const { return *body_; }
@@ -116,11 +133,12 @@ class LaunchOp::Impl {
     Count(executable ? Counter::kLaunchHits : Counter::kLaunchMisses);
     if (executable == nullptr) {
       const Weights weights = bindings_.weights();
+      SUBJIT_ASSIGN_OR_RETURN(const CallContext preparing, ForPreparation(context));
       SUBJIT_ASSIGN_OR_RETURN(
           Signature signature,
-          signatures_.SignatureOf(arguments, weights, DeviceOf(context), context.stream));
+          signatures_.SignatureOf(arguments, weights, DeviceOf(context), preparing.stream));
       SUBJIT_ASSIGN_OR_RETURN(executable,
-                              MakeExecutable(std::move(signature), arguments, weights, context));
+                              MakeExecutable(std::move(signature), arguments, weights, preparing));
       bindings_.Add(key, weights, executable);
     }
     return executable;
@@ -145,36 +163,25 @@ class LaunchOp::Impl {
     SUBJIT_RETURN_IF_ERROR(CheckPlaces(context, arguments.size(), outputs.size()));
     SUBJIT_ASSIGN_OR_RETURN(const std::shared_ptr<const Executable> executable,
                             Ready(arguments, context));
-    Device* home = &executable->device();
-    if (options_.device.is_gpu() && !WantsOutputsOnDevice(arguments, context.output_place)) {
-      SUBJIT_ASSIGN_OR_RETURN(home, OpenDevice({}));
-    }
-    const DeviceId home_id = IdOf(*home);
-
-    const std::span<const OutputType> types = executable->outputs();
     PooledVector<TensorView, 4> views;
-    for (const OutputType& type : types)
-      views.emplace_back(type.dtype, type.shape).device = home_id;
-    const auto destination = [&](int i) {
-      return context.destinations.empty() ? nullptr : context.destinations[i];
-    };
-    for (int i = 0; i < context.destinations.size(); ++i) {
-      if (destination(i) == nullptr) continue;
-      views[i] = *destination(i);
-      SUBJIT_RETURN_IF_ERROR(CheckOutput(i, views[i], types[i], context));
-    }
+    SUBJIT_RETURN_IF_ERROR(PlaceGiven(*executable, arguments, context, views));
     if (!context.donated.empty()) executable->TakeDonated(arguments, context.donated, views);
 
-    PooledVector<std::shared_ptr<std::byte>, 4> memory;
+    const std::span<const OutputType> types = executable->outputs();
+    PooledVector<std::shared_ptr<std::byte>, 4>
+        memory;  // A failed submission waits before it goes.
+    Submission submission(executable->device(), QueueOf(context), context.scratch);
+    SUBJIT_RETURN_IF_ERROR(submission.Begin(context.completion, queued_calls_, executable));
     for (int i = 0; i < types.size(); ++i) {
-      if (views[i].data != nullptr || destination(i) != nullptr) {
+      if (views[i].data != nullptr || DestinationOf(context, i) != nullptr) {
         memory.emplace_back(std::shared_ptr<std::byte>(), views[i].data);
         continue;
       }
-      SUBJIT_ASSIGN_OR_RETURN(memory.emplace_back(), AllocateOutput(i, views[i], *home, context));
+      SUBJIT_ASSIGN_OR_RETURN(memory.emplace_back(),
+                              AllocateOutput(i, views[i], submission, context));
       views[i].data = memory.back().get();
     }
-    SUBJIT_RETURN_IF_ERROR(Launch(*executable, arguments, views, context));
+    SUBJIT_RETURN_IF_ERROR(Launch(*executable, arguments, views, submission, context));
 
     // What `outputs` hold may be the arguments' only owners, so they change last.
     for (size_t i = 0; i < types.size(); ++i) {
@@ -194,7 +201,33 @@ class LaunchOp::Impl {
     for (int i = 0; i < types.size(); ++i) {
       SUBJIT_RETURN_IF_ERROR(CheckOutput(i, outputs[i], types[i], context));
     }
-    return Launch(*executable, arguments, outputs, context);
+    Submission submission(executable->device(), QueueOf(context), context.scratch);
+    SUBJIT_RETURN_IF_ERROR(submission.Begin(context.completion, queued_calls_, executable));
+    return Launch(*executable, arguments, outputs, submission, context);
+  }
+
+  absl::StatusOr<int64_t> ScratchBytes(std::span<const TensorView> arguments,
+                                       const CallContext& context) {
+    SUBJIT_RETURN_IF_ERROR(CheckPlaces(context, arguments.size(), body_->outputs.size()));
+    SUBJIT_ASSIGN_OR_RETURN(const std::shared_ptr<const Executable> executable,
+                            Ready(arguments, context));
+    PooledVector<TensorView, 4> views;
+    SUBJIT_RETURN_IF_ERROR(PlaceGiven(*executable, arguments, context, views));
+    const bool has_addresses = std::ranges::none_of(arguments, LacksData);
+    if (has_addresses) executable->TakeDonated(arguments, context.donated, views);
+
+    // An output is taken to need a temporary if that depends on an address which is not known yet.
+    int64_t bytes = 0;
+    const DeviceId device = IdOf(executable->device());
+    for (int i = 0; i < views.size(); ++i) {
+      const bool is_known = DestinationOf(context, i) != nullptr
+                                ? has_addresses && views[i].data != nullptr
+                                : views[i].data != nullptr || context.allocator == nullptr;
+      if (is_known) continue;
+      bytes += Submission::ScratchFor(ByteSize(views[i]));
+      views[i] = {views[i].dtype, views[i].shape, {}, nullptr, device};
+    }
+    return Submission::RequestFor(bytes + executable->ScratchBytes(arguments, views));
   }
 
   absl::StatusOr<std::shared_ptr<const Program>> Warm(std::span<const TensorView> arguments,
@@ -228,6 +261,18 @@ class LaunchOp::Impl {
             context.profile, context.interrupt};
   }
 
+  // What readies a program must not be captured, so it then moves to subjit's own stream. A weight
+  // may be the output of a call that is in flight.
+  absl::StatusOr<CallContext> ForPreparation(CallContext context) const {
+    if (!options_.device.is_gpu() || context.stream == nullptr) return context;
+    SUBJIT_ASSIGN_OR_RETURN(Device* const device, OpenDevice(DeviceOf(context)));
+    Streams& streams = *device->streams();
+    if (!streams.IsCapturing(context.stream)) return context;
+    streams.Await(nullptr);
+    SUBJIT_ASSIGN_OR_RETURN(context.stream, streams.OwnStream());
+    return context;
+  }
+
   absl::StatusOr<Signature> SignatureFor(const Target& target,
                                          std::span<const TensorView> arguments,
                                          const CallContext& context) const {
@@ -243,6 +288,7 @@ class LaunchOp::Impl {
 
     SUBJIT_ASSIGN_OR_RETURN(Device* const device, OpenDevice(DeviceOf(context)));
     pools_.Cover(*device);
+    if (Streams* const streams = device->streams()) streams->Reap();  // Old weights can go first.
     SUBJIT_ASSIGN_OR_RETURN(const std::vector<Target> targets, TargetsFor(*device, options_));
     Device* const gpu = device->target().is_gpu() ? device : nullptr;
     weights.insert(weights.end(), own_weights_.begin(), own_weights_.end());
@@ -275,24 +321,30 @@ class LaunchOp::Impl {
                                  const CallContext& context) {
     const DeviceId id = DeviceOf(context);
     Weights weights = bindings_.weights();
+    SUBJIT_ASSIGN_OR_RETURN(const CallContext preparing, ForPreparation(context));
     SUBJIT_ASSIGN_OR_RETURN(Signature signature,
-                            signatures_.SignatureOf(arguments, weights, id, context.stream));
+                            signatures_.SignatureOf(arguments, weights, id, preparing.stream));
     SUBJIT_ASSIGN_OR_RETURN(Device* const device, OpenDevice(id));
-    SUBJIT_RETURN_IF_ERROR(device->Wait(QueueOf(context)));  // The host may be writing weights.
+    SUBJIT_RETURN_IF_ERROR(device->Drain(QueueOf(preparing)));  // The host may be writing weights.
+    void* stream = nullptr;
+    if (Streams* const streams = device->streams()) {
+      SUBJIT_ASSIGN_OR_RETURN(stream, streams->OwnStream());
+    }
     std::vector<OwnedTensor> layouts;
     for (const TensorView& view : arguments) layouts.push_back(LayoutOf(view));
 
-    background_.Start(
-        key, [this, id, key = std::vector(key.begin(), key.end()), signature = std::move(signature),
-              layouts = std::move(layouts), weights = std::move(weights)](const LogCallback& log) {
-          std::vector<TensorView> views;
-          for (const OwnedTensor& layout : layouts) views.push_back(ViewOf(layout));
-          SUBJIT_ASSIGN_OR_RETURN(
-              std::shared_ptr<const Executable> executable,
-              MakeExecutable(signature, views, weights, {.device_index = id.index, .log = log}));
-          bindings_.Add(key, weights, std::move(executable));
-          return absl::OkStatus();
-        });
+    background_.Start(key, [this, id, stream, key = std::vector(key.begin(), key.end()),
+                            signature = std::move(signature), layouts = std::move(layouts),
+                            weights = std::move(weights)](const LogCallback& log) {
+      std::vector<TensorView> views;
+      for (const OwnedTensor& layout : layouts) views.push_back(ViewOf(layout));
+      SUBJIT_ASSIGN_OR_RETURN(
+          std::shared_ptr<const Executable> executable,
+          MakeExecutable(signature, views, weights,
+                         {.device_index = id.index, .stream = stream, .log = log}));
+      bindings_.Add(key, weights, std::move(executable));
+      return absl::OkStatus();
+    });
     return absl::OkStatus();
   }
 
@@ -314,13 +366,30 @@ class LaunchOp::Impl {
     return CheckDestination(*body_, output, view, type.dtype, type.shape, DeviceOf(context));
   }
 
+  // A view of each output: its destination, or one with no data on the device that it is to be on.
+  absl::Status PlaceGiven(const Executable& executable, std::span<const TensorView> arguments,
+                          const CallContext& context, PooledVector<TensorView, 4>& views) const {
+    const bool stays =
+        options_.device.is_gpu() && WantsOutputsOnDevice(arguments, context.output_place);
+    const DeviceId home = stays ? IdOf(executable.device()) : DeviceId();
+    const std::span<const OutputType> types = executable.outputs();
+    for (int i = 0; i < types.size(); ++i) {
+      if (const TensorView* const destination = DestinationOf(context, i)) {
+        SUBJIT_RETURN_IF_ERROR(CheckOutput(i, views.emplace_back(*destination), types[i], context));
+      } else {
+        views.emplace_back(types[i].dtype, types[i].shape).device = home;
+      }
+    }
+    return absl::OkStatus();
+  }
+
   absl::StatusOr<std::shared_ptr<std::byte>> AllocateOutput(int output, const TensorView& view,
-                                                            Device& home,
+                                                            Submission& submission,
                                                             const CallContext& context) const {
     absl::StatusOr<std::shared_ptr<std::byte>> memory =
         context.allocator != nullptr
             ? context.allocator->Allocate(output, view.dtype, view.shape, view.device)
-            : absl::StatusOr<std::shared_ptr<std::byte>>(AllocateBuffer(home, ByteSize(view)));
+            : AllocateFromPool(view, submission);
     if (!memory.ok()) return Annotate(memory.status(), DescribeOutput(*body_, output));
     if (*memory != nullptr || !LacksData(view)) return memory;
     return absl::ResourceExhaustedError(absl::StrCat(DescribeOutput(*body_, output),
@@ -329,9 +398,10 @@ class LaunchOp::Impl {
   }
 
   absl::Status Launch(const Executable& executable, std::span<const TensorView> arguments,
-                      std::span<const TensorView> outputs, const CallContext& context) const {
+                      std::span<const TensorView> outputs, Submission& submission,
+                      const CallContext& context) const {
     if (context.kernels_launched != nullptr) *context.kernels_launched += executable.kernel_count();
-    return executable.Run(arguments, outputs, QueueOf(context));
+    return executable.Run(arguments, outputs, submission);
   }
 
   PoolLease pools_;  // First, since the rest frees memory to the pools.
@@ -344,6 +414,7 @@ class LaunchOp::Impl {
   const CachedBody cached_body_;
   Weights own_weights_;  // Those of `cached_body_`.
   const ProgramSource programs_;
+  const std::shared_ptr<QueuedCalls> queued_calls_;
   ThreadPool& threads_;
   Bindings bindings_;
   BackgroundJob background_;  // Last, since its work uses the rest.
@@ -390,6 +461,11 @@ absl::StatusOr<std::vector<OutputType>> LaunchOp::OutputTypes(std::span<const Te
   SUBJIT_ASSIGN_OR_RETURN(const std::shared_ptr<const Executable> executable,
                           impl_->Ready(arguments, context));
   return std::vector(executable->outputs().begin(), executable->outputs().end());
+}
+
+absl::StatusOr<int64_t> LaunchOp::ScratchBytes(std::span<const TensorView> arguments,
+                                               const CallContext& context) const {
+  return impl_->ScratchBytes(arguments, context);
 }
 
 absl::StatusOr<bool> LaunchOp::Poll(std::span<const TensorView> arguments,

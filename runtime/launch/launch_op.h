@@ -9,7 +9,8 @@
 // `arguments` of each call, in the body's order with the constant ones left out.
 //
 // Tensors may have any strides and alignment, and may overlap each other. Those of a GPU launch may
-// lie on the host or on that GPU. A call returns when its outputs are complete.
+// lie on the host or on that GPU. A call returns when its outputs are complete, unless its context
+// has it queued.
 //
 // Every method may be called from many threads at once.
 
@@ -38,6 +39,7 @@ class LaunchOp {
   static absl::StatusOr<std::unique_ptr<LaunchOp>> Create(
       const Digest& key, const Options& options, std::shared_ptr<const Graph> body = nullptr);
 
+  // Waits for its queued calls. A graph that has captured one can still be replayed.
   ~LaunchOp();
 
   const Digest& key() const;
@@ -69,12 +71,17 @@ class LaunchOp {
   absl::Status RunInto(std::span<const TensorView> arguments, std::span<const TensorView> outputs,
                        const CallContext& context = {}) const;
 
-  // The next four run nothing, and read only the elements of arguments that determine shapes. The
+  // The next five run nothing, and read only the elements of arguments that determine shapes. The
   // others may have null data, which counts as aligned.
 
   // What Run would allocate. It readies the program, so that the run that follows is a hit.
   absl::StatusOr<std::vector<OutputType>> OutputTypes(std::span<const TensorView> arguments,
                                                       const CallContext& context = {}) const;
+
+  // The most that such a call, with this context's destinations, donations and output allocator,
+  // takes from its ScratchAllocator. It readies the program too.
+  absl::StatusOr<int64_t> ScratchBytes(std::span<const TensorView> arguments,
+                                       const CallContext& context = {}) const;
 
   // Readies the program for such a call, and returns whether it is ready. In the background mode
   // that is done on another thread, for one kind of call at a time, and a later Poll gets any

@@ -68,7 +68,7 @@ absl::StatusOr<LoadedProgram> LoadProgram(const Graph& body,
     SUBJIT_ASSIGN_OR_RETURN(loaded.literals, AllocateBuffer(device, literals.size()));
     SUBJIT_RETURN_IF_ERROR(device.Copy(Device::Direction::kToDevice, loaded.literals.get(),
                                        literals.data(), literals.size(), queue));
-    SUBJIT_RETURN_IF_ERROR(device.Wait(queue));
+    SUBJIT_RETURN_IF_ERROR(device.Drain(queue));
   }
   return loaded;
 }

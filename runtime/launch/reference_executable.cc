@@ -30,7 +30,7 @@ class ReferenceExecutable final : public Executable {
   DerivedBuffers derived_buffers() const override { return {}; }
 
   absl::Status Run(std::span<const TensorView> arguments, std::span<const TensorView> outputs,
-                   const Queue& /*queue*/) const override {
+                   Submission& /*submission*/) const override {
     std::vector<Tensor> inputs;
     auto argument = arguments.begin();
     for (const std::shared_ptr<const Weight>& weight : weights_) {

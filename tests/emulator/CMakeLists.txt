@@ -58,7 +58,9 @@ add_library(subjit_emulator SHARED
   hip_graph_api.cc
   hiprtc_api.cc
   machine.cc
-  scratch_directory.cc)
+  machine_streams.cc
+  scratch_directory.cc
+  stream.cc)
 target_include_directories(subjit_emulator PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(subjit_emulator
   PUBLIC subjit_vendor_headers

@@ -35,6 +35,7 @@ struct Registers {
   int (*shuffle)(int value, int from_lane, int line);  // The whole wave must take part.
   unsigned long long (*exchange)(unsigned long long value, int from_lane, int line);
   void (*fault)(const char* what, int line);
+  void (*fail_assertion)(const char* message, const char* where);
 };
 
 struct Argument {

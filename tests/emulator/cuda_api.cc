@@ -10,13 +10,19 @@
 #include <mutex>
 
 #include "tests/emulator/hip_headers.h"
+#include "tests/emulator/host_calls.h"
 #include "tests/emulator/machine.h"
 
 struct CUctx_st {};  // NOLINT(readability-identifier-naming): cuda.h names it.
 
 namespace {
 
+using ::subjit::emulator::Blocking;
+using ::subjit::emulator::CurrentDevice;
 using ::subjit::emulator::Machine;
+using ::subjit::emulator::Report;
+
+constexpr Machine::Vendor kCuda = Machine::Vendor::kCuda;
 
 constexpr int kDefaultSharedBytes = 48 << 10;
 
@@ -35,6 +41,20 @@ template <typename... Parameters, typename... Arguments>
 CUresult InContext(hipError_t (*function)(Parameters...), Arguments... arguments) {
   if (current_context == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
   return FromHip(function((Parameters)arguments...));  // NOLINT(google-readability-casting)
+}
+
+hipError_t AwaitEvent(hipEvent_t event) {
+  return Blocking([&](Machine& machine) { return machine.AwaitEvent(kCuda, event); });
+}
+
+hipError_t QueryEvent(hipEvent_t event) { return Report(Machine::Get().QueryEvent(kCuda, event)); }
+
+hipError_t DestroyStream(hipStream_t stream) {
+  return Report(Machine::Get().DestroyStream(kCuda, stream));
+}
+
+hipError_t IdentifyStream(hipStream_t stream, unsigned long long* id) {
+  return Report(Machine::Get().IdentifyStream(CurrentDevice(), stream, id));
 }
 
 }  // namespace
@@ -127,7 +147,9 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
   return InContext(hipEventRecord, event, stream);
 }
 
-CUresult cuEventSynchronize(CUevent event) { return InContext(hipEventSynchronize, event); }
+CUresult cuEventSynchronize(CUevent event) { return InContext(AwaitEvent, event); }
+
+CUresult cuEventQuery(CUevent event) { return InContext(QueryEvent, event); }
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream stream) {
   return InContext(hipMemcpyHtoDAsync, to, from, bytes, stream);
@@ -145,7 +167,39 @@ CUresult cuMemsetD32Async(CUdeviceptr to, unsigned value, size_t count, CUstream
   return InContext(hipMemsetD32Async, to, value, count, stream);
 }
 
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t count, CUstream stream) {
+  return InContext(hipMemsetD8Async, to, value, count, stream);
+}
+
 CUresult cuStreamSynchronize(CUstream stream) { return InContext(hipStreamSynchronize, stream); }
+
+CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
+  return InContext(hipStreamCreateWithFlags, stream, flags);
+}
+
+CUresult cuStreamDestroy(CUstream stream) { return InContext(DestroyStream, stream); }
+
+CUresult cuStreamGetId(CUstream stream, unsigned long long* id) {
+  return InContext(IdentifyStream, stream, id);
+}
+
+CUresult cuStreamQuery(CUstream stream) { return InContext(hipStreamQuery, stream); }
+
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
+  return InContext(hipStreamWaitEvent, stream, event, flags);
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  return InContext(hipThreadExchangeStreamCaptureMode, mode);
+}
+
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
+  return InContext(hipStreamIsCapturing, stream, status);
+}
+
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
+  return InContext(hipStreamBeginCapture, stream, mode);
+}
 
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   return InContext(hipModuleLoadData, module, image);

@@ -1,4 +1,4 @@
-// CUDA graphs that are one chain of kernels, which is all that subjit builds.
+// CUDA graphs: those that are captured, and chains of kernels, which is all that subjit builds.
 
 #pragma GCC visibility push(default)
 #include <cuda.h>
@@ -7,9 +7,15 @@
 #include <cstdint>
 #include <deque>
 #include <map>
+#include <memory>
 #include <vector>
 
+#include "tests/emulator/host_calls.h"
 #include "tests/emulator/machine.h"
+
+using ::subjit::emulator::CurrentDevice;
+using ::subjit::emulator::Machine;
+using ::subjit::emulator::Report;
 
 // NOLINTBEGIN(readability-identifier-naming): cuda.h names them.
 struct CUgraphNode_st {
@@ -25,11 +31,13 @@ struct CUgraphNode_st {
 
 struct CUgraph_st {
   std::deque<CUgraphNode_st> nodes;
+  std::unique_ptr<ihipGraph> captured;
 };
 
 struct CUgraphExec_st {
   std::vector<CUgraphNode> order;
   std::map<CUgraphNode, CUgraphNode_st> copies;
+  std::shared_ptr<subjit::emulator::Recording> recording;
 };
 // NOLINTEND(readability-identifier-naming)
 
@@ -61,6 +69,10 @@ CUresult cuGraphAddDependencies_v2(CUgraph /*graph*/, const CUgraphNode* from,
 // Nodes that the chain from the first does not reach never run.
 CUresult cuGraphInstantiate(CUgraphExec* instance, CUgraph graph, unsigned long long /*flags*/) {
   *instance = new CUgraphExec_st;
+  if (graph->captured != nullptr) {
+    (*instance)->recording = graph->captured->recording;
+    return CUDA_SUCCESS;
+  }
   for (CUgraphNode node = &graph->nodes.front(); node != nullptr; node = node->next) {
     (*instance)->order.push_back(node);
     (*instance)->copies.emplace(node, *node);
@@ -80,6 +92,10 @@ CUresult cuGraphExecKernelNodeSetParams(CUgraphExec instance, CUgraphNode node,
 }
 
 CUresult cuGraphLaunch(CUgraphExec instance, CUstream stream) {
+  if (instance->recording != nullptr) {
+    return static_cast<CUresult>(Report(Machine::Get().Replay(
+        CurrentDevice(), reinterpret_cast<hipStream_t>(stream), instance->recording)));
+  }
   for (CUgraphNode node : instance->order) {
     CUgraphNode_st& copy = instance->copies.at(node);
     std::vector<void*> values;
@@ -91,4 +107,35 @@ CUresult cuGraphLaunch(CUgraphExec instance, CUstream stream) {
     if (result != CUDA_SUCCESS) return result;
   }
   return CUDA_SUCCESS;
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
+  hipGraph_t captured = nullptr;
+  const hipError_t error = hipStreamEndCapture(reinterpret_cast<hipStream_t>(stream), &captured);
+  *graph = error == hipSuccess ? new CUgraph_st{.captured = std::unique_ptr<ihipGraph>(captured)}
+                               : nullptr;
+  return static_cast<CUresult>(error);
+}
+
+// The graph that this gives serves only cuGraphRetainUserObject.
+CUresult cuStreamGetCaptureInfo_v3(CUstream stream, CUstreamCaptureStatus* status,
+                                   cuuint64_t* /*id*/, CUgraph* graph,
+                                   const CUgraphNode** /*nodes*/, const CUgraphEdgeData** /*edges*/,
+                                   size_t* /*count*/) {
+  return static_cast<CUresult>(hipStreamGetCaptureInfo_v2(
+      reinterpret_cast<hipStream_t>(stream), reinterpret_cast<hipStreamCaptureStatus*>(status),
+      nullptr, reinterpret_cast<hipGraph_t*>(graph), nullptr, nullptr));
+}
+
+CUresult cuUserObjectCreate(CUuserObject* object, void* state, CUhostFn destroy, unsigned count,
+                            unsigned flags) {
+  return static_cast<CUresult>(hipUserObjectCreate(reinterpret_cast<hipUserObject_t*>(object),
+                                                   state, destroy, count, flags));
+}
+
+CUresult cuGraphRetainUserObject(CUgraph graph, CUuserObject object, unsigned count,
+                                 unsigned flags) {
+  return static_cast<CUresult>(hipGraphRetainUserObject(reinterpret_cast<hipGraph_t>(graph),
+                                                        reinterpret_cast<hipUserObject_t>(object),
+                                                        count, flags));
 }

@@ -5,10 +5,12 @@
 #include <algorithm>
 #include <climits>
 #include <csignal>
+#include <cstdio>
 #include <memory>
 #include <numeric>
 #include <random>
 #include <span>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "tests/emulator/allocation.h"
@@ -67,6 +69,10 @@ class Scheduler {
       return active->Trade({Stop::Kind::kExchange, line}, value, from_lane);
     };
     registers_.fault = Fault;
+    registers_.fail_assertion = [](const char* message, const char* where) {
+      active->assertion_ = {message, where};
+      Fault(kFailedAssertion, 0);
+    };
 
     // The handler does not return, so the signal must not be blocked while it runs.
     struct sigaction action = {};
@@ -81,7 +87,11 @@ class Scheduler {
     std::vector<unsigned> blocks = Iota(grid_.blocks.count());
     std::ranges::shuffle(blocks, random_);
     for (const unsigned block : blocks) {
-      if (!RunBlock(block)) return absl::StrCat("block ", block, ": ", failure_);
+      if (RunBlock(block)) continue;
+      if (const auto [message, where] = assertion_; message != nullptr) {
+        std::fprintf(stderr, "%s: Assertion `%s` failed.\n", where, message);
+      }
+      return absl::StrCat("block ", block, ": ", failure_);
     }
     if (shared_->WasOverrun()) return "a write out of bounds of shared memory";
     return std::nullopt;
@@ -237,6 +247,7 @@ class Scheduler {
   Continuation scheduler_ = nullptr;
   unsigned current_ = 0;
   const char* fault_ = "";
+  std::pair<const char*, const char*> assertion_;
   std::string failure_;
 };
 

@@ -23,6 +23,9 @@ namespace subjit::emulator {
 // Fresh memory is full of this byte, which makes a NaN of every float type and -1 of an integer.
 inline constexpr uint8_t kPoison = 0xff;
 
+// What ends the description of a device assert. As with CUDA, its message goes to stderr.
+inline constexpr char kFailedAssertion[] = "a failed assertion";
+
 struct Grid {
   Registers* registers;
   const Entry* entry;

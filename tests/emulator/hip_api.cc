@@ -5,24 +5,21 @@
 #include <utility>
 
 #include "tests/emulator/hip_headers.h"
+#include "tests/emulator/host_calls.h"
 #include "tests/emulator/machine.h"
 
 namespace {
 
+using ::subjit::emulator::Blocking;
 using ::subjit::emulator::Machine;
 using ::subjit::emulator::Outcome;
+using ::subjit::emulator::Report;
+
+constexpr Machine::Vendor kHip = Machine::Vendor::kHip;
 
 thread_local int current_device = 0;
 thread_local hipError_t last_error = hipSuccess;
 thread_local Outcome last_failure;
-
-hipError_t Report(const Outcome& outcome) {
-  if (!outcome.ok()) {
-    last_error = outcome.code;
-    last_failure = outcome;
-  }
-  return outcome.code;
-}
 
 hipError_t CheckDevice(int device) {
   if (device >= 0 && device < Machine::kDeviceCount) return hipSuccess;
@@ -34,6 +31,29 @@ hipError_t Copy(hipMemcpyKind kind, void* to, const void* from, size_t bytes, hi
 }
 
 }  // namespace
+
+namespace subjit::emulator {
+
+int CurrentDevice() { return current_device; }
+
+hipError_t Report(const Outcome& outcome) {
+  if (!outcome.ok()) {
+    last_error = outcome.code;
+    last_failure = outcome;
+  }
+  return outcome.code;
+}
+
+}  // namespace subjit::emulator
+
+// For tests. `kind` is a hipMemcpyKind.
+extern "C" __attribute__((visibility("default"))) uint64_t subjit_emulator_bytes_copied(int kind) {
+  return Machine::Get().bytes_copied(static_cast<hipMemcpyKind>(kind));
+}
+
+extern "C" __attribute__((visibility("default"))) uint64_t subjit_emulator_blocking_calls() {
+  return Machine::Get().blocking_calls();
+}
 
 const char* hipGetErrorName(hipError_t error) {
   switch (error) {
@@ -50,7 +70,11 @@ const char* hipGetErrorName(hipError_t error) {
     SUBJIT_NAME(hipErrorNoBinaryForGpu);
     SUBJIT_NAME(hipErrorInvalidHandle);
     SUBJIT_NAME(hipErrorNotFound);
+    SUBJIT_NAME(hipErrorNotReady);
+    SUBJIT_NAME(hipErrorAssert);
     SUBJIT_NAME(hipErrorLaunchFailure);
+    SUBJIT_NAME(hipErrorStreamCaptureUnsupported);
+    SUBJIT_NAME(hipErrorStreamCaptureInvalidated);
 #undef SUBJIT_NAME
     default:
       return "hipErrorUnknown";
@@ -67,7 +91,7 @@ hipError_t hipGetLastError() { return std::exchange(last_error, hipSuccess); }
 hipError_t hipInit(unsigned /*flags*/) { return Report(Machine::Get().settings()); }
 
 hipError_t hipRuntimeGetVersion(int* version) {
-  *version = 60'000'000;
+  *version = 60'300'000;
   return hipSuccess;
 }
 
@@ -103,19 +127,26 @@ hipError_t hipMemGetInfo(size_t* free, size_t* total) {
 }
 
 hipError_t hipMalloc(void** memory, size_t bytes) {
-  return Report(Machine::Get().Allocate(current_device, bytes, memory));
+  return Blocking(
+      [&](Machine& machine) { return machine.Allocate(current_device, bytes, memory); });
 }
 
-hipError_t hipFree(void* memory) { return Report(Machine::Get().Free(memory)); }
+hipError_t hipFree(void* memory) {
+  return Blocking([&](Machine& machine) { return machine.Free(memory); });
+}
 
 hipError_t hipHostMalloc(void** memory, size_t bytes, unsigned /*flags*/) {
-  *memory = std::malloc(bytes);
-  return hipSuccess;
+  return Blocking([&](Machine&) {
+    *memory = std::malloc(bytes);
+    return Outcome();
+  });
 }
 
 hipError_t hipHostFree(void* memory) {
-  std::free(memory);
-  return hipSuccess;
+  return Blocking([&](Machine&) {
+    std::free(memory);
+    return Outcome();
+  });
 }
 
 hipError_t hipHostGetFlags(unsigned* /*flags*/, void* /*memory*/) {
@@ -137,7 +168,11 @@ hipError_t hipEventRecord(hipEvent_t event, hipStream_t stream) {
 }
 
 hipError_t hipEventSynchronize(hipEvent_t event) {
-  return Report(Machine::Get().AwaitEvent(event));
+  return Blocking([&](Machine& machine) { return machine.AwaitEvent(kHip, event); });
+}
+
+hipError_t hipEventQuery(hipEvent_t event) {
+  return Report(Machine::Get().QueryEvent(kHip, event));
 }
 
 hipError_t hipMemcpyHtoDAsync(hipDeviceptr_t to, HipUploadSource from, size_t bytes,
@@ -155,28 +190,44 @@ hipError_t hipMemcpyDtoDAsync(hipDeviceptr_t to, hipDeviceptr_t from, size_t byt
 }
 
 hipError_t hipMemsetD32Async(hipDeviceptr_t to, int value, size_t count, hipStream_t stream) {
-  return Report(Machine::Get().FillWords(current_device, stream, to, value, count));
+  return Report(Machine::Get().Fill(current_device, stream, to, value, sizeof value, count));
 }
 
-hipError_t hipStreamCreate(hipStream_t* stream) {
-  *stream = Machine::Get().CreateStream(current_device);
+hipError_t hipMemsetD8Async(hipDeviceptr_t to, unsigned char value, size_t count,
+                            hipStream_t stream) {
+  return Report(Machine::Get().Fill(current_device, stream, to, value, sizeof value, count));
+}
+
+hipError_t hipStreamCreateWithFlags(hipStream_t* stream, unsigned flags) {
+  *stream = Machine::Get().CreateStream(current_device, flags != hipStreamNonBlocking);
   return hipSuccess;
 }
 
+hipError_t hipStreamCreate(hipStream_t* stream) { return hipStreamCreateWithFlags(stream, 0); }
+
+hipError_t hipStreamQuery(hipStream_t stream) {
+  return Report(Machine::Get().QueryStream(current_device, stream));
+}
+
+hipError_t hipStreamWaitEvent(hipStream_t stream, hipEvent_t event, unsigned /*flags*/) {
+  return Report(Machine::Get().FollowEvent(current_device, stream, event));
+}
+
 hipError_t hipStreamDestroy(hipStream_t stream) {
-  return Report(Machine::Get().DestroyStream(stream));
+  return Report(Machine::Get().DestroyStream(kHip, stream));
 }
 
 hipError_t hipStreamSynchronize(hipStream_t stream) {
-  return Report(Machine::Get().Wait(current_device, stream));
+  return Blocking([&](Machine& machine) { return machine.Wait(current_device, stream); });
 }
 
 hipError_t hipModuleLoadData(hipModule_t* module, const void* image) {
-  return Report(Machine::Get().LoadModule(current_device, image, module));
+  return Blocking(
+      [&](Machine& machine) { return machine.LoadModule(current_device, image, module); });
 }
 
 hipError_t hipModuleUnload(hipModule_t module) {
-  return Report(Machine::Get().UnloadModule(module));
+  return Blocking([&](Machine& machine) { return machine.UnloadModule(module); });
 }
 
 hipError_t hipModuleGetFunction(hipFunction_t* kernel, hipModule_t module, const char* name) {

@@ -18,6 +18,19 @@ using PlainHipProperties = hipDeviceProp_tR0000;
 using PlainHipProperties = hipDeviceProp_t;
 #endif
 
+// User objects came with ROCm 5.3.
+#if HIP_VERSION < 50300000
+// NOLINTBEGIN(readability-identifier-naming)
+using hipUserObject_t = struct hipUserObject*;
+inline constexpr unsigned hipUserObjectNoDestructorSync = 1;
+inline constexpr unsigned hipGraphUserObjectMove = 1;
+extern "C" __attribute__((visibility("default"))) hipError_t hipUserObjectCreate(
+    hipUserObject_t* object, void* state, hipHostFn_t destroy, unsigned count, unsigned flags);
+extern "C" __attribute__((visibility("default"))) hipError_t
+hipGraphRetainUserObject(hipGraph_t graph, hipUserObject_t object, unsigned count, unsigned flags);
+// NOLINTEND(readability-identifier-naming)
+#endif
+
 #if HIP_VERSION_MAJOR >= 7
 using HipUploadSource = const void*;
 #else

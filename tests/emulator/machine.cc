@@ -19,15 +19,6 @@
 namespace subjit::emulator {
 namespace {
 
-template <typename... Parts>
-Outcome Failure(hipError_t code, const Parts&... parts) {
-  return {code, absl::StrCat(parts...)};
-}
-
-Outcome ForeignStream() {
-  return Failure(hipErrorInvalidHandle, "not a stream of the current device");
-}
-
 bool ReadSetting(const char* variable, uint32_t& value) {
   const char* text = std::getenv(variable);
   return text == nullptr || absl::SimpleAtoi(text, &value);
@@ -41,12 +32,6 @@ std::string_view ElfFile(const void* image) {
   return {static_cast<const char*>(image), header.e_shoff + header.e_shnum * sizeof(Elf64_Shdr)};
 }
 
-void Drain(ihipStream_t& stream) {
-  for (const std::function<Outcome()>& work : std::exchange(stream.work, {})) {
-    if (stream.outcome.ok()) stream.outcome = work();
-  }
-}
-
 // `buffers` has the allocation behind each pointer argument, or null.
 Outcome RunKernel(const std::string& name, const Grid& grid,
                   const std::vector<Allocation*>& buffers) {
@@ -56,7 +41,9 @@ Outcome RunKernel(const std::string& name, const Grid& grid,
       fault = absl::StrCat("a write out of bounds of argument ", i);
     }
   }
-  return fault ? Failure(hipErrorLaunchFailure, name, ": ", *fault) : Outcome();
+  if (!fault) return {};
+  return Failure(fault->ends_with(kFailedAssertion) ? hipErrorAssert : hipErrorLaunchFailure, name,
+                 ": ", *fault);
 }
 
 }  // namespace
@@ -77,7 +64,7 @@ Machine::Machine() {
     settings_ = Failure(hipErrorInvalidValue,
                         "SUBJIT_EMULATOR_MEMORY_MB, _SEED and _STALE_GRAPHS must be numbers");
   }
-  for (int device = 0; device < kDeviceCount; ++device) CreateStream(device);
+  for (int device = 0; device < kDeviceCount; ++device) AddStream(device, true);
 }
 
 size_t Machine::UsedBytes(int device) {
@@ -136,42 +123,43 @@ Outcome Machine::FindKernel(hipModule_t module, const std::string& name, hipFunc
   return {};
 }
 
-hipStream_t Machine::CreateStream(int device) {
-  const std::lock_guard lock(mutex_);
-  return streams_.emplace_back(new ihipStream_t{.device = device}).get();
-}
-
-Outcome Machine::DestroyStream(hipStream_t stream) {
-  const std::lock_guard lock(mutex_);
-  Drain(*stream);
-  std::erase_if(streams_, [&](const auto& known) { return known.get() == stream; });
-  return {};
-}
-
 Outcome Machine::Copy(int device, hipStream_t stream, hipMemcpyKind kind, void* to,
                       const void* from, size_t bytes) {
   const std::lock_guard lock(mutex_);
+  Work work;
+  if (kind != hipMemcpyDeviceToHost) work.needs.emplace_back(Owner(to));
+  if (kind != hipMemcpyHostToDevice) work.needs.emplace_back(Owner(from));
+  if (kind != hipMemcpyDeviceToDevice) {
+    Outcome allowed = CheckUncaptured(stream, FindStream(device, stream).get());
+    if (!allowed.ok()) return allowed;
+  }
   Outcome outcome = Resolve(device, kind != hipMemcpyDeviceToHost, to, bytes);
   if (!outcome.ok()) return Failure(outcome.code, "the destination ", outcome.reason);
   outcome = Resolve(device, kind != hipMemcpyHostToDevice, from, bytes);
   if (!outcome.ok()) return Failure(outcome.code, "the source ", outcome.reason);
-  return Enqueue(device, stream, [=] {
+  bytes_copied_.at(kind) += bytes;
+  work.run = [=] {
     std::memcpy(to, from, bytes);
     return Outcome();
-  });
+  };
+  return Enqueue(device, stream, std::move(work));
 }
 
-Outcome Machine::FillWords(int device, hipStream_t stream, void* to, uint32_t value, size_t count) {
+Outcome Machine::Fill(int device, hipStream_t stream, void* to, uint32_t value, size_t width,
+                      size_t count) {
   const std::lock_guard lock(mutex_);
-  const Outcome outcome = Resolve(device, true, to, count * sizeof(value));
+  Work work = {.needs = {Owner(to)}};
+  const Outcome outcome = Resolve(device, true, to, count * width);
   if (!outcome.ok()) return Failure(outcome.code, "the destination ", outcome.reason);
-  if (reinterpret_cast<uintptr_t>(to) % sizeof(value) != 0) {
+  if (reinterpret_cast<uintptr_t>(to) % width != 0) {
     return Failure(hipErrorInvalidValue, "the destination is misaligned");
   }
-  return Enqueue(device, stream, [=] {
-    std::fill_n(static_cast<uint32_t*>(to), count, value);
+  work.run = [=] {
+    for (size_t i = 0; i < count; ++i)
+      std::memcpy(static_cast<char*>(to) + i * width, &value, width);
     return Outcome();
-  });
+  };
+  return Enqueue(device, stream, std::move(work));
 }
 
 Outcome Machine::Launch(int device, hipStream_t stream, hipFunction_t kernel, Index blocks,
@@ -188,58 +176,36 @@ Outcome Machine::Launch(int device, hipStream_t stream, hipFunction_t kernel, In
                    " threads a block, and fewer than 2^32 in all");
   }
   Grid grid = {kernel->module->registers, &entry, {}, blocks, threads, shared_bytes, seed_++};
+  Work work = {.needs = {kernel->module->life}};
   std::vector<Allocation*> buffers;
   for (int i = 0; i < entry.argument_count; ++i) {
     Argument& argument = grid.arguments.emplace_back();
     std::memcpy(&argument.bits, values[i], sizeof(argument.bits));
     if (i >= entry.pointer_count) continue;
     void* pointer = argument;
-    buffers.push_back(Owner(pointer));
+    buffers.push_back(Owner(pointer).get());
+    if (pointer != nullptr) work.needs.emplace_back(Owner(pointer));
     const Outcome outcome = pointer == nullptr ? Outcome() : Resolve(device, true, pointer, 0);
     if (!outcome.ok()) {
       return Failure(outcome.code, kernel->name, ": argument ", i, " ", outcome.reason);
     }
     argument.bits = reinterpret_cast<uintptr_t>(pointer);
   }
-  return Enqueue(device, stream, [=] { return RunKernel(kernel->name, grid, buffers); });
-}
-
-Outcome Machine::Wait(int device, hipStream_t stream) {
-  const std::lock_guard lock(mutex_);
-  const std::shared_ptr<ihipStream_t> found = FindStream(device, stream);
-  if (found == nullptr) return ForeignStream();
-  Drain(*found);
-  return std::exchange(found->outcome, {});
-}
-
-Outcome Machine::RecordEvent(int device, hipEvent_t event, hipStream_t stream) {
-  const std::lock_guard lock(mutex_);
-  const std::shared_ptr<ihipStream_t> found = FindStream(device, stream);
-  if (found == nullptr) return ForeignStream();
-  event->stream = found;
-  return {};
-}
-
-Outcome Machine::AwaitEvent(hipEvent_t event) {
-  const std::lock_guard lock(mutex_);
-  if (!event->stream) return {};
-  const std::shared_ptr<ihipStream_t> stream = event->stream->lock();
-  if (stream == nullptr) return Failure(hipErrorInvalidHandle, "the event's stream was destroyed");
-  Drain(*stream);
-  return {};
+  work.run = [=] { return RunKernel(kernel->name, grid, buffers); };
+  return Enqueue(device, stream, std::move(work));
 }
 
 // An allocation owns the address of its end too, where an empty tensor may lie.
-Allocation* Machine::Owner(const void* address) const {
+std::shared_ptr<Allocation> Machine::Owner(const void* address) const {
   const auto after = allocations_.upper_bound(address);
   if (after == allocations_.begin()) return nullptr;
-  Allocation& candidate = *std::prev(after)->second;
-  return address <= candidate.address() + candidate.size() ? &candidate : nullptr;
+  const std::shared_ptr<Allocation>& candidate = std::prev(after)->second;
+  return address <= candidate->address() + candidate->size() ? candidate : nullptr;
 }
 
 template <typename Pointer>
 Outcome Machine::Resolve(int device, bool on_device, Pointer& address, size_t bytes) const {
-  const Allocation* owner = Owner(address);
+  const Allocation* owner = Owner(address).get();
   if (!on_device) {
     const bool foreign = owner != nullptr && address != owner->address() + owner->size();
     return foreign ? Failure(hipErrorInvalidValue, "is not host memory") : Outcome();
@@ -251,24 +217,6 @@ Outcome Machine::Resolve(int device, bool on_device, Pointer& address, size_t by
   }
   address = owner->Translate(address);
   return {};
-}
-
-Outcome Machine::Enqueue(int device, hipStream_t stream, std::function<Outcome()> work) {
-  const std::shared_ptr<ihipStream_t> found = FindStream(device, stream);
-  if (found == nullptr) return ForeignStream();
-  found->work.push_back(std::move(work));
-  return {};
-}
-
-std::shared_ptr<ihipStream_t> Machine::FindStream(int device, hipStream_t stream) {
-  if (stream == nullptr) return streams_[device];
-  const auto known =
-      std::ranges::find(streams_, stream, [](const auto& each) { return each.get(); });
-  return known != streams_.end() && stream->device == device ? *known : nullptr;
-}
-
-void Machine::DrainAll() {
-  for (const std::shared_ptr<ihipStream_t>& stream : streams_) Drain(*stream);
 }
 
 }  // namespace subjit::emulator

@@ -55,6 +55,8 @@ SUBJIT_CHECK(divrem_overflow, "a division by zero, or one that overflows", void*
 #undef SUBJIT_CHECK
 }
 
+#define __builtin_trap() (subjit_emulator_registers.fault("a trap", 0), __builtin_unreachable())
+
 #include "kernel_language.h"
 #include "math_functions.h"
 #ifdef SUBJIT_EMULATOR_CUDA

@@ -56,6 +56,9 @@ namespace subjit {
 inline int ShuffleXor(int x, int mask) { return __shfl_xor(x, mask); }
 inline int Whole(int x) { return x; }
 inline void GridDependencyWait() {}
+inline void FailStream(const char* where) {
+  subjit_emulator_registers.fail_assertion("index out of range", where);
+}
 
 inline float FromF16Bits(unsigned short x) { return __builtin_bit_cast(_Float16, x); }
 inline unsigned short ToF16Bits(float x) {

@@ -27,6 +27,9 @@ INLINE f32 FromF16Bits(u16 x) { return (f32)Bitcast<_Float16>(x); }
 INLINE u16 ToF16Bits(f32 x) { return Bitcast<u16>((_Float16)Opaque(x)); }
 INLINE void GridDependencyWait() {}
 
+// A message would need the host to serve calls from the device.
+[[noreturn]] INLINE void FailStream(const char* /*where*/) { __builtin_trap(); }
+
 }  // namespace subjit
 
 #endif  // SUBJIT_COMPILER_GPU_DEVICE_AMDGCN_H_

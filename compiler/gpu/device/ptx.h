@@ -6,9 +6,21 @@
 
 #include "compiler/gpu/device/types.h"
 
+// NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming): the driver has it.
+extern "C" __device__ void __assertfail(const char* message, const char* file, unsigned line,
+                                        const char* function, decltype(sizeof 0) character_bytes);
+
 namespace subjit {
 
 INLINE int ShuffleXor(int x, int mask) { return __shfl_xor_sync(0xffffffffu, x, mask); }
+
+// Fails the stream as a device assert does. No value has to outlive the call, so it takes none of a
+// kernel's registers.
+[[noreturn]] INLINE void FailStream(const char* where) {
+  __assertfail("index out of range", "subjit", 0, where, 1);
+  asm volatile("trap;");
+  __builtin_unreachable();
+}
 
 // Keeps a narrow integer out of 16-bit registers. When the upper bytes of two such registers are
 // added, the assembler of CUDA 13.0 loses the sum's sign extension.

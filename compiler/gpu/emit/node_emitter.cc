@@ -78,13 +78,17 @@ NodeEmitter::NodeEmitter(KernelWriter& writer, const Points& points)
 void NodeEmitter::Emit(std::span<const NodeId> nodes, const std::string& condition) {
   // Stores go last, since the compiler may not know that a load can move ahead of one.
   std::vector<NodeId> order(nodes.begin(), nodes.end());
-  std::ranges::sort(order, {}, [&](NodeId id) {
-    return std::pair(kernel_[id].op == Op::kStore || kernel_[id].op == Op::kFault, id);
-  });
+  std::ranges::sort(order, {},
+                    [&](NodeId id) { return std::pair(kernel_[id].op == Op::kStore, id); });
+  std::vector<NodeId> faults;
   for (NodeId id : order) {
     const Op op = kernel_[id].op;
     if (in_scope_[id] || Accumulates(kernel_[id])) continue;
     in_scope_[id] = true;
+    if (op == Op::kFault) {
+      faults.push_back(id);
+      continue;
+    }
     const bool is_vector =
         (op == Op::kLoad || op == Op::kStore) && points_.lanes > 1 &&
         IsVector(kernel_, writer_.analysis(), id, points_.vector_axis, points_.lanes);
@@ -98,6 +102,20 @@ void NodeEmitter::Emit(std::span<const NodeId> nodes, const std::string& conditi
       }
     }
   }
+  if (!faults.empty()) EmitFaults(faults, condition);
+}
+
+// They share one call, whose code is long and seldom runs.
+void NodeEmitter::EmitFaults(std::span<const NodeId> faults, const std::string& condition) {
+  writer_.Open();
+  writer_.Line("s32 fault = 0;");
+  for (NodeId id : faults) {
+    for (int u = 0; u < (IsUnrolled(id) ? points_.unroll : 1); ++u) {
+      for (int lane = 0; lane < Lanes(id); ++lane) EmitScalar(id, u, lane, condition);
+    }
+  }
+  writer_.Line("Fault(b", kernel_[faults.front()].buffer, ", fault);");
+  writer_.Close();
 }
 
 std::string NodeEmitter::Value(NodeId id, int u, int lane) const {
@@ -224,8 +242,8 @@ void NodeEmitter::EmitScalar(NodeId id, int u, int lane, const std::string& cond
                           Pack(kernel_.buffers[node.buffer].dtype, value), ";");
     }
     case Op::kFault:
-      return writer_.Line(Condition(id, u, lane, condition), "b", node.buffer, "[0] = (s32)",
-                          Int64(node.bits), ";");
+      return writer_.Line(Condition(id, u, lane, condition), "fault = (s32)", Int64(node.bits),
+                          ";");
     case Op::kReduce:
     case Op::kDot:
       return;

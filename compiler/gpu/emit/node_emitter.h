@@ -67,6 +67,7 @@ class NodeEmitter {
 
   void EmitVectorLoad(kernel::NodeId id, int u);
   void EmitVectorStore(kernel::NodeId id, int u, const std::string& condition);
+  void EmitFaults(std::span<const kernel::NodeId> faults, const std::string& condition);
   void EmitScalar(kernel::NodeId id, int u, int lane, const std::string& condition);
   void Define(kernel::NodeId id, int u, int lane, const std::string& value);
 

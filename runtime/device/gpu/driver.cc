@@ -1,6 +1,7 @@
 #include "runtime/device/gpu/driver.h"
 
 #include <algorithm>
+#include <atomic>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -58,6 +59,15 @@ KernelArguments ArgumentsOf(const Step& step, std::span<void* const> buffers) {
 
 void Driver::Release(int device, Result (*release)(void*), void* resource) const {
   On(device, [&] { return Check(release(resource), "release"); }).IgnoreError();
+}
+
+// Handles are even, so the odd numbers are left for threads.
+StreamId Driver::IdOf(void* stream) const {
+  const auto handle = reinterpret_cast<uintptr_t>(stream);
+  if (handle != kPerThreadStream) return handle == kLegacyStream ? 0 : handle;
+  static std::atomic<StreamId> threads = 0;
+  thread_local const StreamId own = 2 * threads++ + 1;
+  return own;
 }
 
 absl::Status Driver::Start(const std::string& library, std::string_view advice) {

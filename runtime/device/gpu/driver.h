@@ -34,12 +34,30 @@ using Result = int;
 inline constexpr Result kSuccess = 0;
 inline constexpr Result kOutOfMemory = 2;
 inline constexpr Result kNoDevice = 100;
+inline constexpr Result kNotReady = 600;
+
+// Another handle of the default stream.
+inline constexpr uintptr_t kLegacyStream = 1;
 
 // The handle that stands for a different stream on each thread.
 inline constexpr uintptr_t kPerThreadStream = 2;
 
 // A flag of create_event.
 inline constexpr unsigned kUntimedEvent = 2;
+
+// A flag of create_stream: the stream is not ordered with the default one.
+inline constexpr unsigned kNonBlockingStream = 1;
+
+// A thread's capture mode, in which calls that a capture does not record are allowed.
+inline constexpr int kRelaxedCapture = 2;
+
+// A stream's capture status.
+inline constexpr int kNotCapturing = 0;
+inline constexpr int kCapturing = 1;
+
+// The flags of a user object that a graph is to own.
+inline constexpr unsigned kUserObjectNoSync = 1;
+inline constexpr unsigned kMoveUserObject = 1;
 
 // X(member, CUDA symbol, HIP symbol, type). Handles and device addresses are `void*`.
 #define SUBJIT_GPU_FUNCTIONS(X)                                                                    \
@@ -58,10 +76,19 @@ inline constexpr unsigned kUntimedEvent = 2;
     Result(void* to, const void* from, size_t bytes, void* stream))                                \
   X(fill_words, cuMemsetD32Async, hipMemsetD32Async,                                               \
     Result(void* to, uint32_t value, size_t count, void* stream))                                  \
+  X(fill_bytes, cuMemsetD8Async, hipMemsetD8Async,                                                 \
+    Result(void* to, uint8_t value, size_t count, void* stream))                                   \
   X(synchronize, cuStreamSynchronize, hipStreamSynchronize, Result(void* stream))                  \
+  X(create_stream, cuStreamCreate, hipStreamCreateWithFlags,                                       \
+    Result(void** stream, unsigned flags))                                                         \
+  X(destroy_stream, cuStreamDestroy_v2, hipStreamDestroy, Result(void* stream))                    \
+  X(capture_status, cuStreamIsCapturing, hipStreamIsCapturing, Result(void* stream, int* status))  \
+  X(exchange_capture_mode, cuThreadExchangeStreamCaptureMode, hipThreadExchangeStreamCaptureMode,  \
+    Result(int* mode))                                                                             \
   X(create_event, cuEventCreate, hipEventCreateWithFlags, Result(void** event, unsigned flags))    \
   X(destroy_event, cuEventDestroy_v2, hipEventDestroy, Result(void* event))                        \
   X(record_event, cuEventRecord, hipEventRecord, Result(void* event, void* stream))                \
+  X(query_event, cuEventQuery, hipEventQuery, Result(void* event))                                 \
   X(await_event, cuEventSynchronize, hipEventSynchronize, Result(void* event))                     \
   X(load_module, cuModuleLoadData, hipModuleLoadData, Result(void** module, const void* image))    \
   X(unload_module, cuModuleUnload, hipModuleUnload, Result(void* module))                          \
@@ -101,6 +128,8 @@ struct DeviceFacts {
   int64_t memory_bytes = 0;
 };
 
+using StreamId = uint64_t;
+
 class Driver;
 
 // A row of a driver's registry: what runs the LibraryCalls of this name.
@@ -123,9 +152,24 @@ class Driver {
     return result == kSuccess ? absl::OkStatus() : Failure(result, action);
   }
 
-  // Returns `work()`, called with `device` current on this thread, and then puts back what was.
+  // For a result that is not reported.
+  void Ignore(Result result) const {
+    if (result != kSuccess) TakeError(result);
+  }
+
+  // Returns `work()`, called with `device` current on this thread, and then puts back what was. It
+  // may allocate, free and wait without invalidating a host's capture of another stream.
   template <typename Work>
   std::invoke_result_t<Work> On(int device, const Work& work) const {
+    return Enqueuing(device, [&] {
+      const RelaxedCapture relaxed(*this);
+      return work();
+    });
+  }
+
+  // The same, and a little quicker, for work that does none of those.
+  template <typename Work>
+  std::invoke_result_t<Work> Enqueuing(int device, const Work& work) const {
     SUBJIT_ASSIGN_OR_RETURN(const Context wanted, ContextOf(device));
     Context found = 0;
     SUBJIT_RETURN_IF_ERROR(Check(GetContext(found), "find the current GPU"));
@@ -151,6 +195,18 @@ class Driver {
   // Whether the bus can reach this host memory. A device must be current.
   virtual bool IsPinned(const void* memory) const = 0;
 
+  // Tells a stream that is not being captured from all others whose work may be unfinished, even
+  // if one had the same handle. A device must be current.
+  virtual StreamId IdOf(void* stream) const;
+
+  // Whether the events of a stream, which the host may have destroyed, can be looked at now.
+  enum class EventAccess : uint8_t { kAllowed, kNotNow, kAllDone };
+  virtual EventAccess AccessEventsOf(void* /*stream*/) const { return EventAccess::kAllowed; }
+
+  // Has `release(state)` called, on any thread, once the graph that `stream` is being captured into
+  // can run no more. It must not call the driver. Before CUDA 12.3 and ROCm 6.3 it is never called.
+  virtual void ReleaseWithCapture(void* stream, void (*release)(void*), void* state) const = 0;
+
   // As Device::MakeReplay. Null before CUDA 12.3 and ROCm 6. With `dependent_launch`, each
   // generated kernel must wait by itself for the one before it.
   virtual std::unique_ptr<Replay> MakeReplay(int device, bool dependent_launch,
@@ -171,7 +227,32 @@ class Driver {
   // Initializes the driver and counts its devices. With none it is Unavailable, and adds `advice`.
   absl::Status Start(const std::string& library, std::string_view advice);
 
+  // ReleaseWithCapture, given the graph and the vendor's functions for user objects.
+  template <typename Functions>
+  void GiveToGraph(const Functions& functions, void* graph, void (*release)(void*),
+                   void* state) const {
+    void* object = nullptr;
+    Result result = functions.create_object(&object, state, release, 1, kUserObjectNoSync);
+    if (result == kSuccess) result = functions.retain_object(graph, object, 1, kMoveUserObject);
+    Ignore(result);
+  }
+
  private:
+  class RelaxedCapture {
+   public:
+    explicit RelaxedCapture(const Driver& driver) : driver_(driver) { Exchange(); }
+    ~RelaxedCapture() { Exchange(); }
+
+    RelaxedCapture(const RelaxedCapture&) = delete;
+    RelaxedCapture& operator=(const RelaxedCapture&) = delete;
+
+   private:
+    void Exchange() { driver_.Ignore(driver_.api_.exchange_capture_mode(&mode_)); }
+
+    const Driver& driver_;
+    int mode_ = kRelaxedCapture;
+  };
+
   virtual absl::StatusOr<Context> ContextOf(int device) const = 0;
   virtual Result GetContext(Context& context) const = 0;
   virtual Result SetContext(Context context) const = 0;

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstdlib>
-#include <cstring>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -12,6 +12,8 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "runtime/device/gpu/driver.h"
+#include "runtime/device/gpu/gpu_streams.h"
+#include "runtime/device/gpu/in_flight.h"
 #include "runtime/device/gpu/memory_pool.h"
 #include "runtime/device/gpu/readback.h"
 #include "runtime/device/gpu/staging.h"
@@ -70,7 +72,9 @@ class GpuDevice final : public Device {
         index_(index),
         name_(std::move(name)),
         target_(std::move(target)),
-        pool_(driver, index, idle_limit),
+        in_flight_(driver, index),
+        pool_(driver, index, in_flight_, idle_limit),
+        streams_(driver, index, in_flight_, pool_),
         readback_(driver, index),
         staging_(driver, index) {}
 
@@ -94,25 +98,36 @@ class GpuDevice final : public Device {
   }
 
   absl::StatusOr<std::byte*> Allocate(int64_t bytes) override { return pool_.Allocate(bytes); }
-  void Free(std::byte* memory, int64_t bytes) override { pool_.Free(memory, bytes); }
+  void Free(std::byte* memory, int64_t bytes) override {
+    pool_.Free(memory, bytes, in_flight_.FenceOfAll());
+  }
 
   void Trim() override {
-    pool_.Trim(0);
+    pool_.Empty();
     staging_.Trim();
   }
 
   absl::Status Copy(Direction direction, void* to, const void* from, int64_t bytes,
                     const Queue& queue) override {
     if (bytes == 0) return absl::OkStatus();
-    return driver_.On(index_, [&] {
-      if (direction == Direction::kOnDevice) {
+    if (direction == Direction::kOnDevice) {
+      return driver_.Enqueuing(index_, [&] {
         return driver_.Check(driver_.api().copy_on_device(to, from, bytes, queue.stream),
                              "copy on the GPU");
-      }
+      });
+    }
+    // One word, such as a run's status, travels inside a command. A copy from pageable memory might
+    // make the host wait for the stream.
+    if (direction == Direction::kToDevice && bytes == sizeof(uint32_t)) {
+      return streams_.Write(queue.stream, static_cast<std::byte*>(to),
+                            {static_cast<const std::byte*>(from), sizeof(uint32_t)});
+    }
+    return driver_.On(index_, [&] {
       const absl::StatusOr<bool> staged = staging_.TryCopy(direction, to, from, bytes, queue);
       if (staged.value_or(true)) return staged.status();
       if (direction == Direction::kToHost) return readback_.Copy(to, from, bytes, queue.stream);
-      return driver_.Check(Upload(to, from, bytes, queue.stream), "copy to the GPU");
+      return driver_.Check(driver_.api().copy_to_device(to, from, bytes, queue.stream),
+                           "copy to the GPU");
     });
   }
 
@@ -121,7 +136,7 @@ class GpuDevice final : public Device {
     SUBJIT_ASSIGN_OR_RETURN(const LaunchShape shape, ShapeOf(step));
     if (std::ranges::min(shape.grid) == 0) return absl::OkStatus();
     KernelArguments values = ArgumentsOf(step, buffers);
-    return driver_.On(index_, [&] {
+    return driver_.Enqueuing(index_, [&] {
       const auto& [grid, block, shared_bytes] = shape;
       const Result result =
           driver_.api().launch(kernel, grid[0], grid[1], grid[2], block[0], block[1], block[2],
@@ -132,8 +147,25 @@ class GpuDevice final : public Device {
   }
 
   absl::Status Wait(const Queue& queue) override {
-    return driver_.On(index_, [&] { return readback_.Wait(queue.stream); });
+    SUBJIT_RETURN_IF_ERROR(Drain(queue));
+    const std::optional<StreamId> id =
+        in_flight_.is_idle() ? std::nullopt : in_flight_.IdOf(queue.stream);
+    return id ? in_flight_.TakeFault(*id) : absl::OkStatus();
   }
+
+  absl::Status Drain(const Queue& queue) override {
+    if (streams_.IsCapturing(queue.stream)) return CannotCapture("this call has to");
+    const bool was_idle = in_flight_.is_idle();
+    const Fence covered = in_flight_.FenceOf(queue.stream);
+    absl::Status status = driver_.On(index_, [&] { return readback_.Wait(queue.stream); });
+    if (was_idle) return status;
+    if (status.ok() && covered.stream) in_flight_.Retire(covered);
+    in_flight_.Reap();
+    pool_.Trim();
+    return status;
+  }
+
+  Streams* streams() override { return &streams_; }
 
   std::unique_ptr<Replay> MakeReplay(std::span<const Step> steps,
                                      std::span<void* const> kernels) override {
@@ -143,22 +175,13 @@ class GpuDevice final : public Device {
   }
 
  private:
-  // One word, such as a run's status, travels inside a command. A copy from pageable memory might
-  // make the host wait for the stream.
-  Result Upload(void* to, const void* from, int64_t bytes, void* stream) const {
-    uint32_t word = 0;
-    if (bytes != sizeof(word) || reinterpret_cast<uintptr_t>(to) % sizeof(word) != 0) {
-      return driver_.api().copy_to_device(to, from, bytes, stream);
-    }
-    std::memcpy(&word, from, sizeof(word));
-    return driver_.api().fill_words(to, word, 1, stream);
-  }
-
   const Driver& driver_;
   const int index_;
   const std::string name_;
   const Target target_;
+  InFlight in_flight_;
   MemoryPool pool_;
+  GpuStreams streams_;
   Readback readback_;
   Staging staging_;
 };

@@ -21,9 +21,15 @@ constexpr int64_t kLargestGranule = 2 << 20;
 
 }  // namespace
 
-absl::StatusOr<std::byte*> MemoryPool::Allocate(int64_t bytes) {
+absl::StatusOr<std::byte*> MemoryPool::Allocate(int64_t bytes, std::optional<void*> stream) {
   const int64_t block_size = BlockSize(bytes);
-  if (std::byte* memory = TakeIdle(block_size)) return memory;
+  const std::optional<StreamId> id =
+      stream && !in_flight_.is_idle() ? in_flight_.IdOf(*stream) : std::nullopt;
+  if (std::byte* memory = TakeIdle(block_size, id)) return memory;
+  if (!in_flight_.is_idle()) {
+    in_flight_.Reap();
+    if (std::byte* memory = TakeIdle(block_size, id)) return memory;
+  }
   return MakingRoom([&] {
     return driver_.On(device_, [&]() -> absl::StatusOr<std::byte*> {
       void* memory = nullptr;
@@ -35,16 +41,21 @@ absl::StatusOr<std::byte*> MemoryPool::Allocate(int64_t bytes) {
   });
 }
 
-void MemoryPool::Free(std::byte* memory, int64_t bytes) {
+void MemoryPool::Free(std::byte* memory, int64_t bytes, const Fence& fence) {
   if (memory == nullptr) return;
   const int64_t block_size = BlockSize(bytes);
-  if (block_size > idle_limit_) return Release(memory);
+  if (block_size > idle_limit_ && in_flight_.HasPassed(fence)) return Release(memory);
   {
     const std::lock_guard lock(mutex_);
-    idle_.push_back({.memory = memory, .bytes = block_size});
+    idle_.push_back({.memory = memory, .bytes = block_size, .fence = fence});
     idle_bytes_ += block_size;
   }
-  Trim(idle_limit_);
+  Trim();
+}
+
+void MemoryPool::Empty() {
+  in_flight_.Await(nullptr);
+  TrimTo(0);
 }
 
 int64_t MemoryPool::BlockSize(int64_t bytes) const {
@@ -55,10 +66,11 @@ int64_t MemoryPool::BlockSize(int64_t bytes) const {
   return (bytes + granule - 1) / granule * granule;
 }
 
-std::byte* MemoryPool::TakeIdle(int64_t block_size) {
+std::byte* MemoryPool::TakeIdle(int64_t block_size, std::optional<StreamId> stream) {
   const std::lock_guard lock(mutex_);
-  const auto block = std::find_if(idle_.rbegin(), idle_.rend(),
-                                  [&](const Block& idle) { return idle.bytes == block_size; });
+  const auto block = std::find_if(idle_.rbegin(), idle_.rend(), [&](const Block& idle) {
+    return idle.bytes == block_size && in_flight_.HasPassed(idle.fence, stream);
+  });
   if (block == idle_.rend()) return nullptr;
   std::byte* memory = block->memory;
   idle_.erase(std::next(block).base());
@@ -66,15 +78,23 @@ std::byte* MemoryPool::TakeIdle(int64_t block_size) {
   return memory;
 }
 
-void MemoryPool::Trim(int64_t limit) {
+void MemoryPool::TrimTo(int64_t limit) {
   std::vector<Block> evicted;
   {
     const std::lock_guard lock(mutex_);
-    while (idle_bytes_ > limit || idle_.size() - evicted.size() > kMaxIdleBlocks) {
-      evicted.push_back(idle_[evicted.size()]);
-      idle_bytes_ -= evicted.back().bytes;
+    const auto is_over = [&] {
+      return idle_bytes_ > limit || idle_.size() - evicted.size() > kMaxIdleBlocks;
+    };
+    auto kept = idle_.begin();
+    auto block = idle_.begin();
+    for (; block != idle_.end() && is_over(); ++block) {
+      if (in_flight_.HasPassed(block->fence)) {
+        idle_bytes_ -= evicted.emplace_back(*block).bytes;
+      } else {
+        *kept++ = *block;
+      }
     }
-    idle_.erase(idle_.begin(), idle_.begin() + std::ssize(evicted));
+    idle_.erase(kept, block);
   }
   for (const Block& block : evicted) Release(block.memory);
 }

@@ -53,11 +53,20 @@ absl::StatusOr<Device*> OpenDevice(DeviceId id) {
   return *cpu;
 }
 
+absl::Status WaitForStream(DeviceId id, void* stream) {
+  SUBJIT_ASSIGN_OR_RETURN(Device* const device, OpenDevice(id));
+  return device->Wait({.stream = stream});
+}
+
 void TrimPools() {
+  std::vector<Device*> gpus;
+  {
+    auto& [mutex, opened] = TheOpenGpus();
+    const std::lock_guard lock(mutex);
+    for (const auto& [key, device] : opened) gpus.push_back(device.get());
+  }
+  for (Device* const gpu : gpus) gpu->Trim();  // It may run a host's deleter.
   MemoryPool::Shared().Trim();
-  auto& [mutex, opened] = TheOpenGpus();
-  const std::lock_guard lock(mutex);
-  for (const auto& [key, device] : opened) device->Trim();
 }
 
 std::vector<DeviceReport> QueryDevices() {

@@ -17,7 +17,11 @@ namespace subjit {
 // The device, which lives until the process ends, or why it cannot be used.
 absl::StatusOr<Device*> OpenDevice(DeviceId id);
 
-// Returns the idle memory of every open device to the system.
+// Waits for all work on a GPU's stream. It returns, once, the first fault of the calls that were
+// queued there with Completion::kSubjitWaits.
+absl::Status WaitForStream(DeviceId id, void* stream);
+
+// Returns the idle memory of every open device to the system. It waits for queued calls.
 void TrimPools();
 
 inline DeviceId IdOf(const Device& device) { return {device.target().platform, device.index()}; }

@@ -7,6 +7,7 @@
 
 #include "runtime/device/device_buffer.h"
 #include "runtime/device/registry/devices.h"
+#include "runtime/device/streams.h"
 #include "runtime/tensor/strides.h"
 #include "support/status.h"
 
@@ -47,6 +48,9 @@ void CopyOnHost(const TensorView& from, const TensorView& to) {
 absl::Status Transfer(const TensorView& from, const TensorView& to, void* stream) {
   SUBJIT_ASSIGN_OR_RETURN(Device* const gpu,
                           OpenDevice(to.device.is_gpu() ? to.device : from.device));
+  if (gpu->streams()->IsCapturing(stream)) {
+    return CannotCapture("a tensor has to be copied or read");
+  }
   const Device::Direction direction = DirectionOf(from.device, to.device);
   const Queue queue{.stream = stream};
   absl::Status status;

@@ -17,6 +17,8 @@ constexpr bool SameValue() {
   using Pointee = std::remove_cv_t<std::remove_pointer_t<Ours>>;
   if constexpr (std::is_class_v<Ours>) {
     return std::is_class_v<Theirs> && sizeof(Ours) >= sizeof(Theirs);
+  } else if constexpr (std::is_function_v<Pointee>) {
+    return std::is_same_v<Ours, Theirs>;
   } else if constexpr (std::is_void_v<Pointee>) {
     return std::is_pointer_v<Theirs> || std::is_same_v<Theirs, unsigned long long>;
   } else if constexpr (std::is_pointer_v<Ours>) {

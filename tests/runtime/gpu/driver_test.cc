@@ -36,6 +36,7 @@ TEST(DriverTest, MatchesCudaHeader) {
   SUBJIT_GPU_FUNCTIONS(SUBJIT_EXPECT_CUDA)
   SUBJIT_CUDA_FUNCTIONS(SUBJIT_EXPECT_OWN)
 #if CUDA_VERSION >= 13000  // Earlier headers give these names to older versions of the functions.
+  SUBJIT_CUDA_STREAM_FUNCTIONS(SUBJIT_EXPECT_OWN)
   SUBJIT_CUDA_GRAPH_FUNCTIONS(SUBJIT_EXPECT_OWN)
   EXPECT_EQ(offsetof(CudaKernelNode, block), offsetof(CUDA_KERNEL_NODE_PARAMS, blockDimX));
   EXPECT_EQ(offsetof(CudaKernelNode, values), offsetof(CUDA_KERNEL_NODE_PARAMS, kernelParams));
@@ -48,6 +49,14 @@ TEST(DriverTest, MatchesCudaHeader) {
   EXPECT_EQ(kNoDevice, CUDA_ERROR_NO_DEVICE);
   EXPECT_EQ(kPerThreadStream, reinterpret_cast<uintptr_t>(CU_STREAM_PER_THREAD));
   EXPECT_EQ(kUntimedEvent, CU_EVENT_DISABLE_TIMING);
+  EXPECT_EQ(kNotReady, CUDA_ERROR_NOT_READY);
+  EXPECT_EQ(kLegacyStream, reinterpret_cast<uintptr_t>(CU_STREAM_LEGACY));
+  EXPECT_EQ(kNonBlockingStream, CU_STREAM_NON_BLOCKING);
+  EXPECT_EQ(kRelaxedCapture, CU_STREAM_CAPTURE_MODE_RELAXED);
+  EXPECT_EQ(kNotCapturing, CU_STREAM_CAPTURE_STATUS_NONE);
+  EXPECT_EQ(kCapturing, CU_STREAM_CAPTURE_STATUS_ACTIVE);
+  EXPECT_EQ(kUserObjectNoSync, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
+  EXPECT_EQ(kMoveUserObject, CU_GRAPH_USER_OBJECT_MOVE);
   EXPECT_EQ(kCudaMemoryType, CU_POINTER_ATTRIBUTE_MEMORY_TYPE);
   EXPECT_EQ(kCudaWarpSize, CU_DEVICE_ATTRIBUTE_WARP_SIZE);
   EXPECT_EQ(kCudaCapabilityMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
@@ -64,6 +73,7 @@ TEST(DriverTest, MatchesHipHeader) {
 #ifdef SUBJIT_HAS_HIP_HEADERS
   SUBJIT_GPU_FUNCTIONS(SUBJIT_EXPECT_HIP)
   SUBJIT_HIP_FUNCTIONS(SUBJIT_EXPECT_OWN)
+  SUBJIT_HIP_CAPTURE_FUNCTIONS(SUBJIT_EXPECT_OWN)
   SUBJIT_HIP_GRAPH_FUNCTIONS(SUBJIT_EXPECT_OWN)
   EXPECT_EQ(offsetof(HipKernelNode, block), offsetof(hipKernelNodeParams, blockDim));
   EXPECT_EQ(offsetof(HipKernelNode, kernel), offsetof(hipKernelNodeParams, func));
@@ -71,6 +81,13 @@ TEST(DriverTest, MatchesHipHeader) {
   EXPECT_EQ(offsetof(HipKernelNode, values), offsetof(hipKernelNodeParams, kernelParams));
   EXPECT_EQ(offsetof(HipKernelNode, shared_bytes), offsetof(hipKernelNodeParams, sharedMemBytes));
   EXPECT_EQ(kUntimedEvent, hipEventDisableTiming);
+  EXPECT_EQ(kNotReady, hipErrorNotReady);
+  EXPECT_EQ(kNonBlockingStream, hipStreamNonBlocking);
+  EXPECT_EQ(kRelaxedCapture, hipStreamCaptureModeRelaxed);
+  EXPECT_EQ(kNotCapturing, hipStreamCaptureStatusNone);
+  EXPECT_EQ(kCapturing, hipStreamCaptureStatusActive);
+  EXPECT_EQ(kUserObjectNoSync, hipUserObjectNoDestructorSync);
+  EXPECT_EQ(kMoveUserObject, hipGraphUserObjectMove);
   EXPECT_EQ(kSuccess, hipSuccess);
   EXPECT_EQ(kOutOfMemory, hipErrorOutOfMemory);
   EXPECT_EQ(kNoDevice, hipErrorNoDevice);

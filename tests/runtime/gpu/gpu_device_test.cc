@@ -18,6 +18,8 @@
 
 #ifdef SUBJIT_HAS_CUDA_HEADERS
 #include <cuda.h>
+
+#include "runtime/device/replay.h"
 #endif
 
 #define ASSERT_OK(status) ASSERT_EQ(status, absl::OkStatus())

@@ -24,11 +24,20 @@ struct CudaFunctions {
   SUBJIT_CUDA_FUNCTIONS(SUBJIT_DECLARE_FUNCTION)
 };
 
+struct CudaStreamFunctions {
+  absl::Status FindIn(const SharedLibrary& library) {
+    SUBJIT_CUDA_STREAM_FUNCTIONS(SUBJIT_FIND_FUNCTION)
+    return absl::OkStatus();
+  }
+
+  SUBJIT_CUDA_STREAM_FUNCTIONS(SUBJIT_DECLARE_FUNCTION)
+};
+
 class CudaDriver final : public Driver {
  public:
   CudaDriver(const DriverFunctions& api, const CudaFunctions& cuda,
-             std::optional<CudaGraphFunctions> graphs)
-      : Driver(api), cuda_(cuda), graphs_(graphs) {}
+             std::optional<CudaStreamFunctions> streams, std::optional<CudaGraphFunctions> graphs)
+      : Driver(api), cuda_(cuda), streams_(streams), graphs_(graphs) {}
 
   absl::Status FindDevices(const std::string& library) {
     SUBJIT_RETURN_IF_ERROR(Start(library, "see what nvidia-smi and CUDA_VISIBLE_DEVICES say"));
@@ -73,6 +82,22 @@ class CudaDriver final : public Driver {
     unsigned type = 0;
     void* value = &type;
     return cuda_.pointer_attributes(1, &attribute, &value, memory) == kSuccess && type != 0;
+  }
+
+  // A destroyed stream's work goes on, and a new stream may get its handle.
+  StreamId IdOf(void* stream) const override {
+    StreamId id = 0;
+    return streams_ && streams_->stream_id(stream, &id) == kSuccess ? id : Driver::IdOf(stream);
+  }
+
+  void ReleaseWithCapture(void* stream, void (*release)(void*), void* state) const override {
+    int status = kNotCapturing;
+    void* graph = nullptr;
+    if (!streams_ || streams_->capture_info(stream, &status, nullptr, &graph, nullptr, nullptr,
+                                            nullptr) != kSuccess) {
+      return;
+    }
+    status == kCapturing ? GiveToGraph(*streams_, graph, release, state) : release(state);
   }
 
   std::unique_ptr<Replay> MakeReplay(int device, bool dependent_launch, std::span<const Step> steps,
@@ -129,6 +154,7 @@ class CudaDriver final : public Driver {
   }
 
   CudaFunctions cuda_;
+  std::optional<CudaStreamFunctions> streams_;
   std::optional<CudaGraphFunctions> graphs_;
   std::vector<Gpu> devices_;
 };
@@ -146,10 +172,12 @@ absl::StatusOr<std::unique_ptr<Driver>> LoadCudaDriver() {
   SUBJIT_GPU_FUNCTIONS(SUBJIT_FIND)
 #undef SUBJIT_FIND
   SUBJIT_RETURN_IF_ERROR(cuda.FindIn(*library));
+  std::optional<CudaStreamFunctions> streams;
+  if (!streams.emplace().FindIn(*library).ok()) streams.reset();
   std::optional<CudaGraphFunctions> graphs;
   if (!graphs.emplace().FindIn(*library).ok()) graphs.reset();
 
-  auto driver = std::make_unique<CudaDriver>(api, cuda, graphs);
+  auto driver = std::make_unique<CudaDriver>(api, cuda, streams, graphs);
   SUBJIT_RETURN_IF_ERROR(driver->FindDevices(library->path()));
   return driver;
 }

@@ -4,6 +4,7 @@
 #ifndef SUBJIT_RUNTIME_DEVICE_GPU_CUDA_CUDA_DRIVER_H_
 #define SUBJIT_RUNTIME_DEVICE_GPU_CUDA_CUDA_DRIVER_H_
 
+#include <cstdint>
 #include <memory>
 
 #include "absl/status/statusor.h"
@@ -31,6 +32,17 @@ absl::StatusOr<std::unique_ptr<Driver>> LoadCudaDriver();
     Result(unsigned count, int* attributes, void** values, const void* memory))            \
   X(kernel_attribute, cuFuncGetAttribute, Result(int* value, int attribute, void* kernel)) \
   X(set_kernel_attribute, cuFuncSetAttribute, Result(void* kernel, int attribute, int value))
+
+// From CUDA 12.3. A driver that lacks them still serves.
+#define SUBJIT_CUDA_STREAM_FUNCTIONS(X)                                                         \
+  X(stream_id, cuStreamGetId, Result(void* stream, uint64_t* id))                               \
+  X(capture_info, cuStreamGetCaptureInfo_v3,                                                    \
+    Result(void* stream, int* status, uint64_t* id, void** graph, void* nodes, void* edges,     \
+           size_t* count))                                                                      \
+  X(create_object, cuUserObjectCreate,                                                          \
+    Result(void** object, void* state, void (*release)(void*), unsigned count, unsigned flags)) \
+  X(retain_object, cuGraphRetainUserObject,                                                     \
+    Result(void* graph, void* object, unsigned count, unsigned flags))
 
 // Of CUdevice_attribute.
 inline constexpr int kCudaWarpSize = 10;

@@ -22,6 +22,15 @@ struct HipFunctions {
   SUBJIT_HIP_FUNCTIONS(SUBJIT_DECLARE_FUNCTION)
 };
 
+struct HipCaptureFunctions {
+  absl::Status FindIn(const SharedLibrary& library) {
+    SUBJIT_HIP_CAPTURE_FUNCTIONS(SUBJIT_FIND_FUNCTION)
+    return absl::OkStatus();
+  }
+
+  SUBJIT_HIP_CAPTURE_FUNCTIONS(SUBJIT_DECLARE_FUNCTION)
+};
+
 // They are off by default: in ROCm 7.2 a replay can give stale or corrupt results (ROCm/hip#3902,
 // ROCm/clr#279), and no card has yet passed `subjit selftest` with them.
 absl::StatusOr<bool> WantsGraphs() {
@@ -40,12 +49,15 @@ class HipDriver final : public Driver {
         Start(library.path(),
               "see that rocminfo lists one, that this user may open /dev/kfd, and that "
               "HIP_VISIBLE_DEVICES does not hide it"));
+    int version = 0;
+    SUBJIT_RETURN_IF_ERROR(Check(hip_.version(&version), "find HIP's version"));
+    constexpr int kRocm63 = 60'300'000;
+    if (version < kRocm63 || !captures_.emplace().FindIn(library).ok()) captures_.reset();
+
     SUBJIT_ASSIGN_OR_RETURN(const bool wants_graphs, WantsGraphs());
     if (!wants_graphs) return absl::OkStatus();
     // A graph of ROCm 5.2 cannot hold a module's kernel.
     constexpr int kRocm6 = 60'000'000;
-    int version = 0;
-    SUBJIT_RETURN_IF_ERROR(Check(hip_.version(&version), "find HIP's version"));
     return version >= kRocm6 ? graphs_.emplace().FindIn(library) : absl::OkStatus();
   }
 
@@ -66,6 +78,27 @@ class HipDriver final : public Driver {
   bool IsPinned(const void* memory) const override {
     unsigned flags = 0;
     return Check(hip_.pinned_flags(&flags, const_cast<void*>(memory)), "query memory").ok();
+  }
+
+  // ROCm looks at an event's stream, which must exist (ROCm/clr#157) and must not be capturing. It
+  // finishes a stream's work before destroying it, and recognizes the handle as stale.
+  EventAccess AccessEventsOf(void* stream) const override {
+    if (reinterpret_cast<uintptr_t>(stream) <= kPerThreadStream) return EventAccess::kAllowed;
+    int status = kNotCapturing;
+    const Result result = api().capture_status(stream, &status);
+    Ignore(result);
+    if (result != kSuccess) return EventAccess::kAllDone;
+    return status == kNotCapturing ? EventAccess::kAllowed : EventAccess::kNotNow;
+  }
+
+  void ReleaseWithCapture(void* stream, void (*release)(void*), void* state) const override {
+    if (!captures_) return;
+    int status = kNotCapturing;
+    uint64_t id = 0;
+    void* graph = nullptr;
+    const Result result = captures_->capture_info(stream, &status, &id, &graph, nullptr, nullptr);
+    if (result != kSuccess) return Ignore(result);
+    status == kCapturing ? GiveToGraph(*captures_, graph, release, state) : release(state);
   }
 
   std::unique_ptr<Replay> MakeReplay(int device, bool /*dependent_launch*/,
@@ -95,6 +128,7 @@ class HipDriver final : public Driver {
   }
 
   HipFunctions hip_;
+  std::optional<HipCaptureFunctions> captures_;
   std::optional<HipGraphFunctions> graphs_;
 };
 

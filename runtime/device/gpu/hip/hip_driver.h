@@ -4,6 +4,7 @@
 #define SUBJIT_RUNTIME_DEVICE_GPU_HIP_HIP_DRIVER_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 
 #include "absl/status/statusor.h"
@@ -38,6 +39,15 @@ struct HipDeviceProperties {
   X(set_device, hipSetDevice, Result(int device))                         \
   X(pinned_flags, hipHostGetFlags, Result(unsigned* flags, void* memory)) \
   X(properties, hipGetDeviceProperties, Result(HipDeviceProperties* properties, int device))
+
+// From ROCm 6.3, where the instances and launches of a graph hold its user objects.
+#define SUBJIT_HIP_CAPTURE_FUNCTIONS(X)                                                         \
+  X(capture_info, hipStreamGetCaptureInfo_v2,                                                   \
+    Result(void* stream, int* status, uint64_t* id, void** graph, void* nodes, size_t* count))  \
+  X(create_object, hipUserObjectCreate,                                                         \
+    Result(void** object, void* state, void (*release)(void*), unsigned count, unsigned flags)) \
+  X(retain_object, hipGraphRetainUserObject,                                                    \
+    Result(void* graph, void* object, unsigned count, unsigned flags))
 
 }  // namespace subjit::gpu
 
