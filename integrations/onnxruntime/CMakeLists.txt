@@ -12,6 +12,7 @@ add_library(subjit_onnxruntime MODULE
   describe.cc
   factory.cc
   fused_node.cc
+  gpu_memory.cc
   provider.cc)
 target_include_directories(subjit_onnxruntime PRIVATE ${PROJECT_SOURCE_DIR})
 target_include_directories(subjit_onnxruntime SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE_DIR})

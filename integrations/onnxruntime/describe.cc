@@ -9,6 +9,8 @@
 #include <unordered_map>
 #include <utility>
 
+#include "integrations/onnxruntime/gpu_memory.h"
+
 namespace subjit::ort {
 namespace {
 
@@ -209,7 +211,9 @@ class Describer {
 
 }  // namespace
 
-BorrowedTensor::BorrowedTensor(Ort::ConstValue value) : data_(value.GetTensorRawData()) {
+BorrowedTensor::BorrowedTensor(Ort::ConstValue value)
+    : data_(value.GetTensorRawData()),
+      device_(ToDevice(Ort::GetEpApi().Value_GetMemoryDevice(value)).value()) {
   const Ort::TensorTypeAndShapeInfo type = value.GetTensorTypeAndShapeInfo();
   dtype_ = ToDType(type.GetElementType()).value();
   shape_ = type.GetShape();

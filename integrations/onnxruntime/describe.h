@@ -19,7 +19,7 @@ class BorrowedTensor {
   explicit BorrowedTensor(Ort::ConstValue value);
 
   // Valid while this lives.
-  DLTensor view() const { return View(data_, dtype_, shape_); }
+  DLTensor view() const { return View(data_, dtype_, shape_, device_); }
 
   const std::vector<int64_t>& shape() const { return shape_; }
   size_t size() const;
@@ -27,6 +27,7 @@ class BorrowedTensor {
 
  private:
   const void* data_;
+  DLDevice device_;
   DLDataType dtype_ = {};
   std::vector<int64_t> shape_;
 };

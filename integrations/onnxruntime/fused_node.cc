@@ -31,10 +31,11 @@ void ParallelFor(OrtKernelContext* kernel, int64_t count, subjit_task task, void
 
 }  // namespace
 
-FusedNode::FusedNode(const Source& source, const Options& options, int32_t threads)
+FusedNode::FusedNode(const Source& source, const Options& options, int32_t threads, bool on_gpu)
     : OrtNodeComputeInfo{.ort_version_supported = kApiVersion},
       launch_(source.partitioned, source.launch_node, options),
-      threads_(threads) {
+      threads_(threads),
+      on_gpu_(on_gpu) {
   CreateState = [](OrtNodeComputeInfo*, OrtNodeComputeContext*, void** state) -> OrtStatus* {
     *state = nullptr;
     return nullptr;
@@ -89,7 +90,8 @@ void FusedNode::Run(Ort::KernelContext kernel) const {
   const auto allocate = [&](size_t output, const DLTensor& type) {
     const std::span<const int64_t> shape(type.shape, type.ndim);
     const std::optional<size_t> position = output_positions_[output];
-    if (!position) return unread.emplace_back(Tensor::Allocate(type.dtype, shape)).data();
+    if (!position)
+      return unread.emplace_back(Tensor::Allocate(type.dtype, shape, type.device)).data();
     return kernel.GetOutput(*position, shape.data(), shape.size()).GetTensorMutableRawData();
   };
   const auto pool = [&](int64_t count, subjit_task task, void* state) {
@@ -101,7 +103,8 @@ void FusedNode::Run(Ort::KernelContext kernel) const {
   };
 
   Context context;
-  context.output_place = SUBJIT_OUTPUTS_ON_HOST;
+  context.output_place = on_gpu_ ? SUBJIT_OUTPUTS_ON_DEVICE : SUBJIT_OUTPUTS_ON_HOST;
+  if (on_gpu_) context.stream = kernel.GetGPUComputeStream();  // Another provider's, or null.
   context.SetAllocator(allocate);
   context.SetThreadPool(threads_, pool);
   context.SetLog(log);

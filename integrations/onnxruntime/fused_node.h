@@ -25,7 +25,8 @@ class FusedNode : public OrtNodeComputeInfo {
     Ort::ConstGraph replaced;  // The nodes that both stand for.
   };
 
-  FusedNode(const Source& source, const Options& options, int32_t threads);
+  // With `on_gpu`, ONNX Runtime allocates the node's outputs on the options' GPU.
+  FusedNode(const Source& source, const Options& options, int32_t threads, bool on_gpu);
 
  private:
   void BindWeights(const Source& source, const Node& node);
@@ -33,6 +34,7 @@ class FusedNode : public OrtNodeComputeInfo {
 
   Launch launch_;
   const int32_t threads_;
+  const bool on_gpu_;
 
   // ONNX Runtime orders a fused node's inputs and outputs as it likes. These give the position
   // there of each of the launch's arguments and outputs. An output that nothing reads has none.

@@ -10,6 +10,7 @@
 #include "integrations/onnxruntime/boundary.h"
 #include "integrations/onnxruntime/describe.h"
 #include "integrations/onnxruntime/fused_node.h"
+#include "integrations/onnxruntime/gpu_memory.h"
 
 namespace subjit::ort {
 namespace {
@@ -34,8 +35,12 @@ std::string ResultName(GraphView graph, NodeId node) {
 
 }  // namespace
 
-Provider::Provider(const OrtSessionOptions* settings, const OrtLogger* logger, bool claims_nested)
-    : OrtEp{.ort_version_supported = kApiVersion}, logger_(logger), claims_nested_(claims_nested) {
+Provider::Provider(const OrtSessionOptions* settings, const OrtLogger* logger, bool claims_nested,
+                   std::optional<DLDevice> gpu)
+    : OrtEp{.ort_version_supported = kApiVersion},
+      logger_(logger),
+      claims_nested_(claims_nested),
+      gpu_(gpu) {
   GetName = [](const OrtEp*) noexcept -> const char* { return kProviderName; };
   GetCapability = [](OrtEp* self, const OrtGraph* graph, OrtEpGraphSupportInfo* claims) noexcept {
     return Guard([&] { static_cast<Provider*>(self)->Claim(Ort::ConstGraph(graph), claims); });
@@ -54,12 +59,21 @@ Provider::Provider(const OrtSessionOptions* settings, const OrtLogger* logger, b
       delete static_cast<FusedNode*>(node);
   };
 
+  if (gpu) {
+    options_.Set("device", GpuName(*gpu));
+    Tensor::Allocate(DTypeOf<uint8_t>(), {1}, *gpu);  // Throws if the GPU cannot be used.
+  }
   OrtKeyValuePairs* entries = nullptr;
   Ort::ThrowOnError(Ort::GetApi().GetSessionOptionsConfigEntries(settings, &entries));
   for (const auto& [key, value] : Ort::KeyValuePairs(entries).GetKeyValuePairs()) {
     if (!key.starts_with(kOptionPrefix)) continue;
     const std::string name = key.substr(kOptionPrefix.size());
     options_.Set(name, value);
+    if (name == "device" && gpu && !SameDevice(ParseGpu(value).value_or(kHost), *gpu)) {
+      throw Error(SUBJIT_INVALID_ARGUMENT, "option device is \"" + value +
+                                               "\", but the plugin was registered for " +
+                                               GpuName(*gpu) + "; leave the option out");
+    }
     if (name == "threads") threads_ = std::stoi(value);
   }
   // ONNX Runtime does not tell the size of its pool. Too high a guess only makes tasks smaller.
@@ -98,7 +112,8 @@ void Provider::Claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* claims) {
 OrtNodeComputeInfo* Provider::CompileNode(Ort::ConstNode fused_node,
                                           Ort::ConstGraph replaced) const {
   const NodeId launch_node = launch_nodes_.at(ResultName(replaced.GetNodes().at(0)));
-  return new FusedNode({partitioned_, launch_node, fused_node, replaced}, options_, threads_);
+  return new FusedNode({partitioned_, launch_node, fused_node, replaced}, options_, threads_,
+                       gpu_.has_value());
 }
 
 }  // namespace subjit::ort

@@ -6,6 +6,7 @@
 #include <onnxruntime_cxx_api.h>
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <unordered_map>
 
@@ -18,8 +19,10 @@ namespace subjit::ort {
 class Provider : public OrtEp {
  public:
   // The provider options among `settings` are subjit's. Throws if one is wrong. Without
-  // `claims_nested`, the bodies of If, Loop and Scan are left alone.
-  Provider(const OrtSessionOptions* settings, const OrtLogger* logger, bool claims_nested);
+  // `claims_nested`, the bodies of If, Loop and Scan are left alone. `gpu` is where ONNX Runtime
+  // keeps the fused nodes' tensors, if that is not the host.
+  Provider(const OrtSessionOptions* settings, const OrtLogger* logger, bool claims_nested,
+           std::optional<DLDevice> gpu);
 
  private:
   void Claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* claims);
@@ -27,6 +30,7 @@ class Provider : public OrtEp {
 
   const Ort::Logger logger_;
   const bool claims_nested_;
+  const std::optional<DLDevice> gpu_;
   Options options_;
   int32_t threads_ = 0;
 

@@ -1,71 +1,16 @@
 """The plugin under stock ONNX Runtime, against ONNX Runtime's own kernels."""
 
 import gc
-import json
 import os
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
 import subjit
-from subjit.onnxruntime import PROVIDER, create_session, library_path
-
-ROOT = Path(__file__).parents[2]
-MINOR_VERSION = int(onnxruntime.__version__.split(".")[1])
-OPSETS = '<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>'
-
-try:
-    library_path()
-except FileNotFoundError as missing:
-    pytest.skip(str(missing), allow_module_level=True)
-
-
-@pytest.fixture(autouse=True)
-def private_folders(tmp_path, monkeypatch):
-    monkeypatch.setenv("SUBJIT_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.chdir(tmp_path)  # For profiles.
-
-
-def normal(*shape):
-    return np.random.default_rng(shape).standard_normal(shape, dtype=np.float32)
-
-
-def model(text, opsets=OPSETS, **initializers):
-    proto = onnx.parser.parse_model(opsets + text)
-    for name, array in initializers.items():
-        proto.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
-    return proto.SerializeToString()
-
-
-def assert_matches(session, source, feeds):
-    stock = onnxruntime.InferenceSession(source, providers=["CPUExecutionProvider"])
-    for got, want in zip(session.run(None, feeds), stock.run(None, feeds), strict=True):
-        assert (got.dtype, got.shape) == (want.dtype, want.shape)
-        if want.dtype.kind == "f":
-            np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-4)
-        else:
-            np.testing.assert_array_equal(got, want)
-
-
-def run(source, feeds, **options):
-    """Checks the results, and returns what ran: "Launch" per fused node, and the other op types."""
-    settings = onnxruntime.SessionOptions()
-    settings.enable_profiling = True
-    session = create_session(source, settings, **options)
-    assert_matches(session, source, feeds)
-    events = json.loads(Path(session.end_profiling()).read_text())
-    nodes = [event["args"] for event in events if event["name"].endswith("_kernel_time")]
-    return sorted("Launch" if node["provider"] == PROVIDER else node["op_name"] for node in nodes)
-
-
-DENSE = model(
-    "dense (float[n, 64] x) => (float[n, 96] y) { h = MatMul(x, w) s = Add(h, b) y = Tanh(s) }",
-    w=normal(64, 96),
-    b=normal(96),
-)
+from ort_models import DENSE, MINOR_VERSION, ROOT, assert_matches, model, normal, run
+from subjit.onnxruntime import PROVIDER, create_session
 
 
 def test_a_model_runs_whole_with_cpu_fallback_disabled_at_any_size():
@@ -224,12 +169,6 @@ def test_a_run_starts_no_pool_of_its_own():
     session.run(None, {"x": normal(8192, 64)})
     # Such a pool would have 10 workers. A thread that compiled may still be on its way out.
     assert len(set(os.listdir("/proc/self/task")) - before) < 10
-
-
-def test_a_gpu_launch_takes_and_gives_host_tensors(monkeypatch):
-    for variable in ("SUBJIT_HIP_LIBRARY", "SUBJIT_HIPRTC_LIBRARY"):
-        monkeypatch.setenv(variable, str(ROOT / "build/lib/libsubjit_emulator.so"))
-    assert run(DENSE, {"x": normal(5, 64)}, device="hip") == ["Launch"]
 
 
 def test_options_reach_the_partitioner():

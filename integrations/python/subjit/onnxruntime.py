@@ -5,6 +5,7 @@ outputs = session.run(None, {"x": array})
 """
 
 import os
+import re
 import threading
 from pathlib import Path
 
@@ -44,16 +45,25 @@ def create_session(
         sess_options = onnxruntime.SessionOptions()
     options = {"threads": sess_options.intra_op_num_threads, **options}
     encoded = {name: os.fsdecode(value) for name, value in encode_options(options).items()}
-    sess_options.add_provider_for_devices([_device()], encoded)
+    ep_device = _ep_device(encoded.get("device", os.environ.get("SUBJIT_DEVICE", "")))
+    # ONNX Runtime would warn of an option that the device sets too.
+    rest = {name: value for name, value in encoded.items() if name not in ep_device.ep_options}
+    sess_options.add_provider_for_devices([ep_device], rest)
     # With `providers`, or with its fallback after an error, it would drop the plugin.
     return onnxruntime.InferenceSession(model, sess_options, enable_fallback=False)
 
 
-def _device() -> onnxruntime.OrtEpDevice:
+def _ep_device(device: str) -> onnxruntime.OrtEpDevice:
+    """The one whose tensors lie on `device` if that is a GPU, and otherwise on the host."""
+    match = re.fullmatch(r"(cuda|hip)(?::([0-9]{1,4}))?", device)
+    gpu = f"{match[1]}:{int(match[2] or 0)}" if match else None
+
     def offered() -> list[onnxruntime.OrtEpDevice]:
-        return [device for device in onnxruntime.get_ep_devices() if device.ep_name == PROVIDER]
+        ours = (each for each in onnxruntime.get_ep_devices() if each.ep_name == PROVIDER)
+        return [each for each in ours if each.ep_options.get("device") == gpu]
 
     with _registration:
         if not offered():
-            onnxruntime.register_execution_provider_library(PROVIDER, library_path())
+            name = f"{PROVIDER}.{gpu}" if gpu else PROVIDER
+            onnxruntime.register_execution_provider_library(name, library_path())
         return offered()[0]
