@@ -8,19 +8,11 @@ import pytest
 import subjit
 import subjit.torch
 import torch
+from compiling import reasons, run
 from torch import nn
 from torch.testing import assert_close
 
 EXAMPLE = runpy.run_path(str(Path(__file__).parents[2] / "examples/train_ctc.py"))
-
-
-def run(function, *inputs, **settings):
-    with subjit.torch.record() as partitions:
-        return torch.compile(function, backend="subjit", **settings)(*inputs), partitions
-
-
-def reasons(partitions):
-    return {node.op: node.reason for partition in partitions for node in partition.host_nodes}
 
 
 def step(model, x):
@@ -210,19 +202,18 @@ def test_options_reach_the_partitioner(denied):
 
 
 @pytest.mark.parametrize("index", [-1, 5])
-def test_an_index_out_of_range_is_an_error(index):
+def test_an_index_out_of_range_is_an_error(index, device):
+    if device != "cpu" and not torch.version.hip:
+        pytest.skip("it fails the stream, which test_streams.py tests")
     with pytest.raises(subjit.Error, match="embedding"):
         run(nn.Embedding(5, 2), torch.tensor([0, index]))
 
 
-def test_work_goes_to_the_current_stream(device):
-    if device == "cpu":
-        pytest.skip("a CPU has no streams")
-    function, x = torch.compile(lambda x: x * 2 + 1, backend="subjit"), torch.zeros(1 << 20)
-    function(x)
-    with torch.cuda.stream(torch.cuda.Stream()):
-        torch.cuda._sleep(1 << 27)
-        assert function(x.fill_(3)).eq(7).all()
+def test_a_launch_shows_in_the_profiler():
+    with torch.profiler.profile() as profile:
+        _, (partition,) = run(torch.neg, torch.ones(2))
+    names = {event.name for event in profile.events()}
+    assert f"subjit launch_{partition.compilation_keys[0][:16]}" in names
 
 
 @pytest.mark.parametrize("mode", torch._inductor.list_mode_options())

@@ -11,6 +11,7 @@ import pytest
 import torch
 from subjit.torch._backend import compile_graph
 from subjit.torch._decompositions import decompositions
+from subjit.torch._mutations import Mutations
 from subjit.torch._ops import TABLE
 from subjit.torch._translate import Translation
 from torch._functorch.aot_autograd import aot_function, make_boxed_func
@@ -99,7 +100,7 @@ finished = set()
 
 def compiled(function, dynamic=False):
     def compiler(module, _):
-        translation = Translation(module.graph, {})
+        translation = Translation(module.graph, Mutations(module.graph), {})
         lowered.update(node.target for node in [*translation.compiled, *translation.views])
         return make_boxed_func(compile_graph(module, "forward", {"disk_cache": False}))
 
@@ -220,7 +221,8 @@ def test_attention_stays_in_pytorch_where_its_logsumexp_may_be_in_base_2(
     graph = make_fx(both, tracing_mode="fake")(torch.randn(1, 2, 32, 8)).graph
     monkeypatch.setattr(torch, "__version__", type(torch.__version__)(version))
     monkeypatch.setattr(torch.version, "hip", hip)
-    left = {node.target for node, why in Translation(graph, {}).reasons.items() if "base 2" in why}
+    reasons = Translation(graph, Mutations(graph), {}).reasons
+    left = {node.target for node, why in reasons.items() if "base 2" in why}
     assert left == ({forward, backward} if stays else set())
 
 

@@ -87,7 +87,8 @@ class Launch:
     def run(
         self,
         arguments: list[Any],
-        allocate: Callable[[int, tuple[int, ...], str], int],
+        outputs: list[Any],
+        allocate: Callable[[tuple[int, ...], str], Any],
         stream: int | None,
     ) -> None: ...
 

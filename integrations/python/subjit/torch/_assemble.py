@@ -4,48 +4,13 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch import fx
 
 from subjit import _core
-from subjit.torch._builder import name_of
-from subjit.torch._sizes import Shape, Sizes, shape_of, size_of
+from subjit.torch._call import LaunchCall
+from subjit.torch._sizes import shape_of, size_of
 from subjit.torch._translate import Step, Translation
-
-_Layout = tuple[Shape, Shape]  # Sizes and strides.
-
-
-class _LaunchCall:
-    """PyTorch allocates the outputs, and those that it reads get the strides of eager mode."""
-
-    def __init__(
-        self, step: Step, launch: _core.Launch, device: torch.device, layouts: Mapping[str, _Layout]
-    ) -> None:
-        self.__name__ = f"launch_{step.key[:16]}"
-        self._launch = launch
-        self._device = device
-        self._layouts = [layouts.get(name) for name in step.outputs]
-        self._last: tuple[Sizes | None, list[Any]] = None, []
-
-    def __call__(self, sizes: Sizes, *arguments: Any) -> list[Any]:
-        last_sizes, layouts = self._last
-        if sizes is not last_sizes:
-            layouts = [layout and [[*map(sizes, x)] for x in layout] for layout in self._layouts]
-            self._last = sizes, layouts
-        outputs: list[Any] = [None] * len(layouts)
-
-        def allocate(index: int, shape: tuple[int, ...], dtype_name: str) -> int:
-            make, form = (
-                (torch.empty_strided, layouts[index]) if layouts[index] else (torch.empty, [shape])
-            )
-            outputs[index] = make(*form, dtype=getattr(torch, dtype_name), device=self._device)
-            return int(outputs[index].data_ptr())
-
-        on_gpu = self._device.type != "cpu"
-        stream = torch.cuda.current_stream(self._device).cuda_stream if on_gpu else None
-        self._launch.run(list(arguments), allocate, stream)
-        return outputs
 
 
 class _Assembler:
@@ -55,10 +20,11 @@ class _Assembler:
         self._copies = {
             node: self.graph.node_copy(node) for node in original.find_nodes(op="placeholder")
         }
-        self._imports = {value.name: node for node, value in translation.imports.items()}
+        self._imports = translation.imports_by_name()
         self._layouts = {
-            export.value.name: (shape_of(export.example.shape), shape_of(export.example.stride()))
+            export.value.name: (shape_of(x.shape), shape_of(x.stride()), x.dtype)
             for export in translation.exports.values()
+            for x in [export.example]
         }
         self._launched: dict[str, fx.Node] = {}
         symbols = [
@@ -70,9 +36,21 @@ class _Assembler:
         bind = translation.symbols.bind
         self._sizes = self._call(lambda *values: bind(*values), *symbols)
 
-    def add_launch(self, step: Step, launch: _core.Launch) -> None:
-        call = _LaunchCall(step, launch, self._translation.device, self._layouts)
-        outputs = self._call(call, self._sizes, *map(self._argument, launch.arguments))
+    def add_launch(self, step: Step, launch: _core.Launch, in_place: Mapping[str, fx.Node]) -> None:
+        numbers = self._translation.builder.size_inputs
+        destinations = {
+            i: in_place[name] for i, name in enumerate(step.outputs) if name in in_place
+        }
+        call = LaunchCall(
+            f"launch_{step.key[:16]}",
+            launch,
+            self._translation.device,
+            {i: numbers[name] for i, name in enumerate(launch.arguments) if name in numbers},
+            [self._layouts.get(name) for name in step.outputs],
+            [*destinations],
+        )
+        tensors = tuple(self._argument(name) for name in launch.arguments if name not in numbers)
+        outputs = self._call(call, self._sizes, tensors, (*map(self.fetch, destinations.values()),))
         for index, name in enumerate(step.outputs):
             self._launched[name] = self._call(operator.getitem, outputs, index)
 
@@ -87,25 +65,89 @@ class _Assembler:
             self._copies[node] = self.graph.node_copy(node, self.fetch)
         return self._copies[node]
 
+    def add_copy(self, to: fx.Node, value: fx.Node) -> None:
+        self._call(_copy, self.fetch(to), self.fetch(value))
+
     def _argument(self, name: str) -> fx.Node:
-        if name in self._translation.builder.size_inputs:
-            size, dtype = self._translation.builder.size_inputs[name]
-            return self._call(lambda sizes: np.array([sizes(size)], name_of(dtype)), self._sizes)
-        return self._launched.get(name) or self.fetch(self._imports[name])
+        if name in self._launched:
+            return self._launched[name]
+        node = self._imports[name]
+        order = self._translation.mutations.orders.get(node, ()) if node.op == "placeholder" else ()
+        if order == tuple(sorted(order)):
+            return self.fetch(node)
+        return self.graph.call_method("permute", (self.fetch(node), order))
 
     def _call(self, function: Callable[..., Any], *args: Any) -> fx.Node:
         return self.graph.call_function(function, args)
 
 
+def _copy(to: torch.Tensor, value: torch.Tensor) -> None:
+    """AOTAutograd has raised the version counter already, if eager mode would."""
+    to.data.copy_(value)
+
+
+def _find_in_place(
+    translation: Translation, steps: Sequence[Step], results: Sequence[fx.Node]
+) -> dict[str, fx.Node]:
+    """The launches' outputs to write into inputs, and those inputs. No input may hold `results`."""
+    mutations, hosts = translation.mutations, {node.name: node for node in translation.reasons}
+    nodes = translation.imports_by_name() | translation.versions
+    last_reads: dict[
+        fx.Node | None, int
+    ] = {}  # Of each input or version, the last step to read it.
+    made: dict[fx.Node, tuple[int, str]] = {}  # The step that makes a version, and its output.
+    for time, step in enumerate(steps):
+        if step.launch:
+            read = [nodes[name] for name in step.launch.arguments if name in nodes]
+            made |= {
+                translation.versions[n]: (time, n)
+                for n in step.outputs
+                if n in translation.versions
+            }
+        else:
+            read = hosts[step.name].all_input_nodes
+        last_reads |= {mutations.owners.get(node): time for node in read}
+    # The copies at the end read these.
+    last_reads |= {
+        mutations.owners.get(each.value): len(steps) for each in mutations.all if not each.versions
+    }
+    kept = {mutations.owners.get(node) for node in results}
+
+    in_place = {}
+    for mutation in mutations.all:
+        latest = {made[each][0]: each for each in mutation.versions if each in made}
+        held = mutation.input
+        for time, version in latest.items():
+            if last_reads.get(held, 0) <= time and version not in kept:
+                in_place[made[version][1]], held = mutation.input, version
+    return in_place
+
+
 def assemble(
-    module: fx.GraphModule, translation: Translation, steps: Sequence[Step]
+    module: fx.GraphModule,
+    graph: fx.Graph,
+    translation: Translation,
+    steps: Sequence[Step],
+    is_inference: bool,
 ) -> fx.GraphModule:
-    assembler = _Assembler(module.graph, translation)
+    """`module` has the attributes that `graph` reads."""
+    mutations, results = translation.mutations, graph.output_node().all_input_nodes
+    if is_inference:
+        # A result that is an input's new value is that input. In training, it may be saved.
+        values = {each.value for each in mutations.all}
+        results = [node for node in results if mutations.owners.get(node) not in values]
+    in_place = _find_in_place(translation, steps, results)
+
+    assembler = _Assembler(graph, translation)
     nodes = {node.name: node for node in translation.reasons}
     for step in steps:
         if step.launch:
-            assembler.add_launch(step, step.launch)
+            assembler.add_launch(step, step.launch, in_place)
         else:
             assembler.fetch(nodes[step.name])
-    assembler.fetch(module.graph.output_node())
+    written = {(translation.versions[name], to) for name, to in in_place.items()}
+    for mutation in mutations.all:
+        if (mutation.value, mutation.input) not in written:
+            assembler.add_copy(mutation.input, mutation.value)
+    assembler.fetch(graph.output_node())
     return fx.GraphModule(module, assembler.graph)

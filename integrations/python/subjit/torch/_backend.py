@@ -1,5 +1,6 @@
 """From Dynamo's graph to the forward and backward graphs of AOTAutograd, and each to launches."""
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -41,6 +42,7 @@ def backend(
         inference_compiler=compiler("inference"),
         decompositions=decompositions(),
         partition_fn=split_joint_graph,
+        keep_inference_input_mutations=True,
     )(module, example_inputs)
 
 
@@ -48,6 +50,7 @@ def compile_graph(
     module: fx.GraphModule, kind: str, options: Mapping[str, OptionValue]
 ) -> fx.GraphModule:
     """`module` holds ATen ops, and each of its nodes has an example value."""
-    translation, steps = partition(module.graph, options)
+    graph = copy.deepcopy(module.graph)
+    translation, steps = partition(graph, options)
     publish(kind, translation, steps)
-    return assemble(module, translation, steps)
+    return assemble(module, graph, translation, steps, is_inference=kind == "inference")

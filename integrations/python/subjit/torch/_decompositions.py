@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch._decomp import core_aten_decompositions, get_decompositions
+from torch._inductor import inductor_prims
 
 from subjit.torch._ops import TABLE, is_random
 
@@ -35,6 +36,8 @@ _ALSO = [
     aten.native_layer_norm_backward,
 ]
 
+# Optimizers take these over lists of tensors.
+_FOR_EACH = "abs add clamp_max clamp_min div lerp mul neg pow reciprocal sign sqrt sub"
 
 Rule = Callable[..., Any]
 
@@ -64,10 +67,38 @@ _AT_NAN_ON_A_CPU = {
 }
 
 
+def _for_each(op: Rule) -> Rule:
+    """Tensor by tensor, an optimizer's step fuses, and is written straight into its state."""
+
+    def rule(*args: Any, **kwargs: Any) -> list[torch.Tensor]:
+        count = next(len(x) for x in args if isinstance(x, list | tuple))
+        columns = [x if isinstance(x, list | tuple) else [x] * count for x in args]
+        return [op(*row, **kwargs) for row in zip(*columns, strict=True)]
+
+    return rule
+
+
+def _optimizer_rules() -> dict[Any, Rule]:
+    ops: dict[str, Rule] = {name: getattr(torch, name) for name in _FOR_EACH.split()}
+    # These two may take a number for the second tensor.
+    ops |= {"maximum": torch.clamp_min, "minimum": torch.clamp_max, "copy": aten.copy}
+    ops["addcdiv"] = lambda x, a, b, value=1: torch.addcdiv(x, a, b, value=value)
+    ops["addcmul"] = lambda x, a, b, value=1: torch.addcmul(x, a, b, value=value)
+    rules: dict[Any, Rule] = {}
+    for name, op in ops.items():
+        packet = getattr(aten, f"_foreach_{name}")
+        for overload in packet.overloads():
+            packs_numbers = name.startswith("addc") and overload == "Tensor"
+            if not overload.endswith("out") and not packs_numbers:
+                rules[getattr(packet, overload)] = _for_each(op)
+    rules[inductor_prims.fma] = lambda a, b, c: a * b + c  # Dynamo makes it of addcmul_.
+    return rules
+
+
 @functools.cache
 def decompositions() -> dict[Any, Rule]:
     """Random ops stay whole, so that they draw what they do in eager mode."""
-    return {
+    return _optimizer_rules() | {
         op: _AT_NAN_ON_A_CPU[op](rule) if op in _AT_NAN_ON_A_CPU else rule
         for op, rule in {**core_aten_decompositions(), **get_decompositions(_ALSO)}.items()
         if op not in TABLE and not is_random(op)

@@ -9,6 +9,7 @@ from torch import fx
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.utils.checkpoint import CheckpointPolicy
 
+from subjit.torch._mutations import views_of
 from subjit.torch._ops import TABLE
 from subjit.torch._sizes import memory_order
 from subjit.torch._translate import computes
@@ -37,6 +38,7 @@ def split_joint_graph(
     )
     output = forward.graph.output_node()
     results = list(output.args[0])
+    _save_old_values(forward.graph, backward.graph, results, num_fwd_outputs)
     images = _images(forward.graph) - set(results[:num_fwd_outputs])
     placeholders = backward.graph.find_nodes(op="placeholder")
     received = {node.name: node for node in placeholders}
@@ -53,6 +55,26 @@ def split_joint_graph(
     forward.recompile()
     backward.recompile()
     return forward, backward
+
+
+def _save_old_values(
+    forward: fx.Graph, backward: fx.Graph, results: list[Any], first_saved: int
+) -> None:
+    """PyTorch's partitioner may save an input that the forward graph then overwrites, and the
+    backward graph would read the new value. This saves a copy in its place.
+
+    An input that the backward graph changes too must reach it as itself.
+    """
+    copy_ = aten.copy_.default
+    changed_again = {
+        node.args[0].name for node in backward.find_nodes(op="call_function", target=copy_)
+    }
+    for copy in forward.find_nodes(op="call_function", target=copy_):
+        old = {view for view in views_of(copy.args[0]) if view < copy}
+        for position, saved in enumerate(results[first_saved:], first_saved):
+            if saved in old and saved.name not in changed_again:
+                with forward.inserting_before(copy):
+                    results[position] = _copy(saved, torch.preserve_format)
 
 
 def _save_sums(graph: fx.Graph) -> None:

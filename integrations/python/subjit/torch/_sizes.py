@@ -5,6 +5,7 @@ compare by their form. Each call finds the symbols in its arguments and evaluate
 """
 
 import functools
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ Size = Any  # An int, or an expression, which may also stand for a float that fo
 Shape = tuple[Size, ...]
 
 _SHAPES_REMEMBERED = 256
+_ARITHMETIC: dict[type, Any] = {sympy.Add: sum, sympy.Mul: math.prod}
 
 
 def size_of(size: int | torch.SymInt | torch.SymFloat) -> Size:
@@ -28,7 +30,7 @@ def shape_of(sizes: Iterable[int | torch.SymInt]) -> Shape:
     return tuple(map(size_of, sizes))
 
 
-def memory_order(tensor: torch.Tensor) -> tuple[int, ...] | None:
+def memory_order(tensor: torch.Tensor, at_any_offset: bool = False) -> tuple[int, ...] | None:
     """The axes from the outermost inwards, or None unless the tensor is dense at every size."""
 
     def canonical(size: Size) -> Size:
@@ -47,7 +49,7 @@ def memory_order(tensor: torch.Tensor) -> tuple[int, ...] | None:
             return None
         order[position] = axis
         stride *= shape[axis]
-    return tuple(order) if size_of(tensor.storage_offset()) == 0 else None
+    return tuple(order) if at_any_offset or size_of(tensor.storage_offset()) == 0 else None
 
 
 def _is_at_least_one(expression: Size) -> bool:
@@ -58,15 +60,25 @@ class Sizes:
     """The values of expressions in one call."""
 
     def __init__(self, symbols: Sequence[sympy.Symbol], values: Sequence[int]) -> None:
-        self._values = dict(zip(symbols, map(sympy.Integer, values), strict=True))
+        self._given = dict(zip(symbols, values, strict=True))
+        self._values: dict[Size, int | float] = {**self._given}
 
     def __call__(self, size: Size) -> int | float:
         if isinstance(size, int):
             return size
         if size not in self._values:
-            self._values[size] = size.xreplace(self._values)
-        value = self._values[size]
-        return int(value) if value.is_Integer else float(value)
+            self._values[size] = self._evaluate(size)
+        return self._values[size]
+
+    def _evaluate(self, size: Size) -> int | float:
+        """SymPy is exact, but slow, so sums and products of integers go without it."""
+        if combine := _ARITHMETIC.get(type(size)):
+            terms = [*map(self, size.args)]
+            if all(isinstance(term, int) for term in terms):
+                return int(combine(terms))
+        if not size.is_Number:
+            size = size.xreplace({key: sympy.Integer(value) for key, value in self._given.items()})
+        return int(size) if size.is_Integer else float(size)
 
 
 class Symbols:

@@ -4,8 +4,9 @@ A node is compiled, or it stays in PyTorch and is opaque to subjit. Views are ne
 makes its own from the tensor beneath. So they cost no copy, and alias what they do in eager mode.
 """
 
+import functools
 import operator
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -16,10 +17,14 @@ from torch.utils import _pytree as pytree
 from subjit import _core
 from subjit._session import OptionValue, encode_options
 from subjit.torch._builder import DTYPES, Builder, UnsupportedError, Value, name_of
+from subjit.torch._mutations import Mutations, is_view
 from subjit.torch._ops import TABLE, is_random
+from subjit.torch._ops.indexing import inverse
+from subjit.torch._ops.updates import INDEXED_WRITES, VIEW_WRITTEN_BY, Region
 from subjit.torch._sizes import Symbols, memory_order, shape_of, size_of
 
 _MAX_RANK = 8  # Some ops double it, and subjit's limit is 16.
+_GATE = ":gate"  # Names the host nodes that only order others. No node of PyTorch's has a colon.
 _NUMBERS = (torch.SymInt, torch.SymFloat)
 
 
@@ -42,23 +47,27 @@ class Export:
 
 
 def computes(node: fx.Node) -> bool:
-    is_view = getattr(node.target, "is_view", False)
     return node.op == "call_function" and not (
-        is_view or node.target is operator.getitem or isinstance(_example(node), _NUMBERS)
+        is_view(node) or node.target is operator.getitem or isinstance(_example(node), _NUMBERS)
     )
 
 
 def partition(
     graph: fx.Graph, options: Mapping[str, OptionValue]
 ) -> tuple["Translation", list[Step]]:
-    """Where options keep a part of a node from being compiled, all of it stays in PyTorch."""
+    """Where options keep a part of a node from being compiled, all of it stays in PyTorch.
+
+    It changes `graph`.
+    """
     if "device" in options:
         raise ValueError('the option "device" does not apply: a graph runs where its tensors are')
+    mutations = Mutations(graph)
     refused: dict[str, str] = {}
     while True:
-        translation = Translation(graph, refused)
+        translation = Translation(graph, mutations, refused)
         settings = encode_options({**options, "device": _device_option(translation.device)})
         steps = [Step(*step) for step in translation.builder.graph.partition(settings)]
+        steps = [step for step in steps if step.launch or step.name != _GATE]
         hosted = {node.name for node in translation.reasons}
         more = {s.name: s.reason for s in steps if not s.launch and s.name not in hosted}
         if not more and not translation.refusals:
@@ -67,7 +76,8 @@ def partition(
 
 
 class Translation:
-    def __init__(self, graph: fx.Graph, refused: Mapping[str, str]) -> None:
+    def __init__(self, graph: fx.Graph, mutations: Mutations, refused: Mapping[str, str]) -> None:
+        self.mutations = mutations
         self.builder = Builder()
         self.symbols = Symbols(graph)
         self.device = _device_of(graph)
@@ -76,10 +86,13 @@ class Translation:
         self.reasons: dict[fx.Node, str] = {}  # Of the nodes that stay in PyTorch.
         self.exports: dict[fx.Node, Export] = {}
         self.imports: dict[fx.Node, Value] = {}  # What PyTorch holds: arguments and its results.
+        self.versions: dict[str, fx.Node] = {}  # By the value that is laid out as their input is.
         self.refusals: dict[str, str] = {}  # For another try, by name: what showed too late.
 
         self._refused = refused
-        self._mutates = any(_is_mutation(node) for node in graph.nodes)
+        self._mutates = mutations.others_remain
+        # The host nodes that each node waits for, as bits in the order of `reasons`.
+        self._waits: dict[fx.Node, int] = {}
         self._last_effect: list[Value] = []
         self._pieces: dict[fx.Node, tuple[Value, ...]] = {}  # A split is lowered once for all.
         for node in graph.nodes:
@@ -89,15 +102,22 @@ class Translation:
         example = _example(node)
         return isinstance(example, _NUMBERS) and self.symbols.give([size_of(example)])
 
+    def imports_by_name(self) -> dict[str, fx.Node]:
+        return {value.name: node for node, value in self.imports.items()}
+
     def _add(self, node: fx.Node) -> None:
         if node.op == "output":
-            for value in dict.fromkeys([*self._needs(node), *self._last_effect]):
+            results = [*node.all_input_nodes, *(each.value for each in self.mutations.all)]
+            for value in dict.fromkeys([*self._needs(results), *self._last_effect]):
                 self.builder.graph.add_output(value.id)
         elif node.op == "call_function" and not self.is_size(node):
+            self._waits[node] = self._waits_of(node.all_input_nodes)
             try:
                 self._compile(node)
             except UnsupportedError as reason:
                 self._leave(node, str(reason))
+            if node in self.mutations.orders and node in self.compiled:
+                self._keep_version(node)
 
     def _compile(self, node: fx.Node) -> None:
         if node.target is operator.getitem:
@@ -110,11 +130,62 @@ class Translation:
                 raise UnsupportedError("its tuple is PyTorch's")
             return
         self._check(node)
+        nest = self.mutations.writes.get(node)
+        if nest and all(inner in self.compiled for inner in nest[1:]):
+            self.compiled[node] = self._write(nest)
+            return
         results = self._lower(node, node.name)
-        if node.target.is_view:
+        if node.target.is_view and not (node in self.mutations.orders and self._is_computed(node)):
             self.views.add(node)
         else:
             self.compiled[node] = results
+
+    def _is_computed(self, view: fx.Node) -> bool:
+        source = view.args[0]
+        return source in self.compiled or (source in self.views and self._is_computed(source))
+
+    def _keep_version(self, node: fx.Node) -> None:
+        """PyTorch and later launches read one value, so that the input can hold it for both."""
+        self.builder.node = _producer(node).name
+        order, value = self.mutations.orders[node], self._read(node, self.builder.node)
+        if order == tuple(sorted(order)):
+            value = self.compiled[node] = replace(value.permute(order), shape=value.shape)
+        else:
+            value = value.permute(order)
+        self.exports[node] = Export(value, _example(node))
+        self.versions[value.name] = node
+
+    def _write(self, nest: list[fx.Node]) -> Value:
+        """Lowers a write into an input, with the writes that are nested in it."""
+        outer, inner = nest[0], nest[-1]
+        read = functools.partial(self._read, reader=outer.name)
+        whole, gate = read(outer.args[0]), self._gate(outer)
+        arguments = [fx.map_arg(_all_arguments(node)[0][1:], read) for node in nest]
+        self.builder.node = outer.name
+        region = Region(whole, gate)
+        for node, (piece, *place) in zip(nest, arguments, strict=True):
+            if node.target in VIEW_WRITTEN_BY:
+                region.narrow(node.target, piece.shape, *place)
+        if inner.target in INDEXED_WRITES:
+            result: Value = INDEXED_WRITES[inner.target](region, *arguments[-1])
+        else:
+            result = region.fill(arguments[-1][0])
+        return replace(result.to(whole.dtype), shape=whole.shape)
+
+    def _gate(self, write: fx.Node) -> Value | None:
+        """A write that reads this comes no sooner than the readers of what it overwrites."""
+        missing = self._waits_of(self.mutations.readers(write.args[0])) & ~self._waits[write]
+        if not missing:
+            return None
+        self._waits[write] |= missing
+        hosts = [self.imports[node] for i, node in enumerate(self.reasons) if missing >> i & 1]
+        self.builder.node = _GATE
+        (gate,) = self.builder.add_node("torch.Node", hosts, [torch.int64], {})
+        self.builder.size_inputs[gate.name] = 0, torch.int64
+        return gate
+
+    def _waits_of(self, nodes: Iterable[fx.Node]) -> int:
+        return functools.reduce(operator.or_, (self._waits.get(node, 0) for node in nodes), 0)
 
     def _check(self, node: fx.Node) -> None:
         if node.name in self._refused:
@@ -188,26 +259,34 @@ class Translation:
             return replace(
                 replace(self.imports[node], dtype=example.dtype).reshape(shape), shape=shape
             )
+        # Only a dense argument is updated in place, so such an input is passed in its own order.
+        order = self.mutations.orders.get(node, range(len(shape)))
         if node not in self.imports:
-            self.imports[node] = self.builder.add_input(node.name, example.dtype, shape)
-        return self.imports[node]
+            passed = tuple(shape[axis] for axis in order)
+            self.imports[node] = self.builder.add_input(node.name, example.dtype, passed)
+        if list(order) == sorted(order):
+            return self.imports[node]
+        self.builder.node = reader
+        return replace(self.imports[node].permute(inverse(order)), shape=shape)
 
     def _leave(self, node: fx.Node, reason: str) -> None:
         """Nodes with effects are chained, which keeps them, and keeps them in order."""
-        has_effect = _has_effect(node) or self._mutates
-        inputs = self._needs(node) + (self._last_effect if has_effect else [])
+        is_read = node.users or any(node is each.value for each in self.mutations.all)
+        has_effect = _has_effect(node, bool(is_read)) or self._mutates
+        inputs = self._needs(node.all_input_nodes) + (self._last_effect if has_effect else [])
         self.builder.node = node.name
         results = self.builder.add_node("torch.Node", inputs, [torch.bool], {})
+        self._waits[node] |= 1 << len(self.reasons)
         self.imports[node], self.reasons[node] = results[0], reason
         if has_effect:
             self._last_effect = results
 
-    def _needs(self, node: fx.Node) -> list[Value]:
-        """What must be there before PyTorch can run `node`."""
+    def _needs(self, sources: Iterable[fx.Node]) -> list[Value]:
+        """What must be there before PyTorch can read `sources`."""
         needs = []
-        for source in node.all_input_nodes:
+        for source in sources:
             if source in self.views:
-                needs += self._needs(source)
+                needs += self._needs(source.all_input_nodes)
             elif source in self.compiled:
                 needs.append(self._export(source).value)
             elif source in self.reasons:
@@ -216,7 +295,7 @@ class Translation:
 
     def _export(self, node: fx.Node) -> Export:
         if node not in self.exports:
-            self.builder.node = (node.args[0] if node.target is operator.getitem else node).name
+            self.builder.node = _producer(node).name
             order = memory_order(_example(node))
             if order is None:
                 self.refusals[self.builder.node] = "PyTorch reads its result, which is not dense"
@@ -229,14 +308,14 @@ def _example(node: fx.Node) -> Any:
     return node.meta.get("val")
 
 
-def _is_mutation(node: fx.Node) -> bool:
-    return isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
+def _producer(node: fx.Node) -> fx.Node:
+    return node.args[0] if node.target is operator.getitem else node
 
 
-def _has_effect(node: fx.Node) -> bool:
+def _has_effect(node: fx.Node, is_read: bool) -> bool:
     if node.target is operator.getitem:
         return False
-    return not hasattr(node.target, "tags") or is_random(node.target) or not node.users
+    return not hasattr(node.target, "tags") or is_random(node.target) or not is_read
 
 
 def _all_arguments(node: fx.Node) -> tuple[list[Any], dict[str, Any]]:

@@ -6,50 +6,58 @@ import torch
 
 from subjit.torch._builder import Builder, Operand, UnsupportedError, Value
 from subjit.torch._ops.table import lowers
-from subjit.torch._sizes import Size
+from subjit.torch._sizes import Shape, Size
 
 _OUT_OF_RANGE = -(2**62)
 
 
-def _not_wrapping(index: Value) -> Value:
+def not_wrapping(index: Value) -> Value:
     """ONNX counts a negative index from the end, where these ops must refuse it."""
     index = index.to(torch.int64)
     return (index + _OUT_OF_RANGE).where(index < 0, index)
 
 
-def _check_not_scalar(*tensors: Value) -> None:
-    if any(x.rank == 0 or 0 in x.shape for x in tensors):
+def check_not_scalar(*shapes: Shape) -> None:
+    if any(not shape or 0 in shape for shape in shapes):
         raise UnsupportedError("it indexes a scalar or an empty tensor")
 
 
 @lowers("embedding")
 def embedding(b: Builder, weight: Value, index: Value, *_: object) -> Value:
-    return weight.apply("Gather", _not_wrapping(index))
+    return weight.apply("Gather", not_wrapping(index))
 
 
 @lowers("index_select")
 def index_select(b: Builder, x: Value, dim: int, index: Value) -> Value:
-    _check_not_scalar(x)
-    return x.apply("Gather", _not_wrapping(index), axis=dim).reshape(b.shape)
+    check_not_scalar(x.shape)
+    return x.apply("Gather", not_wrapping(index), axis=dim).reshape(b.shape)
 
 
 @lowers("gather")
 def gather(b: Builder, x: Value, dim: int, index: Value, **_: object) -> Value:
-    _check_not_scalar(x, index)
-    return x.apply("GatherElements", _not_wrapping(index), axis=dim)
+    check_not_scalar(x.shape, index.shape)
+    return x.apply("GatherElements", not_wrapping(index), axis=dim)
+
+
+def scatter_updates(b: Builder, index: Value, source: Operand, dtype: torch.dtype) -> Value:
+    """The source may be larger than the index, or a number."""
+    check_not_scalar(index.shape)
+    updates = b.cast(source, dtype)
+    for axis, size in enumerate(index.shape if updates.rank > 0 else ()):
+        updates = updates.slice(axis, 0, size)
+    return updates.expand(index.shape)
 
 
 def scatter(names: str, reduction: str) -> None:
     @lowers(names)
     def write(b: Builder, x: Value, dim: int, index: Value, source: Operand) -> Value:
-        _check_not_scalar(x, index)
-        updates = b.cast(source, x.dtype)
-        for axis, size in enumerate(index.shape if updates.rank > 0 else ()):
-            updates = updates.slice(axis, 0, size)
-        return x.widen().apply(
+        check_not_scalar(x.shape)
+        updates = scatter_updates(b, index, source, x.dtype)
+        x = x if reduction == "none" else x.widen()
+        return x.apply(
             "ScatterElements",
-            _not_wrapping(index),
-            updates.expand(index.shape).widen(),
+            not_wrapping(index),
+            updates.to(x.dtype),
             axis=dim,
             reduction=reduction,
         )
@@ -59,25 +67,24 @@ scatter("scatter.src scatter.value", "none")
 scatter("scatter_add", "add")
 
 
-class _Indexing:
+class Indexing:
     """x[indices], with x's indexed axes first, and the indices' axes first in the result."""
 
-    def __init__(self, x: Value, indices: Sequence[Value | None]) -> None:
+    def __init__(self, x_shape: Shape, indices: Sequence[Value | None]) -> None:
         given = {axis: index for axis, index in enumerate(indices) if index is not None}
         if any(index.dtype in (torch.bool, torch.uint8) for index in given.values()):
             raise UnsupportedError("it is indexed by a mask")
-        _check_not_scalar(x)
-        others = [axis for axis in range(x.rank) if axis not in given]
+        check_not_scalar(x_shape)
+        others = [axis for axis in range(len(x_shape)) if axis not in given]
         self.x_axes = [*given, *others]
 
         rank = max(index.rank for index in given.values())
         shapes = [(1,) * (rank - index.rank) + index.shape for index in given.values()]
         shape = [next((s for s in sizes if s != 1), 1) for sizes in zip(*shapes, strict=True)]
-        first, *rest = (
-            index.to(torch.int64).expand(shape).reshape([*shape, 1]) for index in given.values()
-        )
+        self.indices = [index.to(torch.int64).expand(shape) for index in given.values()]
+        first, *rest = (index.reshape([*shape, 1]) for index in self.indices)
         self.coordinates = first.apply("Concat", *rest, axis=-1)
-        self.shape: list[Size] = [*shape, *(x.shape[axis] for axis in others)]
+        self.shape: list[Size] = [*shape, *(x_shape[axis] for axis in others)]
 
         # PyTorch leaves the indices' axes in the place of the indexed ones, if those are adjacent.
         before = min(given) if max(given) - min(given) < len(given) else 0
@@ -85,13 +92,13 @@ class _Indexing:
         self.result_axes = axes[rank : rank + before] + axes[:rank] + axes[rank + before :]
 
 
-def _inverse(axes: Sequence[int]) -> list[int]:
+def inverse(axes: Sequence[int]) -> list[int]:
     return sorted(range(len(axes)), key=axes.__getitem__)
 
 
 @lowers("index.Tensor _unsafe_index.Tensor")
 def index(b: Builder, x: Value, indices: Sequence[Value | None]) -> Value:
-    at = _Indexing(x, indices)
+    at = Indexing(x.shape, indices)
     return x.permute(at.x_axes).apply("GatherND", at.coordinates).permute(at.result_axes)
 
 
@@ -99,14 +106,11 @@ def index(b: Builder, x: Value, indices: Sequence[Value | None]) -> Value:
 def index_put(
     b: Builder, x: Value, indices: Sequence[Value | None], values: Value, accumulate: bool
 ) -> Value:
-    at = _Indexing(x, indices)
+    at = Indexing(x.shape, indices)
     shape = [at.shape[axis] for axis in at.result_axes]
-    updates = values.to(x.dtype).expand(shape).reshape(shape).permute(_inverse(at.result_axes))
-    written = (
-        x.widen()
-        .permute(at.x_axes)
-        .apply(
-            "ScatterND", at.coordinates, updates.widen(), reduction="add" if accumulate else "none"
-        )
+    updates = values.to(x.dtype).expand(shape).reshape(shape).permute(inverse(at.result_axes))
+    x = x.widen() if accumulate else x
+    written = x.permute(at.x_axes).apply(
+        "ScatterND", at.coordinates, updates.to(x.dtype), reduction="add" if accumulate else "none"
     )
-    return written.permute(_inverse(at.x_axes))
+    return written.permute(inverse(at.x_axes))
