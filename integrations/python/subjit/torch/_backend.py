@@ -34,7 +34,7 @@ def backend(
         raise ValueError(f'there is no mode "{mode}"; the modes are {", ".join(_MODES)}')
 
     def compiler(kind: str) -> Callable[..., Any]:
-        return lambda graph, _: make_boxed_func(compile_graph(graph, kind, options or {}))
+        return lambda graph, _: make_boxed_func(compile_graph(graph, kind, options or {}).forward)
 
     return aot_autograd(
         fw_compiler=compiler("forward"),

@@ -39,7 +39,7 @@ class Mutations:
 
     def __init__(self, graph: fx.Graph) -> None:
         self.all: list[Mutation] = []
-        # Each write on the way from an input to its value, and the writes nested in it.
+        # The writes into small parts on the way to a value, each with those nested in it.
         self.writes: dict[fx.Node, list[fx.Node]] = {}
         # For the inputs with versions, and those: the axes in the order of memory.
         self.orders: dict[fx.Node, tuple[int, ...]] = {}
@@ -82,7 +82,7 @@ class Mutations:
                 is_new = False
         if mutation.value in versions and self.orders.keys().isdisjoint(versions):
             mutation.versions = versions
-            self.writes |= {write: _nest(write) for write in writes}
+            self.writes |= {nest[0]: nest for nest in map(_nest, writes) if not _is_most(nest)}
             self.orders |= dict.fromkeys([mutation.input, *versions], layout[-1])
 
     def _find_owner(self, node: fx.Node) -> None:
@@ -145,6 +145,23 @@ def _nest(write: fx.Node) -> list[fx.Node]:
         if _is_view_at(inner.args[0], VIEW_WRITTEN_BY[write.target], base, place):
             return [write, *_nest(inner)]
     return [write]
+
+
+def _is_most(nest: list[fx.Node]) -> bool:
+    """Whether it surely covers over half of the tensor. Two passes of vector code over the whole
+    are then quicker than a scatter."""
+    share = 1.0
+    for write in nest:
+        if write.target not in VIEW_WRITTEN_BY:
+            return False
+        whole, piece = (shape_of(x.meta["val"].shape) for x in write.args[:2])
+        dim = write.args[2] if len(write.args) > 2 else 0
+        size, part = whole[dim], piece[dim] if len(piece) == len(whole) else 1
+        if isinstance(size, int) and isinstance(part, int):
+            share *= part / max(size, 1)
+        elif not (size - part).is_Integer:
+            return False
+    return share > 0.5
 
 
 def _is_view_at(node: fx.Node, op: Any, base: fx.Node, place: list[Any]) -> bool:
