@@ -214,6 +214,44 @@ TEST_F(EmulatorTest, CopyOfFreshMemoryBringsPoisonOnceWaitedFor) {
   EXPECT_THAT(x_, Each(-1));
 }
 
+TEST_F(EmulatorTest, AnEventIsDoneOnlyOnceWaitedFor) {
+  int* x = Allocate(1);
+  hipEvent_t events[2] = {};
+  for (hipEvent_t& event : events) {
+    ASSERT_EQ(hipEventCreateWithFlags(&event, hipEventDisableTiming), hipSuccess);
+    ASSERT_EQ(Launch("store", x, 0, 1), hipSuccess);
+    ASSERT_EQ(hipEventRecord(event, nullptr), hipSuccess);
+  }
+  EXPECT_EQ(hipEventQuery(events[0]), hipErrorNotReady);
+  ASSERT_EQ(hipEventSynchronize(events[0]), hipSuccess);
+  EXPECT_EQ(hipEventQuery(events[0]), hipSuccess);
+  EXPECT_EQ(hipEventQuery(events[1]), hipErrorNotReady);
+  for (hipEvent_t event : events) EXPECT_EQ(hipEventDestroy(event), hipSuccess);
+  EXPECT_EQ(hipFree(x), hipSuccess);
+}
+
+TEST_F(EmulatorTest, CatchesMistakesAroundACapture) {
+  int* x = Allocate(1);
+  hipStream_t stream = nullptr;
+  hipGraph_t graph = nullptr;
+  ASSERT_EQ(hipStreamCreate(&stream), hipSuccess);
+  ASSERT_EQ(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal), hipSuccess);
+  EXPECT_EQ(hipFree(x), hipErrorStreamCaptureUnsupported);
+  EXPECT_EQ(hipStreamEndCapture(stream, &graph), hipErrorStreamCaptureInvalidated);
+
+  ASSERT_EQ(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal), hipSuccess);
+  ASSERT_EQ(hipMemsetD32Async(x, 1, 1, stream), hipSuccess);
+  ASSERT_EQ(hipStreamEndCapture(stream, &graph), hipSuccess);
+  hipGraphExec_t instance = nullptr;
+  ASSERT_EQ(hipGraphInstantiate(&instance, graph, nullptr, nullptr, 0), hipSuccess);
+  ASSERT_EQ(hipFree(x), hipSuccess);
+  ASSERT_EQ(hipGraphLaunch(instance, stream), hipSuccess);
+  EXPECT_THAT(Reason(hipStreamSynchronize(stream)), HasSubstr("was freed"));
+  EXPECT_EQ(hipGraphExecDestroy(instance), hipSuccess);
+  EXPECT_EQ(hipGraphDestroy(graph), hipSuccess);
+  EXPECT_EQ(hipStreamDestroy(stream), hipSuccess);
+}
+
 TEST_F(EmulatorTest, RefusesCodeForAnotherDevice) {
   hipModule_t other = nullptr;
   const Compiled compiled = CompileSource("", properties.warpSize == 32 ? "gfx908" : "gfx1101");

@@ -63,6 +63,36 @@ TEST_F(CaptureTest, KeepsTheValuesOfSmallHostArguments) {
   EXPECT_THAT(Read(y, first), TensorEq(Floats({2}, {4, 1})));
 }
 
+TEST_F(CaptureTest, AnUpdateOfAHostsWeightStartsAfreshInEachReplay) {
+  const auto op = MakeOp(R"(
+      (float[16] w, int64[1] i, float[1] u) => (float[16] y) {
+        y = ScatterElements<reduction="add">(w, i, u)
+      })");
+  std::vector<double> expected(16, 1);
+  ASSERT_OK(op->BindConstant(0, ToOwned(Floats({16}, expected))));
+  const OwnedTensor i = OnGpu(Ints({1}, {3}));
+  const OwnedTensor u = OnGpu(Floats({1}, {4}));
+  OwnedTensor y;
+  const GpuHost::Handle graph =
+      host->Capture(first, [&] { y = Call(*op, {ViewOf(i), ViewOf(u)}, On(first)); });
+  host->Replay(graph, first);
+  host->Replay(graph, first);
+  expected[3] = 5;
+  EXPECT_THAT(Read(y, first), TensorEq(Floats({16}, expected)));
+}
+
+TEST_F(CaptureTest, TakesAVendorsLibraryOnItsFirstUse) {
+  if (host->BlockingCalls()) GTEST_SKIP() << "the emulator has no libraries";
+  const auto op = MakeOp("(float[N,N] x) => (float[N,N] y) { y = MatMul(x, x) }");
+  const OwnedTensor x = OnGpu(RandomTensor(DType::kFloat32, {1536, 1536}, 1));
+  OwnedTensor y;
+  const GpuHost::Handle graph =
+      host->Capture(first, [&] { y = Call(*op, {ViewOf(x)}, On(first)); });
+  host->Replay(graph, first);
+  const Tensor replayed = Read(y, first);
+  EXPECT_THAT(replayed, TensorEq(Result(*op, {ViewOf(x)})));
+}
+
 TEST_F(CaptureTest, SurvivesWhatSubjitDoesMeanwhile) {
   const auto op = MakeChain(2);
   const OwnedTensor x = OnGpu(Filled(1));

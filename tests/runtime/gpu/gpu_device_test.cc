@@ -333,16 +333,16 @@ TEST_P(GpuDeviceTest, ReplaysStepsAsTheirBuffersMove) {
   void* const first = Hold(4);
   void* const second = Hold(4);
   std::vector<void*> buffers = {Hold(4), first, first, second, second, Hold(4)};
-  EXPECT_FALSE(replay->TryLaunch(buffers, {}).value());
+  EXPECT_FALSE(replay->TryLaunch(buffers, {}, {}).value());
   for (int run = 0; run < 4; ++run) {
     if (run >= 2) buffers[run == 2 ? 0 : 5] = Hold(4);
     int result = 0;
     ASSERT_OK(device_->Copy(Direction::kToDevice, buffers[0], &run, 4, {}));
     // HIP waits to see whether new addresses come up again.
     if (run >= 2 && GetParam() == Platform::kHip) {
-      EXPECT_FALSE(replay->TryLaunch(buffers, {}).value());
+      EXPECT_FALSE(replay->TryLaunch(buffers, {}, {}).value());
     }
-    EXPECT_TRUE(replay->TryLaunch(buffers, {}).value());
+    EXPECT_TRUE(replay->TryLaunch(buffers, {}, {}).value());
     ASSERT_OK(device_->Copy(Direction::kToHost, &result, buffers[5], 4, {}));
     ASSERT_OK(device_->Wait({}));
     EXPECT_EQ(result, run + 111);

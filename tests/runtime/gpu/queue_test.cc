@@ -54,7 +54,7 @@ TEST_F(QueueTest, FollowsTheHostsOrderAcrossStreams) {
 }
 
 TEST_F(QueueTest, DestroyingALaunchWaitsForItsWork) {
-  const auto other = MakeChain(1);
+  const auto other = MakeChain(1);  // The pool is emptied, which waits too, when no op is left.
   auto op = MakeChain(2);
   const OwnedTensor x = OnGpu(Filled(1));
   Result(*other, {ViewOf(x)});
