@@ -22,59 +22,60 @@ absl::Status HostCall::Import(const DLTensor* tensors, size_t count, const char*
                               const subjit_context* context) {
   SUBJIT_RETURN_IF_ERROR(ImportViews(tensors, count, noun, tensors_));
   if (context == nullptr) return absl::OkStatus();
-  if (context->struct_size == sizeof host_) {
-    host_ = *context;
-  } else {
-    SUBJIT_ASSIGN_OR_RETURN(host_, ReadStruct(context, "context"));
+  host_ = context;
+  if (context->struct_size != sizeof *context) [[unlikely]] {
+    SUBJIT_ASSIGN_OR_RETURN(resized_, ReadStruct(context, "context"));
+    host_ = &resized_;
   }
 
-  if (host_.device.device_type != 0) {
-    SUBJIT_ASSIGN_OR_RETURN(const DeviceId device, ImportDevice(host_.device));
+  if (host_->device.device_type != 0) {
+    SUBJIT_ASSIGN_OR_RETURN(const DeviceId device, ImportDevice(host_->device));
     if (device.is_gpu()) context_.device_index = device.index;
   }
-  context_.stream = host_.stream;
-  if (static_cast<unsigned>(host_.output_place) > SUBJIT_OUTPUTS_ON_DEVICE) {
-    return InvalidArgument("the context's output_place is ", static_cast<int>(host_.output_place),
+  context_.stream = host_->stream;
+  if (static_cast<unsigned>(host_->output_place) > SUBJIT_OUTPUTS_ON_DEVICE) {
+    return InvalidArgument("the context's output_place is ", static_cast<int>(host_->output_place),
                            ", which is not a subjit_output_place");
   }
-  context_.output_place = static_cast<OutputPlace>(host_.output_place);
-  if (static_cast<unsigned>(host_.completion) > SUBJIT_QUEUE_HOST_WAITS) {
-    return InvalidArgument("the context's completion is ", static_cast<int>(host_.completion),
+  context_.output_place = static_cast<OutputPlace>(host_->output_place);
+  if (static_cast<unsigned>(host_->completion) > SUBJIT_QUEUE_HOST_WAITS) {
+    return InvalidArgument("the context's completion is ", static_cast<int>(host_->completion),
                            ", which is not a subjit_completion");
   }
-  context_.completion = static_cast<Completion>(host_.completion);
-  if (host_.donated_count > 0 || host_.destination_count > 0)
+  context_.completion = static_cast<Completion>(host_->completion);
+  if (host_->donated_count > 0 || host_->destination_count > 0) {
     SUBJIT_RETURN_IF_ERROR(ImportPlaces());
-  if (host_.scratch != nullptr || host_.scratch_bytes > 0 || host_.allocate_scratch != nullptr) {
+  }
+  if (host_->scratch != nullptr || host_->scratch_bytes > 0 || host_->allocate_scratch != nullptr) {
     SUBJIT_RETURN_IF_ERROR(ImportScratch());
   }
-  if (host_.parallel_for != nullptr) {
-    if (host_.thread_count < 1) {
+  if (host_->parallel_for != nullptr) {
+    if (host_->thread_count < 1) {
       return InvalidArgument("the context has a parallel_for, so its thread_count must be at ",
-                             "least 1, not ", host_.thread_count);
+                             "least 1, not ", host_->thread_count);
     }
     context_.threads = this;
   }
-  if (host_.allocate != nullptr) context_.allocator = this;
-  if (host_.interrupt != nullptr) context_.interrupt = this;
-  if (host_.log != nullptr) {
+  if (host_->allocate != nullptr) context_.allocator = this;
+  if (host_->interrupt != nullptr) context_.interrupt = this;
+  if (host_->log != nullptr) {
     context_.log = [this](LogLevel level, std::string_view message) {
-      host_.log(host_.logger, level == LogLevel::kInfo ? SUBJIT_LOG_INFO : SUBJIT_LOG_WARNING,
-                Printable(message).c_str());
+      host_->log(host_->logger, level == LogLevel::kInfo ? SUBJIT_LOG_INFO : SUBJIT_LOG_WARNING,
+                 Printable(message).c_str());
     };
   }
   return CheckInterrupt(context_.interrupt);
 }
 
 absl::Status HostCall::ImportPlaces() {
-  const int32_t* const donated = host_.donated;
-  const DLTensor* const* const destinations = host_.destinations;
-  SUBJIT_REQUIRE_ARRAY(donated, host_.donated_count);
-  SUBJIT_REQUIRE_ARRAY(destinations, host_.destination_count);
-  context_.donated = {donated, host_.donated_count};
-  destinations_.resize(host_.destination_count);
-  destination_pointers_.resize(host_.destination_count);
-  for (size_t i = 0; i < host_.destination_count; ++i) {
+  const int32_t* const donated = host_->donated;
+  const DLTensor* const* const destinations = host_->destinations;
+  SUBJIT_REQUIRE_ARRAY(donated, host_->donated_count);
+  SUBJIT_REQUIRE_ARRAY(destinations, host_->destination_count);
+  context_.donated = {donated, host_->donated_count};
+  destinations_.resize(host_->destination_count);
+  destination_pointers_.resize(host_->destination_count);
+  for (size_t i = 0; i < host_->destination_count; ++i) {
     if (destinations[i] == nullptr) continue;
     const absl::StatusOr<TensorView> view = ImportView(*destinations[i]);
     if (!view.ok()) return Annotate(view.status(), absl::StrCat("destination ", i));
@@ -86,8 +87,8 @@ absl::Status HostCall::ImportPlaces() {
 }
 
 absl::Status HostCall::ImportScratch() {
-  const void* const scratch = host_.scratch;
-  SUBJIT_REQUIRE_ARRAY(scratch, host_.scratch_bytes);
+  const void* const scratch = host_->scratch;
+  SUBJIT_REQUIRE_ARRAY(scratch, host_->scratch_bytes);
   if (!IsAligned(scratch, kVectorAlignment)) {
     return InvalidArgument("the context's scratch must be aligned to ", kVectorAlignment, " bytes");
   }
@@ -114,33 +115,33 @@ absl::Status HostCall::CheckOutputs(DLManagedTensor* const* outputs, size_t coun
 }
 
 void HostCall::Run(int64_t count, Task task, void* state) {
-  host_.parallel_for(host_.thread_pool, count, task, state);
+  host_->parallel_for(host_->thread_pool, count, task, state);
 }
 
 absl::StatusOr<std::shared_ptr<std::byte>> HostCall::Allocate(int output, DType dtype,
                                                               std::span<const int64_t> shape,
                                                               DeviceId device) {
   DLTensor tensor = ExportView({.dtype = dtype, .shape = shape, .device = device});
-  SUBJIT_RETURN_IF_ERROR(ImportStatus(host_.allocate(host_.allocator, output, &tensor)));
+  SUBJIT_RETURN_IF_ERROR(ImportStatus(host_->allocate(host_->allocator, output, &tensor)));
   // It aliases no owner.
   return std::shared_ptr<std::byte>(std::shared_ptr<void>(), static_cast<std::byte*>(tensor.data));
 }
 
 absl::StatusOr<std::byte*> HostCall::AllocateScratch(int64_t bytes, DeviceId device) {
-  if (host_.scratch != nullptr && std::cmp_less_equal(bytes, host_.scratch_bytes)) {
-    return static_cast<std::byte*>(host_.scratch);
+  if (host_->scratch != nullptr && std::cmp_less_equal(bytes, host_->scratch_bytes)) {
+    return static_cast<std::byte*>(host_->scratch);
   }
-  if (host_.allocate_scratch == nullptr) {
+  if (host_->allocate_scratch == nullptr) {
     return absl::ResourceExhaustedError(
         absl::StrCat("the launch needs ", bytes, " bytes of scratch memory, but the context has ",
-                     host_.scratch_bytes, "; subjit_launch_scratch_bytes tells the size"));
+                     host_->scratch_bytes, "; subjit_launch_scratch_bytes tells the size"));
   }
   void* memory = nullptr;
   SUBJIT_RETURN_IF_ERROR(ImportStatus(
-      host_.allocate_scratch(host_.scratch_allocator, ExportDevice(device), bytes, &memory)));
+      host_->allocate_scratch(host_->scratch_allocator, ExportDevice(device), bytes, &memory)));
   return static_cast<std::byte*>(memory);
 }
 
-absl::Status HostCall::Check() { return ImportStatus(host_.interrupt(host_.interrupter)); }
+absl::Status HostCall::Check() { return ImportStatus(host_->interrupt(host_->interrupter)); }
 
 }  // namespace subjit::api

@@ -44,7 +44,7 @@ class HostCall final : private ParallelFor,
   const CallContext& context() const { return context_; }
 
  private:
-  int thread_count() const override { return host_.thread_count; }
+  int thread_count() const override { return host_->thread_count; }
   void Run(int64_t count, Task task, void* state) override;
   absl::StatusOr<std::shared_ptr<std::byte>> Allocate(int output, DType dtype,
                                                       std::span<const int64_t> shape,
@@ -58,7 +58,8 @@ class HostCall final : private ParallelFor,
   TensorViews tensors_;
   TensorViews destinations_;
   PooledVector<const TensorView*> destination_pointers_;
-  subjit_context host_;
+  const subjit_context* host_ = nullptr;
+  subjit_context resized_;  // The host's, if it is from another version of the header.
   CallContext context_;
 };
 

@@ -128,6 +128,21 @@ extern "C" subjit_status* subjit_launch_poll(const subjit_launch* launch, const 
   });
 }
 
+extern "C" subjit_status* subjit_launch_scratch_bytes(const subjit_launch* launch,
+                                                      const DLTensor* arguments,
+                                                      size_t argument_count,
+                                                      const subjit_context* context,
+                                                      size_t* bytes) {
+  return Enter([&] {
+    SUBJIT_REQUIRE(launch);
+    SUBJIT_REQUIRE(bytes);
+    HostCall call;
+    SUBJIT_RETURN_IF_ERROR(call.Import(arguments, argument_count, "argument", context));
+    SUBJIT_ASSIGN_OR_RETURN(*bytes, launch->op->ScratchBytes(call.tensors(), call.context()));
+    return absl::OkStatus();
+  });
+}
+
 extern "C" subjit_status* subjit_launch_infer(const subjit_launch* launch,
                                               const DLTensor* arguments, size_t argument_count,
                                               DLManagedTensor** outputs, size_t output_count,

@@ -72,8 +72,7 @@ extern "C" subjit_status* subjit_tensor_save(const DLTensor* tensor, const char*
 extern "C" subjit_status* subjit_wait(DLDevice device, void* stream) {
   return Enter([&] {
     SUBJIT_ASSIGN_OR_RETURN(const DeviceId id, ImportDevice(device));
-    SUBJIT_ASSIGN_OR_RETURN(Device* const opened, OpenDevice(id));
-    return opened->Wait({.stream = stream});
+    return WaitForStream(id, stream);
   });
 }
 

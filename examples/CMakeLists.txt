@@ -13,7 +13,8 @@ add_executable(tiny_framework
   tiny_framework/framework.cc
   tiny_framework/jit.cc
   tiny_framework/main.cc)
+add_executable(update_cache update_cache.cc)
 
-foreach(example custom_kernel first_launch run_model tiny_framework)
+foreach(example custom_kernel first_launch run_model tiny_framework update_cache)
   target_link_libraries(${example} PRIVATE subjit::subjit)
 endforeach()

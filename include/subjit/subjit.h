@@ -317,15 +317,17 @@ typedef enum subjit_log_level {
 
 // Who waits for a call's work on a GPU. A call on a CPU always returns when it is complete.
 //
-// A queued call returns once its work is on the stream, and the host must keep the call's tensors
-// as they are until that work is done. It still waits if it has to touch the host's memory.
+// A queued call returns once its work is on the stream. The host keeps its own memory valid until
+// that work is done, and may release subjit's handles and tensors at any time. The call still waits
+// if an output is strided or on the host, or a host argument is over 32 bytes, or a session has to
+// run a host node or copy a result. On a stream that is being captured, those are errors.
 typedef enum subjit_completion {
   SUBJIT_COMPLETE_BEFORE_RETURN = 0,
   // The host calls subjit_wait before it reads the outputs. A fault, such as an index out of range,
   // is the error of that wait, or of any earlier call that waits for the stream.
   SUBJIT_QUEUE_SUBJIT_WAITS = 1,
   // The host waits for the stream by itself, or captures it in a graph. A fault prints its node and
-  // fails the stream, as an assert in a kernel does.
+  // fails the stream, as an assert in a kernel does. On AMD, a call that can fault waits instead.
   SUBJIT_QUEUE_HOST_WAITS = 2,
 } subjit_completion;
 
@@ -386,8 +388,8 @@ typedef struct subjit_context {
   size_t scratch_bytes;
 
   // For working memory that the block lacks; without it, a block that is too small is an error. It
-  // is called on the caller's thread, and sets `*memory`, aligned to 16 bytes. The host frees that
-  // after the call, or if it is queued, in the order of the stream.
+  // is called on the caller's thread, at most once per launch, and sets `*memory`, aligned to 16
+  // bytes. The host frees that after the call, or if it is queued, in the order of the stream.
   subjit_status* (*allocate_scratch)(void* scratch_allocator, DLDevice device, size_t bytes,
                                      void** memory);
   void* scratch_allocator;
@@ -446,6 +448,12 @@ subjit_status* subjit_launch_run_into(const subjit_launch* launch, const DLTenso
 subjit_status* subjit_launch_infer(const subjit_launch* launch, const DLTensor* arguments,
                                    size_t argument_count, DLManagedTensor** outputs,
                                    size_t output_count, const subjit_context* context);
+
+// Compiles but does not run, likewise. Sets `*bytes` to the most scratch memory that such a call
+// takes, given the context's destinations, donations and allocator.
+subjit_status* subjit_launch_scratch_bytes(const subjit_launch* launch, const DLTensor* arguments,
+                                           size_t argument_count, const subjit_context* context,
+                                           size_t* bytes);
 
 // Readies the program for such a call, and sets `*ready` to whether it is. With the "compile_mode"
 // option at "background" it does not wait for the compiler, so the host can run its own ops and ask
@@ -528,7 +536,8 @@ subjit_status* subjit_session_list_stats(const subjit_session* session,
 // Tensors that stay on a session's device from one run to the next, such as a decoder's past keys.
 // Each is an input that an output becomes: in place if it can, and otherwise by replacing it, with
 // any shape. A session may have many states. A call on one fails while another call is under way.
-// Wait for a state's queued runs before using it on another stream.
+// Wait for a state's queued runs before using it on another stream. A graph can capture only a run
+// that updates it in place, and is valid until the state is destroyed or is set to another shape.
 typedef struct subjit_state subjit_state;
 
 // Positions among the graph's inputs and outputs. This struct never grows.

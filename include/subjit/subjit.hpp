@@ -581,6 +581,13 @@ class Launch {
     return detail::Produce(subjit_launch_infer, get(), arguments, output_count(), context);
   }
 
+  size_t ScratchBytes(List<DLTensor> arguments, const Context& context = {}) const {
+    size_t bytes = 0;
+    detail::Check(
+        subjit_launch_scratch_bytes(get(), arguments.data(), arguments.size(), &context, &bytes));
+    return bytes;
+  }
+
   const subjit_launch* get() const { return launch_.get(); }
 
  private:

@@ -5,7 +5,9 @@
 #include <memory>
 #include <utility>
 
+#include "runtime/device/registry/devices.h"
 #include "runtime/device/registry/transfer.h"
+#include "runtime/device/streams.h"
 #include "runtime/launch/destinations.h"
 #include "runtime/launch/signatures.h"
 #include "runtime/session/node_runner.h"
@@ -30,6 +32,12 @@ DeviceId HomeOfOutputs(std::span<const TensorView> inputs, DeviceId device, Outp
           ? std::ranges::any_of(inputs, [](const TensorView& view) { return view.device.is_gpu(); })
           : place == OutputPlace::kDevice;
   return on_device ? device : DeviceId{};
+}
+
+bool IsCapturing(DeviceId device, void* stream) {
+  if (!device.is_gpu()) return false;
+  const absl::StatusOr<Device*> gpu = OpenDevice(device);
+  return gpu.ok() && (*gpu)->streams()->IsCapturing(stream);
 }
 
 absl::StatusOr<OwnedTensor> CopyOf(const TensorView& view, DeviceId device, void* stream) {

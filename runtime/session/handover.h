@@ -23,6 +23,9 @@ namespace subjit {
 // Where a run on `device` puts the outputs that it allocates.
 DeviceId HomeOfOutputs(std::span<const TensorView> inputs, DeviceId device, OutputPlace place);
 
+// Whether the stream is recording its work for a host's graph.
+bool IsCapturing(DeviceId device, void* stream);
+
 // A dense copy on `device`.
 absl::StatusOr<OwnedTensor> CopyOf(const TensorView& view, DeviceId device, void* stream);
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "runtime/device/cpu/memory_pool.h"
+#include "runtime/device/registry/devices.h"
 #include "runtime/launch/destinations.h"
 #include "runtime/session/executor.h"
 #include "runtime/session/handover.h"
@@ -45,6 +46,12 @@ SoleLaunch FindSoleLaunch(const Executor& executor) {
     sole.arguments.push_back(position);
   }
   return sole.arguments.size() == graph.inputs.size() ? sole : SoleLaunch{};
+}
+
+// As with a launch, a run that fails leaves no work on the host's memory.
+void FinishQueuedSteps(DeviceId id, void* stream) {
+  const absl::StatusOr<Device*> device = OpenDevice(id);
+  if (device.ok() && !IsCapturing(id, stream)) (*device)->Drain({.stream = stream}).IgnoreError();
 }
 
 }  // namespace
@@ -131,7 +138,11 @@ NodeCounts Session::counts() const {
 absl::Status Session::Run(std::span<const TensorView> inputs, std::span<OwnedTensor> outputs,
                           const CallContext& context) const {
   absl::Status status = impl_->Run(inputs, outputs, context);
-  if (!status.ok()) std::ranges::fill(outputs, OwnedTensor{});
+  if (status.ok()) return status;
+  std::ranges::fill(outputs, OwnedTensor{});
+  if (context.completion != Completion::kBeforeReturn && impl_->sole.op == nullptr) {
+    FinishQueuedSteps(DeviceOf(context), context.stream);
+  }
   return status;
 }
 

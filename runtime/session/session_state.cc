@@ -1,10 +1,13 @@
 #include "runtime/session/session_state.h"
 
 #include <algorithm>
+#include <optional>
+#include <string>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
 #include "runtime/device/cpu/memory_pool.h"
+#include "runtime/device/registry/transfer.h"
 #include "runtime/launch/destinations.h"
 #include "runtime/launch/signatures.h"
 #include "runtime/session/handover.h"
@@ -46,6 +49,17 @@ absl::Status CheckPair(const Graph& graph, std::span<const Pair> pairs, Pair pai
   return absl::OkStatus();
 }
 
+// It keeps the tensor's memory if it can, since a host's graph may have captured that address.
+absl::Status Store(const TensorView& view, std::optional<OwnedTensor>& tensor, DeviceId device,
+                   void* stream) {
+  if (tensor && tensor->device == device && tensor->dtype == view.dtype &&
+      std::ranges::equal(tensor->shape, view.shape)) {
+    return CopyTensor(view, ViewOf(*tensor), stream);
+  }
+  SUBJIT_ASSIGN_OR_RETURN(tensor, CopyOf(view, device, stream));
+  return absl::OkStatus();
+}
+
 std::vector<int> Unpaired(size_t count, std::span<const Pair> pairs, int Pair::* side) {
   std::vector<int> positions;
   for (int i = 0; std::cmp_less(i, count); ++i) {
@@ -73,11 +87,10 @@ absl::Status SessionState::Set(size_t pair, const TensorView& view, const CallCo
   if (is_busy_.exchange(true)) return Busy();
   const absl::Cleanup release = [this] { is_busy_ = false; };
   SUBJIT_RETURN_IF_ERROR(CheckDeclared(session_->graph(), pairs_[pair].input, view));
-  absl::StatusOr<OwnedTensor> copy = CopyOf(view, session_->DeviceOf(context), context.stream);
-  if (!copy.ok())
-    return Annotate(copy.status(), DescribeInput(session_->graph(), pairs_[pair].input));
-  tensors_[pair] = *std::move(copy);
-  return absl::OkStatus();
+  const absl::Status status =
+      Store(view, tensors_[pair], session_->DeviceOf(context), context.stream);
+  return status.ok() ? status
+                     : Annotate(status, DescribeInput(session_->graph(), pairs_[pair].input));
 }
 
 absl::StatusOr<OwnedTensor> SessionState::Get(size_t pair, const CallContext& context) {
@@ -155,6 +168,14 @@ absl::Status SessionState::RunWhole(std::span<const TensorView> inputs,
 }
 
 absl::Status SessionState::Keep(std::span<OwnedTensor> results, const CallContext& context) {
+  const bool is_captured = context.completion != Completion::kBeforeReturn &&
+                           IsCapturing(session_->DeviceOf(context), context.stream);
+  for (size_t pair = 0; is_captured && pair < size(); ++pair) {
+    if (results[pairs_[pair].output].data == tensors_[pair]->data) continue;
+    return absl::FailedPreconditionError(absl::StrCat(
+        "the stream is being captured into a graph, whose replays would not advance the state: ",
+        DescribeInput(session_->graph(), pairs_[pair].input), " is not updated in place"));
+  }
   for (const std::optional<OwnedTensor>& tensor : tensors_) ShareOwner(*tensor, results);
   for (const Pair pair : pairs_) {
     OwnedTensor& result = results[pair.output];

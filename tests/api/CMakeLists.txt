@@ -6,6 +6,7 @@ subjit_test(api
           in_place_test.cc
           launch_test.cc
           model_test.cc
+          scratch_test.cc
           session_test.cc
   LIBRARIES subjit::subjit Threads::Threads)
 set_target_properties(api_test PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
@@ -23,5 +24,8 @@ add_test(NAME tiny_framework COMMAND tiny_framework)
 set_tests_properties(tiny_framework PROPERTIES
   PASS_REGULAR_EXPRESSION "after: launch running_median launch\n.*batch 64: the results agree")
 
-set_tests_properties(install tiny_framework PROPERTIES ENVIRONMENT
+add_test(NAME update_cache COMMAND update_cache)
+set_tests_properties(update_cache PROPERTIES PASS_REGULAR_EXPRESSION "^7 7 0 7 \n$")
+
+set_tests_properties(install tiny_framework update_cache PROPERTIES ENVIRONMENT
   "XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/test-cache;CC=${CMAKE_C_COMPILER};CXX=${CMAKE_CXX_COMPILER}")
