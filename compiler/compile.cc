@@ -12,6 +12,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
 #include "compiler/backend/backend.h"
+#include "compiler/backend/expand_loops.h"
 #include "compiler/cpu/backend.h"
 #include "compiler/fusion/fuse.h"
 #include "compiler/gpu/backend.h"
@@ -65,14 +66,20 @@ absl::Status Fuse(Unit& unit) {
 
 absl::Status UpdateInPlace(Unit& unit) {
   kernel::UpdateInPlace(unit.plan, [&](int argument) {
-    return unit.signature.empty() || unit.signature[argument].strides.empty();
+    return !unit.is_loop_body &&
+           (unit.signature.empty() || unit.signature[argument].strides.empty());
   });
   unit.result.program.aliases = unit.plan.aliases;
   return absl::OkStatus();
 }
 
+absl::Status FuseBody(Unit& body);
+absl::Status RefineBody(Unit& body);
+
+absl::Status PlanLoops(Unit& unit) { return ExpandLoops(unit, FuseBody, RefineBody); }
+
 absl::Status PlaceBuffers(Unit& unit) {
-  Assemble(unit.plan.buffers, std::move(unit.steps), unit.outputs, unit.result.program);
+  Assemble(unit.plan, std::move(unit.steps), unit.outputs, unit.result.program);
   return absl::OkStatus();
 }
 
@@ -107,8 +114,10 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"order-axes", Level::kPlan, kOfBackend},
     {"fuse-siblings", Level::kPlan, kOfBackend},
     {"interleave", Level::kPlan, kOfBackend},
-    // Last, since it depends on the order of dispatches.
+    // Late, since it depends on the order of dispatches.
     {"in-place", Level::kPlan, UpdateInPlace},
+    // Each loop's body goes through the passes above by itself.
+    {"loops", Level::kPlan, PlanLoops},
 
     {"schedule", Level::kSteps, kOfBackend},
     // Scheduling adds buffers, such as packed weights, so places are given last.
@@ -166,6 +175,15 @@ absl::Status Run(std::span<const Pass> passes, Unit& unit, Inspection* inspectio
   }
   return absl::OkStatus();
 }
+
+// The passes after one, and before another.
+std::span<const Pass> Between(std::string_view after, std::string_view before) {
+  return {std::ranges::find(kPasses, after, &Pass::name) + 1,
+          std::ranges::find(kPasses, before, &Pass::name)};
+}
+
+absl::Status FuseBody(Unit& body) { return Run(Between("lower", "align"), body, nullptr); }
+absl::Status RefineBody(Unit& body) { return Run(Between("fuse", "loops"), body, nullptr); }
 
 }  // namespace
 

@@ -10,6 +10,8 @@
 #include "absl/container/flat_hash_map.h"
 #include "compiler/lower/lower.h"
 #include "compiler/lower/op_table.h"
+#include "compiler/ops/onnx/scan.h"
+#include "graph/captures.h"
 #include "passes/launch_node.h"
 
 namespace subjit {
@@ -63,6 +65,25 @@ void MakeConstantArgument(GraphValue& value, const Tensor& data) {
   value.data.reset();
 }
 
+// Turns the weights in a Scan's body into constants of `graph` that it captures. Those are packed
+// once and stay out of the cache, which a loop's own constants would not.
+void LiftWeights(Graph& graph, GraphNode& node) {
+  const std::optional<ops::ScanParts> parts = ops::PartsOfScan(node);
+  if (!parts) return;
+  Graph body = *parts->body;
+  const std::vector<bool> needed = ValuesNeededAtCompileTime(body);
+  for (ValueId id = 0; id < std::ssize(body.values); ++id) {
+    GraphValue& value = body.values[id];
+    if (!value.data || needed[id] || value.data->size() <= 1) continue;
+    node.attributes[kCapturesAttribute] = CaptureCount(node) + 1;
+    node.inputs.push_back(static_cast<ValueId>(graph.values.size()));
+    graph.values.push_back(value);
+    body.inputs.push_back(id);
+    value.data.reset();
+  }
+  node.attributes["body"] = std::make_shared<const Graph>(std::move(body));
+}
+
 }  // namespace
 
 GraphNode Outline(const Graph& graph, std::span<const int> positions,
@@ -88,6 +109,7 @@ GraphNode Outline(const Graph& graph, std::span<const int> positions,
     }
   }
   for (const ValueId id : outputs) body.outputs.push_back(inner[id]);
+  for (GraphNode& node : body.nodes) LiftWeights(body, node);
 
   GraphNode launch{.outputs = {outputs.begin(), outputs.end()}};
   const std::vector<bool> needed = ValuesNeededAtCompileTime(body);

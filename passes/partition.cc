@@ -12,6 +12,7 @@
 
 #include "compiler/lower/op_table.h"
 #include "compiler/ops/native/custom_ops.h"
+#include "compiler/ops/onnx/scan.h"
 #include "graph/limits.h"
 #include "passes/op_names.h"
 #include "passes/outline.h"
@@ -26,12 +27,17 @@ constexpr char kDataDependent[] = "the shape of its output depends on its data";
 constexpr char kRandom[] = "it draws random numbers";
 
 constexpr std::pair<std::string_view, const char*> kNeverCompiled[] = {
-    {"If", kControlFlow},           {"Loop", kControlFlow},
-    {"Scan", kControlFlow},         {"Compress", kDataDependent},
-    {"NonZero", kDataDependent},    {"NonMaxSuppression", kDataDependent},
-    {"Unique", kDataDependent},     {"Bernoulli", kRandom},
-    {"Multinomial", kRandom},       {"RandomNormal", kRandom},
-    {"RandomNormalLike", kRandom},  {"RandomUniform", kRandom},
+    {"If", kControlFlow},
+    {"Loop", kControlFlow},
+    {"Compress", kDataDependent},
+    {"NonZero", kDataDependent},
+    {"NonMaxSuppression", kDataDependent},
+    {"Unique", kDataDependent},
+    {"Bernoulli", kRandom},
+    {"Multinomial", kRandom},
+    {"RandomNormal", kRandom},
+    {"RandomNormalLike", kRandom},
+    {"RandomUniform", kRandom},
     {"RandomUniformLike", kRandom},
 };
 
@@ -49,6 +55,21 @@ const char* WhyNeverCompiled(const Graph& graph, const GraphNode& node) {
     if (op_type == node.op_type) return reason;
   }
   return nullptr;
+}
+
+bool IsControlFlow(const GraphNode& node) {
+  return node.domain.empty() &&
+         (node.op_type == "If" || node.op_type == "Loop" || node.op_type == "Scan");
+}
+
+// A Scan counts with its body.
+int64_t CountNodes(const Graph& graph, std::span<const int> positions) {
+  int64_t count = std::ssize(positions);
+  for (const int position : positions) {
+    const std::optional<ops::ScanParts> scan = ops::PartsOfScan(graph.nodes[position]);
+    if (scan) count += std::ssize(scan->body->nodes);
+  }
+  return count;
 }
 
 void DropDeadNodes(Graph& graph) {
@@ -130,7 +151,12 @@ class Partitioner {
         nodes.push_back(Outline(graph, stage.compiled, stage.exits, is_checked));
         nodes.back().name = absl::StrCat("launch_", launches_++);
       }
-      for (const int position : stage.host) nodes.push_back(std::move(graph.nodes[position]));
+      for (const int position : stage.host) {
+        GraphNode& node = nodes.emplace_back(std::move(graph.nodes[position]));
+        if (const absl::Status status = PartitionBodies(node); !status.ok()) {
+          return Annotate(status, DescribeNode(graph, node));
+        }
+      }
     }
     graph.nodes = std::move(nodes);
     return graph;
@@ -147,7 +173,15 @@ class Partitioner {
     if (!options_.allow_ops.empty() && !is_in(options_.allow_ops)) {
       return "its op is not among allow_ops";
     }
-    return HostReason(node);
+    if (std::string reason = HostReason(node); !reason.empty()) return reason;
+    const std::optional<ops::ScanParts> scan = ops::PartsOfScan(node);
+    for (size_t i = 0; scan && i < scan->body->nodes.size(); ++i) {
+      const GraphNode& inner = scan->body->nodes[i];
+      if (Objection(*scan->body, inner).empty()) continue;
+      return absl::StrCat("its body has ", DescribeNode(*scan->body, inner),
+                          ", which stays on the host");
+    }
+    return "";
   }
 
   void AskPredicate(const Graph& original, int position, GraphNode& node) const {
@@ -157,7 +191,7 @@ class Partitioner {
     }
   }
 
-  // The node's row of the op table, or null if it stays in the graph, for which it is made ready.
+  // The node's row of the op table, or null if it stays in the graph, with the reason for that.
   absl::StatusOr<const ops::OpInfo*> Place(const Graph& graph, GraphNode& node) {
     if (IsLaunch(node)) return nullptr;
     AttachSource(node);
@@ -167,12 +201,12 @@ class Partitioner {
       if (!absl::IsUnimplemented(row.status())) return row;
       reason = std::string(row.status().message());
     }
-    if (reason == kControlFlow) SUBJIT_RETURN_IF_ERROR(PartitionBodies(node));
     node.attributes[kReasonAttribute] = std::move(reason);
     return nullptr;
   }
 
   absl::Status PartitionBodies(GraphNode& node) {
+    if (!IsControlFlow(node)) return absl::OkStatus();
     for (auto& [name, attribute] : node.attributes) {
       auto* body = std::get_if<std::shared_ptr<const Graph>>(&attribute);
       if (body == nullptr) continue;
@@ -191,11 +225,12 @@ class Partitioner {
       ++position;
     }
     for (Stage& stage : stages) {
-      if (std::ssize(stage.compiled) >= options_.min_cluster_size) continue;
+      const int64_t size = CountNodes(graph, stage.compiled);
+      if (size >= options_.min_cluster_size) continue;
       for (const int position : stage.compiled) {
         graph.nodes[position].attributes[kReasonAttribute] =
-            absl::StrCat("its cluster's size, ", stage.compiled.size(),
-                         ", is below min_cluster_size, ", options_.min_cluster_size);
+            absl::StrCat("its cluster's size, ", size, ", is below min_cluster_size, ",
+                         options_.min_cluster_size);
       }
       stage.host.insert(stage.host.begin(), stage.compiled.begin(), stage.compiled.end());
       stage.compiled.clear();

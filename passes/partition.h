@@ -6,9 +6,9 @@
 //   }
 //
 // The result has the same values, inputs and outputs, with the same ids. Nodes that no output needs
-// are dropped. The bodies of If, Loop and Scan are partitioned too. Launch nodes that are there
-// already are checked and kept, with their keys computed afresh. Time is linear in the graph's
-// size.
+// are dropped. A Scan is compiled if all of its body can be. The bodies of other Scans, and of If
+// and Loop, are partitioned too. Launch nodes that are there already are checked and kept, with
+// their keys computed afresh. Time is linear in the graph's size.
 
 #ifndef SUBJIT_PASSES_PARTITION_H_
 #define SUBJIT_PASSES_PARTITION_H_

@@ -27,7 +27,9 @@ bool LooksLikeSizes(const GraphValue& input) {
 class Stager {
  public:
   Stager(const Graph& graph, std::span<const ops::OpInfo* const> rows)
-      : graph_(graph), rows_(rows), values_(graph.values.size()), stages_(graph.nodes.size()) {}
+      : graph_(graph), rows_(rows), values_(graph.values.size()), stages_(graph.nodes.size()) {
+    for (const GraphNode& node : graph.nodes) traits_.push_back(ops::TraitsOf(node));
+  }
 
   std::vector<int> Run() && {
     DescribeSources();
@@ -53,7 +55,7 @@ class Stager {
     for (size_t node = 0; node < stages_.size(); ++node) {
       const std::vector<ValueId>& inputs = graph_.nodes[node].inputs;
       for (size_t i = 0; rows_[node] != nullptr && i < inputs.size(); ++i) {
-        if (inputs[i] == kNoValue || !rows_[node]->traits.known.contains(i)) continue;
+        if (inputs[i] == kNoValue || !traits_[node].known.contains(i)) continue;
         values_[inputs[i]].is_shape_operand = true;
       }
     }
@@ -73,21 +75,23 @@ class Stager {
   int EarliestFor(size_t node, size_t i) const {
     const Facts& input = values_[graph_.nodes[node].inputs[i]];
     if (rows_[node] == nullptr) return input.made;
-    return rows_[node]->traits.known.contains(i) ? input.known : input.read;
+    return traits_[node].known.contains(i) ? input.known : input.read;
   }
 
   void PlaceEarly(size_t position) {
     const GraphNode& node = graph_.nodes[position];
     const bool is_compiled = rows_[position] != nullptr;
     int stage = is_compiled ? kFirstLaunch : 0;
-    int folded = is_compiled && !rows_[position]->traits.is_custom ? kFirstLaunch : kNever;
+    const bool may_fold =
+        is_compiled && !traits_[position].is_custom && !traits_[position].has_loop;
+    int folded = may_fold ? kFirstLaunch : kNever;
     bool is_constant = is_compiled;
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       if (node.inputs[i] == kNoValue) continue;
       const Facts& input = values_[node.inputs[i]];
       stage = std::max(stage, EarliestFor(position, i));
       is_constant &= input.is_constant;
-      if (is_compiled && !rows_[position]->traits.shape_only.contains(i)) {
+      if (is_compiled && !traits_[position].shape_only.contains(i)) {
         folded = std::max(folded, input.folded);
       }
     }
@@ -96,7 +100,7 @@ class Stager {
     // What cannot be folded must leave its launch to become part of the next one's signature.
     const bool folds = folded <= stage;
     const bool is_in_memory =
-        !is_compiled || (rows_[position]->traits.is_view && values_[node.inputs[0]].is_in_memory);
+        !is_compiled || (traits_[position].is_view && values_[node.inputs[0]].is_in_memory);
     for (const ValueId id : node.outputs) {
       if (id == kNoValue) continue;
       Facts& output = values_[id];
@@ -135,6 +139,7 @@ class Stager {
   const std::span<const ops::OpInfo* const> rows_;
   std::vector<Facts> values_;
   std::vector<int> stages_;
+  std::vector<ops::OpTraits> traits_;
 };
 
 }  // namespace

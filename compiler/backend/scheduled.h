@@ -46,10 +46,10 @@ class ScheduledKernels : public KernelSet {
 
   // Appends a step, and the kernel's key unless the program has it. Dims in `schedule` may vary.
   void Add(kernel::Dispatch dispatch, Schedule schedule, kernel::VaryingGeometry geometry,
-           Unit& unit) {
+           Unit& unit, Dims advances = {}) {
     UnplacedStep& unplaced = AddStep(dispatch, unit);
     kernel::Scheduled<Schedule> code = {std::move(dispatch.kernel), std::move(dispatch.parts),
-                                        std::move(schedule)};
+                                        std::move(schedule), std::move(advances)};
     kernel::ParameterTable table(share_parameters_);
     table.Extract(code);
     std::vector<int64_t> parameters;

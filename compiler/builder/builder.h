@@ -72,6 +72,7 @@ class Builder {
   void set_source(int source) { source_ = source; }
 
   ops::Value operator[](Id id) { return {this, &instructions_[id], id}; }
+  Id size() const { return static_cast<Id>(instructions_.size()); }
 
   // The contents of `value`, unless they depend on a Parameter or a Call.
   std::optional<Literal> Resolve(ops::Value value);

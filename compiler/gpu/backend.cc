@@ -97,6 +97,25 @@ absl::Status Interleave(Unit& unit) {
   return absl::OkStatus();
 }
 
+// Gives a kernel that uses rows of sequences its loop's counter. Returns Scheduled::advances.
+Dims BindCounter(kernel::Dispatch& dispatch, const kernel::Plan& plan) {
+  Dims advances(dispatch.buffers.size(), 0);
+  const kernel::PlanLoop* loop = nullptr;
+  for (size_t slot = 0; slot < advances.size(); ++slot) {
+    const kernel::PlanBuffer& buffer = plan.buffers[dispatch.buffers[slot]];
+    if (buffer.role != kernel::PlanBuffer::Role::kSlice ||
+        buffer.slice.slicing != kernel::Slicing::kRow) {
+      continue;
+    }
+    advances[slot] = FloorDiv(buffer.slice.stride, SizeOf(dispatch.kernel.buffers[slot].dtype));
+    loop = &plan.loops[buffer.slice.loop];
+  }
+  if (loop == nullptr) return {};
+  dispatch.buffers.push_back(loop->counter);
+  dispatch.kernel.buffers.push_back({.dtype = DType::kInt32});
+  return advances;
+}
+
 absl::Status SchedulePlan(Unit& unit) {
   auto kernels = std::make_unique<Kernels>(unit.target);
   std::vector<CustomStep> custom;
@@ -111,7 +130,9 @@ absl::Status SchedulePlan(Unit& unit) {
     Config config =
         ChooseCandidate(unit, [&](int limit) { return Candidates(unit.target, dispatch, limit); });
     const kernel::VaryingGeometry geometry = Apply(config, dispatch.kernel);
-    kernels->Add(std::move(dispatch), std::move(config.schedule), geometry, unit);
+    Dims advances = BindCounter(dispatch, unit.plan);
+    kernels->Add(std::move(dispatch), std::move(config.schedule), geometry, unit,
+                 std::move(advances));
   }
   unit.result.code =
       AddCustomKernels(unit.target, custom, std::move(kernels), unit.result.program.kernels);

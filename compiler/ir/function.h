@@ -169,10 +169,13 @@ struct Sort {
   SUBJIT_FIELDS(descending)
 };
 
-// One call of a routine.
+struct Loop;
+
+// One call of a routine, or one counted loop.
 struct Callee {
   Routine routine;
   std::vector<Type> results;
+  std::shared_ptr<const Loop> loop;  // Unless it is null, it runs in place of the routine.
 
   // The int64s that a LibraryCall's config ends in, if any of them may vary.
   Dims config_sizes;
@@ -184,7 +187,8 @@ struct Callee {
       evaluate;
 };
 
-// (operands...) Runs a routine, which has several results. It alone may read empty tensors.
+// (operands...) Runs a routine or a loop, which have several results. A routine alone may read
+// empty tensors.
 struct Call {
   std::shared_ptr<const Callee> callee;
 };
@@ -233,6 +237,19 @@ struct Function {
 
   const Instruction& operator[](Id id) const { return instructions[id]; }
   Id size() const { return static_cast<Id>(instructions.size()); }
+};
+
+// (states..., sequences..., invariants...) -> (last states..., stacked outputs...)
+//
+// Runs `body` `count` times, and at least once. Its Parameter i stands for operand i: a state as
+// the iteration before left it, the iteration's row of a sequence, or an invariant. It gives the
+// next states, and then a row of each stacked output. Rows lie along the first axis. No tensor is
+// empty, and the body has no Call.
+struct Loop {
+  Dim count;
+  int states = 0;
+  int sequences = 0;
+  Function body;
 };
 
 // The scalar that `combine` leaves any other unchanged with. For a float Add it is +0.

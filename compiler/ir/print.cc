@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "compiler/ir/text.h"
 #include "support/overloaded.h"
 
@@ -97,7 +98,11 @@ std::string FormatPrimitive(const Primitive& primitive) {
           [](const Convolution& p) { return Format(p); },
           [](const Sort& p) { return p.descending ? "sort descending" : "sort"; },
           [](const Call& p) {
-            return absl::StrCat("call <", subjit::ToString(p.callee->routine), ">");
+            const Loop* const loop = p.callee->loop.get();
+            if (loop == nullptr)
+              return absl::StrCat("call <", subjit::ToString(p.callee->routine), ">");
+            return absl::StrCat("loop count=", Format(loop->count), " states=", loop->states,
+                                " sequences=", loop->sequences);
           },
           [](const Result& p) { return absl::StrCat("result ", p.index); },
       },
@@ -125,6 +130,12 @@ std::string ToString(const Function& function) {
     absl::StrAppend(&text, "%", id, ": ", FormatTypes(instruction), " = ",
                     FormatPrimitive(instruction.primitive), FormatIds(instruction.operands),
                     instruction.source < 0 ? "" : absl::StrCat(" @", instruction.source), "\n");
+    const auto* call = instruction.As<Call>();
+    if (call == nullptr || call->callee->loop == nullptr) continue;
+    const std::string body = ToString(call->callee->loop->body);
+    for (const absl::string_view line : absl::StrSplit(body, '\n', absl::SkipEmpty())) {
+      absl::StrAppend(&text, "  ", line, "\n");
+    }
   }
   return absl::StrCat(text, "return", FormatIds(function.outputs), "\n");
 }

@@ -215,7 +215,40 @@ class Rules {
     return Gives(x().dtype(), result_.dims);
   }
 
-  Complaint operator()(const Call& /*call*/) const { return nullptr; }
+  Complaint operator()(const Call& call) const {
+    const Loop* const loop = call.callee->loop.get();
+    if (loop == nullptr) return nullptr;
+    const std::vector<Type>& results = call.callee->results;
+    const int first_invariant = loop->states + loop->sequences;
+    if (operands_.size() < first_invariant || results.size() < loop->states ||
+        results.size() != loop->body.outputs.size()) {
+      return kWrongArity;
+    }
+    // Whether `whole` has the type of `part`, or is a stack of those.
+    const auto fits = [&](const Type& whole, Type part, bool is_stacked) {
+      if (is_stacked) part.dims.insert(part.dims.begin(), loop->count);
+      return whole.dtype == part.dtype && whole.dims == part.dims;
+    };
+    for (const Instruction& inner : loop->body.instructions) {
+      const auto* parameter = inner.As<Parameter>();
+      if (parameter == nullptr) continue;
+      const int i = parameter->index;
+      if (i >= operands_.size()) return kWrongArity;
+      if (!fits(operands_[i].instruction->type, inner.type,
+                i >= loop->states && i < first_invariant)) {
+        return "an operand of a loop does not fit its body";
+      }
+    }
+    for (int i = 0; i < results.size(); ++i) {
+      const Type& output = loop->body[loop->body.outputs[i]].type;
+      const bool is_state = i < loop->states;
+      if (!fits(results[i], output, !is_state) ||
+          (is_state && !fits(operands_[i].instruction->type, output, false))) {
+        return kWrongResult;
+      }
+    }
+    return nullptr;
+  }
 
   Complaint operator()(const Result& result) const {
     if (operands_.size() != 1) return kWrongArity;
@@ -296,6 +329,10 @@ absl::Status Verify(const Function& function) {
     for (const Id operand : function[id].operands) {
       if (operand < 0 || operand >= id) return InvalidArgument("%", id, " reads a later value");
       operands.push_back(&function[operand]);
+    }
+    if (const auto* call = function[id].As<Call>(); call && call->callee->loop) {
+      SUBJIT_RETURN_IF_ERROR(
+          Annotate(Verify(call->callee->loop->body), absl::StrCat("the body of %", id)));
     }
     SUBJIT_RETURN_IF_ERROR(Annotate(CheckTypes(function[id].primitive, operands, function[id].type),
                                     absl::StrCat("%", id)));

@@ -18,11 +18,24 @@ std::string Describe(const PlanBuffer& buffer) {
       return "temporary";
     case PlanBuffer::Role::kStatus:
       return "status";
+    case PlanBuffer::Role::kSlice:
+      return absl::StrCat(Name(buffer.slice.slicing), " of #", buffer.slice.whole, " in loop ",
+                          buffer.slice.loop);
   }
   return "";
 }
 
+std::string Describe(const Dispatch& dispatch) {
+  if (dispatch.callee == nullptr) return ToString(dispatch.kernel, dispatch.parts);
+  return (dispatch.callee->loop ? "loop" : subjit::ToString(dispatch.callee->routine)) + "\n";
+}
+
 }  // namespace
+
+const char* Name(Slicing slicing) {
+  if (slicing == Slicing::kRow) return "row";
+  return slicing == Slicing::kState ? "state" : "next state";
+}
 
 std::string ToString(const Plan& plan) {
   std::string text;
@@ -35,10 +48,12 @@ std::string ToString(const Plan& plan) {
     absl::StrAppend(&text, "output ", output, starts_as_argument ? " starts as" : " may overwrite",
                     " argument ", argument, "\n");
   }
+  for (size_t i = 0; i < plan.loops.size(); ++i) {
+    absl::StrAppend(&text, "loop ", i, ": ", subjit::ToString(plan.loops[i].count), " times\n");
+  }
   for (const Dispatch& dispatch : plan.dispatches) {
     absl::StrAppend(&text, "dispatch #", absl::StrJoin(dispatch.buffers, " #"), ": ",
-                    dispatch.callee ? subjit::ToString(dispatch.callee->routine) + "\n"
-                                    : ToString(dispatch.kernel, dispatch.parts));
+                    Describe(dispatch));
   }
   return text;
 }

@@ -19,6 +19,22 @@ namespace subjit::kernel {
 // An index into Plan::buffers.
 using BufferId = int32_t;
 
+// Which part of a buffer iteration t of a loop uses, counted in strides.
+enum class Slicing : uint8_t {
+  kRow,        // t
+  kState,      // t % 2
+  kNextState,  // (t + 1) % 2
+};
+
+const char* Name(Slicing slicing);
+
+struct Slice {
+  BufferId whole = 0;
+  int loop = 0;  // A position in Plan::loops.
+  Slicing slicing = Slicing::kRow;
+  Dim stride;  // In bytes.
+};
+
 struct PlanBuffer {
   enum class Role : uint8_t {
     kArgument,
@@ -26,12 +42,14 @@ struct PlanBuffer {
     kLiteral,
     kTemporary,
     kStatus,  // One int32, zero until a Fault writes it.
+    kSlice,
   };
   Role role = Role::kTemporary;
   int position = 0;  // Among the arguments or the outputs.
   Dim bytes;
   bool is_constant = false;  // The same in every run, and for every shape.
   Tensor literal;
+  Slice slice;
 };
 
 // How a dispatch's kernel and its parts run as one launch.
@@ -50,7 +68,7 @@ struct Dispatch {
   Kernel kernel;
   std::vector<BufferId> buffers;             // One per buffer of the kernel.
   std::vector<int> sources;                  // The subgraph's nodes that it computes, ascending.
-  std::shared_ptr<const ir::Callee> callee;  // Null unless it is a routine's.
+  std::shared_ptr<const ir::Callee> callee;  // Null unless it is a routine's or a loop's.
 
   Joint joint = Joint::kNone;
   std::vector<Kernel> parts;  // They have the kernel's buffers.
@@ -65,10 +83,23 @@ struct Alias {
   SUBJIT_FIELDS(output, argument, starts_as_argument)
 };
 
+// The dispatches that use a loop's slices, or what others of them write, run `count` times in turn.
+// Whatever lies between them is run once, before them.
+struct PlanLoop {
+  Dim count;
+  BufferId counter = 0;  // One int32 (Program::loops).
+};
+
 struct Plan {
   std::vector<PlanBuffer> buffers;
   std::vector<Dispatch> dispatches;
   std::vector<Alias> aliases;
+  std::vector<PlanLoop> loops;
+
+  // The buffer that `id` is a slice of, or else itself.
+  BufferId WholeOf(BufferId id) const {
+    return buffers[id].role == PlanBuffer::Role::kSlice ? buffers[id].slice.whole : id;
+  }
 
   BufferId AddBuffer(PlanBuffer buffer) {
     buffers.push_back(std::move(buffer));
@@ -99,8 +130,11 @@ struct Scheduled {
   Kernel kernel;
   std::vector<Kernel> parts;
   Schedule schedule;
+  // Empty unless the last buffer is a loop's counter. Then each of the others starts this many
+  // elements further on for each iteration that is counted there.
+  Dims advances;
   int parameter_count = 0;
-  SUBJIT_FIELDS(kernel, parts, schedule, parameter_count)
+  SUBJIT_FIELDS(kernel, parts, schedule, advances, parameter_count)
 };
 
 template <typename Schedule>

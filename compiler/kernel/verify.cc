@@ -96,12 +96,13 @@ absl::Status CheckDispatch(const Dispatch& dispatch, const Plan& plan,
     const BufferId id = dispatch.buffers[slot];
     if (id < 0 || id >= std::ssize(plan.buffers))
       return InvalidArgument("there is no buffer #", id);
-    const Role role = plan.buffers[id].role;
+    const BufferId whole = plan.WholeOf(id);
+    const Role role = plan.buffers[whole].role;
     const bool is_given = role == Role::kArgument || role == Role::kLiteral;
     if (dispatch.kernel.buffers[slot].written) {
       if (is_given) return InvalidArgument("it writes #", id, ", which is read-only");
-      is_ready[id] = true;
-    } else if (!is_given && !is_ready[id] && dispatch.callee == nullptr) {
+      is_ready[whole] = true;
+    } else if (!is_given && !is_ready[whole] && dispatch.callee == nullptr) {
       return InvalidArgument("it reads #", id, " before anything writes it");
     }
   }

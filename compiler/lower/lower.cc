@@ -24,10 +24,49 @@ void CheckRank(ir::Builder& builder, size_t rank) {
   builder.Fail(Unimplemented("a tensor has rank ", rank, ", and the limit is ", ir::kMaxRank));
 }
 
+using ValueTable = std::vector<std::optional<Value>>;
+
+// The graph's inputs and constants.
+ValueTable SourcesOf(ir::Builder& builder, const Graph& graph, absl::Span<const Value> inputs) {
+  ValueTable values(graph.values.size());
+  for (size_t i = 0; i < inputs.size(); ++i) values[graph.inputs[i]] = inputs[i];
+  for (size_t id = 0; id < values.size(); ++id) {
+    const std::optional<Tensor>& data = graph.values[id].data;
+    if (data && !values[id]) values[id] = builder.Constant(*data);
+  }
+  return values;
+}
+
 absl::Status LowerNode(ir::Builder& builder, const GraphNode& node, int position,
-                       std::span<std::optional<Value>> values, CustomPlans& plans) {
+                       ValueTable& values, CustomPlans& plans);
+
+// Its instructions count as those of the node at `position`. `failure` gets the error of one of its
+// nodes, with that node's name.
+std::vector<Value> LowerBody(ir::Builder& builder, const Graph& body,
+                             absl::Span<const Value> inputs, int position, absl::Status& failure) {
+  ValueTable values = SourcesOf(builder, body, inputs);
+  CustomPlans none;
+  for (auto node = body.nodes.begin(); node != body.nodes.end() && builder.ok(); ++node) {
+    const absl::Status status = LowerNode(builder, *node, position, values, none);
+    if (status.ok()) continue;
+    failure = Annotate(status, "its body: " + DescribeNode(body, *node));
+    builder.Fail(status);
+  }
+  std::vector<Value> outputs;
+  for (const ValueId id : body.outputs) {
+    outputs.push_back(values[id] ? *values[id] : builder.Invalid("its body lacks an output"));
+  }
+  return outputs;
+}
+
+absl::Status LowerNode(ir::Builder& builder, const GraphNode& node, int position,
+                       ValueTable& values, CustomPlans& plans) {
   SUBJIT_ASSIGN_OR_RETURN(const ops::OpInfo* info, ops::FindOp(node));
-  ops::OpContext op(builder, node, values);
+  absl::Status in_body;
+  const auto lower_body = [&](const Graph& body, absl::Span<const Value> inputs) {
+    return LowerBody(builder, body, inputs, position, in_body);
+  };
+  ops::OpContext op(builder, node, values, lower_body);
   for (int i = 0; i < op.input_count(); ++i) {
     if (op.HasInput(i)) CheckRank(builder, op.Input(i).rank());
   }
@@ -40,6 +79,7 @@ absl::Status LowerNode(ir::Builder& builder, const GraphNode& node, int position
     SUBJIT_RETURN_IF_ERROR(ops::LowerCustomOp(op, position, plans));
   } else {
     op.SetOutput(0, info->build(op));
+    SUBJIT_RETURN_IF_ERROR(in_body);
   }
   for (int i = 0; i < op.output_count() && op.ok(); ++i) {
     if (!op.HasOutput(i)) continue;
@@ -55,9 +95,7 @@ absl::Status LowerNode(ir::Builder& builder, const GraphNode& node, int position
 std::vector<bool> ValuesNeededAtCompileTime(const Graph& graph) {
   std::vector<bool> needed(graph.values.size());
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    const absl::StatusOr<const ops::OpInfo*> op = ops::FindOp(*node);
-    if (!op.ok()) continue;
-    const ops::OpTraits& traits = (*op)->traits;
+    const ops::OpTraits traits = ops::TraitsOf(*node);
     const bool is_folded = std::ranges::any_of(
         node->outputs, [&](ValueId id) { return id != kNoValue && needed[id]; });
     for (size_t i = 0; i < node->inputs.size(); ++i) {
@@ -79,12 +117,7 @@ absl::StatusOr<ir::Function> Lower(const Graph& subgraph, const Signature& signa
   ir::Builder builder;
   SUBJIT_ASSIGN_OR_RETURN(const std::vector<Value> arguments,
                           LowerArguments(builder, subgraph, signature, bake_shapes));
-  std::vector<std::optional<Value>> values(subgraph.values.size());
-  for (size_t i = 0; i < arguments.size(); ++i) values[subgraph.inputs[i]] = arguments[i];
-  for (size_t id = 0; id < values.size(); ++id) {
-    const std::optional<Tensor>& data = subgraph.values[id].data;
-    if (data && !values[id]) values[id] = builder.Constant(*data);
-  }
+  ValueTable values = SourcesOf(builder, subgraph, arguments);
   SUBJIT_RETURN_IF_ERROR(builder.status());
 
   for (int position = 0; position < subgraph.nodes.size(); ++position) {

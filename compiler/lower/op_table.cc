@@ -1,15 +1,18 @@
 #include "compiler/lower/op_table.h"
 
 #include <algorithm>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "compiler/lower/lower.h"
 #include "compiler/ops/native/custom_ops.h"
 #include "compiler/ops/onnx/attribute_names.h"
 #include "compiler/ops/onnx/op_families.h"
+#include "compiler/ops/onnx/scan.h"
 #include "support/status.h"
 
 namespace subjit::ops {
@@ -65,6 +68,33 @@ absl::Status CheckArity(const OpInfo& op, const GraphNode& node) {
   return absl::OkStatus();
 }
 
+// The inputs of a Scan that its body must know at compile time, if it can be a counted loop.
+absl::StatusOr<Inputs> KnownInputsOfScan(const GraphNode& node) {
+  const std::optional<ScanParts> parts = PartsOfScan(node);
+  if (!parts)
+    return Unimplemented("its body and num_scan_inputs do not fit its inputs and outputs");
+  const Graph& body = *parts->body;
+  for (const GraphNode& inner : body.nodes) {
+    const absl::StatusOr<const OpInfo*> op = FindOp(inner);
+    if (op.ok() && !(*op)->traits.has_loop && !(*op)->traits.is_custom) continue;
+    return Unimplemented("its body has ", DescribeNode(body, inner),
+                         ", which cannot be compiled into a loop");
+  }
+  const std::vector<bool> needed = ValuesNeededAtCompileTime(body);
+  Inputs known;
+  for (int i = 0; i < std::ssize(body.inputs); ++i) {
+    if (!needed[body.inputs[i]]) continue;
+    if (i < parts->states + parts->sequences || i >= Inputs::kLimit) {
+      return Unimplemented("shapes in its body depend on the elements of \"",
+                           body.values[body.inputs[i]].name, "\"");
+    }
+    known.insert(i);
+  }
+  return known;
+}
+
+bool IsScan(const OpInfo& op) { return op.name == std::string_view("Scan"); }
+
 }  // namespace
 
 std::span<const OpInfo* const> AllOps() {
@@ -89,11 +119,20 @@ absl::StatusOr<const OpInfo*> FindOp(const GraphNode& node) {
     if (!op->opsets.contains(node.opset)) continue;
     SUBJIT_RETURN_IF_ERROR(CheckArity(*op, node));
     SUBJIT_RETURN_IF_ERROR(CheckAttributeNames(node));
+    if (IsScan(*op)) SUBJIT_RETURN_IF_ERROR(KnownInputsOfScan(node).status());
     return op;
   }
   return Unimplemented(node.op_type, " is supported in opsets ",
                        Describe({rows.front()->opsets.first, rows.back()->opsets.last}),
                        ", but not in opset ", node.opset, "; try onnx.version_converter");
+}
+
+OpTraits TraitsOf(const GraphNode& node) {
+  const absl::StatusOr<const OpInfo*> op = FindOp(node);
+  if (!op.ok()) return {};
+  OpTraits traits = (*op)->traits;
+  if (IsScan(**op)) traits.known = *KnownInputsOfScan(node);
+  return traits;
 }
 
 }  // namespace subjit::ops

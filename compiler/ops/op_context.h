@@ -14,6 +14,7 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "compiler/builder/builder.h"
 #include "compiler/builder/value.h"
 #include "graph/graph.h"
@@ -23,9 +24,12 @@ namespace subjit::ops {
 
 class OpContext {
  public:
+  using LowerGraph = absl::FunctionRef<std::vector<Value>(const Graph&, absl::Span<const Value>)>;
+
   // `values` has an entry per value of the node's graph, and receives the outputs.
-  OpContext(ir::Builder& builder, const GraphNode& node, std::span<std::optional<Value>> values)
-      : builder_(builder), node_(node), values_(values) {}
+  OpContext(ir::Builder& builder, const GraphNode& node, std::span<std::optional<Value>> values,
+            LowerGraph lower)
+      : builder_(builder), node_(node), values_(values), lower_(lower) {}
 
   ir::Builder& builder() const { return builder_; }
   const GraphNode& node() const { return node_; }
@@ -96,6 +100,11 @@ class OpContext {
   // A list that was an attribute before opset `since` and is a known input from then on.
   std::optional<Dims> AttributeOrInput(std::string_view name, int position, int since);
 
+  // The outputs of a graph attribute, for these inputs. All of them come even after an error.
+  std::vector<Value> Inline(const Graph& graph, absl::Span<const Value> inputs) const {
+    return lower_(graph, inputs);
+  }
+
   // Axes in [-rank, rank), brought into [0, rank). A list keeps its order and may not repeat.
 
   int Axis(int64_t axis, int rank);
@@ -108,6 +117,7 @@ class OpContext {
   ir::Builder& builder_;
   const GraphNode& node_;
   std::span<std::optional<Value>> values_;
+  LowerGraph lower_;
 };
 
 }  // namespace subjit::ops

@@ -42,16 +42,21 @@ constexpr Interval Since(int opset) { return {opset, kNewestOpset}; }
 // A set of positions among a node's inputs.
 class Inputs {
  public:
+  static constexpr size_t kLimit = 64;
+
   constexpr Inputs() = default;
   template <typename... Positions>
   constexpr explicit Inputs(Positions... positions) : bits_(((1U << positions) | ...)) {}
 
   constexpr bool contains(size_t position) const {
-    return position < 32 && (bits_ >> position & 1U) != 0;
+    return position < kLimit && (bits_ >> position & 1U) != 0;
   }
 
+  // Requires a position below kLimit.
+  constexpr void insert(size_t position) { bits_ |= uint64_t{1} << position; }
+
  private:
-  uint32_t bits_ = 0;
+  uint64_t bits_ = 0;
 };
 
 struct OpTraits {
@@ -60,6 +65,7 @@ struct OpTraits {
   Inputs shape_only;    // Only their shapes and dtypes are read.
   int max_outputs = 1;
   bool is_view = false;    // It only rearranges its first input.
+  bool has_loop = false;   // It is never folded, and no loop's body may have it.
   bool is_custom = false;  // A host registered it. It is never folded, and its row has no `build`.
 };
 

@@ -6,6 +6,7 @@
 
 #include "compiler/ir/size_recorder.h"
 #include "compiler/program/arena.h"
+#include "compiler/program/group_steps.h"
 
 namespace subjit {
 namespace {
@@ -29,31 +30,37 @@ void FinishSizes(Program& program) {
   for (Step& step : program.steps) step.patches.clear();
   std::ranges::fill(program.output_extents, kNoFormula);
   program.arena_size = kNoFormula;
+  for (StepLoop& loop : program.loops) {
+    loop.count.formula = kNoFormula;
+    for (StepLoop::Slice& slice : loop.slices) slice.stride.formula = kNoFormula;
+  }
 }
 
 class Assembler {
  public:
-  Assembler(std::span<const PlanBuffer> buffers, Program& program)
-      : buffers_(buffers), program_(program), places_(buffers.size()), last_use_(buffers.size()) {}
+  Assembler(const kernel::Plan& plan, Program& program)
+      : plan_(plan),
+        buffers_(plan.buffers),
+        program_(program),
+        places_(buffers_.size()),
+        last_use_(buffers_.size()) {}
 
-  void Run(std::vector<UnplacedStep> steps) {
-    std::vector<UnplacedStep> each_run;
-    for (int i = 0; i < steps.size(); ++i) {
-      for (const UnplacedStep::Use& use : steps[i].uses) last_use_[use.buffer] = i;
+  void Run(std::vector<StepGroup> groups) {
+    for (const StepGroup& group : groups) {
+      ForEachUse(group, [&](BufferId id) { last_use_[plan_.WholeOf(id)] = &group; });
     }
-    for (int i = 0; i < steps.size(); ++i) {
-      auto& [step, uses, sizes] = steps[i];
-      for (const UnplacedStep::Use& use : uses) step.buffers.push_back(PlaceOf(use.buffer));
-      for (const UnplacedStep::Use& use : uses) {
-        if (last_use_[use.buffer] != i || places_[use.buffer]->space != Space::kArena) continue;
-        last_use_[use.buffer] = -1;  // A step that works in place names it twice.
-        arena_.Free(static_cast<int>(places_[use.buffer]->at));
-      }
-      const BufferId result = std::ranges::find(uses, true, &UnplacedStep::Use::written)->buffer;
-      if (places_[result]->space == Space::kDerived) {
-        AddDerivation(program_.derived[places_[result]->at], std::move(steps[i]));
-      } else {
-        each_run.push_back(std::move(steps[i]));
+    std::vector<UnplacedStep> each_run;
+    for (StepGroup& group : groups) {
+      PlaceBuffers(group);
+      if (group.loop != nullptr) AddLoop(group, static_cast<int>(each_run.size()));
+      for (UnplacedStep& step : group.steps) {
+        const BufferId result =
+            std::ranges::find(step.uses, true, &UnplacedStep::Use::written)->buffer;
+        if (const Location place = PlaceOf(result); place.space == Space::kDerived) {
+          AddDerivation(program_.derived[place.at], std::move(step));
+        } else {
+          each_run.push_back(std::move(step));
+        }
       }
     }
     const Arena::Layout layout = arena_.Finish();
@@ -63,6 +70,42 @@ class Assembler {
   }
 
  private:
+  template <typename Visit>
+  static void ForEachUse(const StepGroup& group, const Visit& visit) {
+    for (const UnplacedStep& step : group.steps) {
+      for (const UnplacedStep::Use& use : step.uses) visit(use.buffer);
+    }
+  }
+
+  // All that a loop uses lives throughout it.
+  void PlaceBuffers(StepGroup& group) {
+    for (auto& [step, uses, sizes] : group.steps) {
+      for (const UnplacedStep::Use& use : uses) step.buffers.push_back(PlaceOf(use.buffer));
+    }
+    ForEachUse(group, [&](BufferId used) {
+      const BufferId id = plan_.WholeOf(used);
+      if (last_use_[id] != &group || places_[id]->space != Space::kArena) return;
+      last_use_[id] = nullptr;  // It may be named again.
+      arena_.Free(static_cast<int>(places_[id]->at));
+    });
+  }
+
+  void AddLoop(const StepGroup& group, int begin) {
+    const auto amount = [](Dim size) { return StepLoop::Amount{size.example(), Export(size)}; };
+    StepLoop loop = {begin, begin + static_cast<int>(group.steps.size()),
+                     amount(group.loop->count)};
+    int position = 0;
+    ForEachUse(group, [&](BufferId id) {
+      const PlanBuffer& buffer = buffers_[id];
+      if (id == group.loop->counter) loop.counter = position;
+      if (buffer.role == Role::kSlice) {
+        loop.slices.push_back({position, buffer.slice.slicing, amount(buffer.slice.stride)});
+      }
+      ++position;
+    });
+    program_.loops.push_back(std::move(loop));
+  }
+
   // Until now, a place in the arena is the number of its buffer there.
   static Step Finish(UnplacedStep unplaced, const Arena::Layout& layout) {
     Step& step = unplaced.step;
@@ -98,6 +141,8 @@ class Assembler {
                                  bytes.value());
         return {Space::kLiterals, offset};
       }
+      case Role::kSlice:
+        return PlaceOf(buffer.slice.whole);
       case Role::kTemporary:
         break;
     }
@@ -135,18 +180,19 @@ class Assembler {
     derived.steps.push_back(std::move(unplaced.step));
   }
 
+  const kernel::Plan& plan_;
   std::span<const PlanBuffer> buffers_;
   Program& program_;
   std::vector<std::optional<Location>> places_;
-  std::vector<int> last_use_;
+  std::vector<const StepGroup*> last_use_;
   Arena arena_;
 };
 
 }  // namespace
 
-void Assemble(std::span<const PlanBuffer> buffers, std::vector<UnplacedStep> steps,
+void Assemble(const kernel::Plan& plan, std::vector<UnplacedStep> steps,
               std::span<const ir::Type> outputs, Program& program) {
-  Assembler(buffers, program).Run(std::move(steps));
+  Assembler(plan, program).Run(GroupSteps(plan, std::move(steps)));
   for (const ir::Type& type : outputs) {
     program.outputs.push_back({type.dtype, ExampleShape(type.dims)});
     for (const Dim extent : type.dims) program.output_extents.push_back(Export(extent));

@@ -35,7 +35,7 @@ struct UnplacedStep {
 };
 
 // Fills in all of `program` but its kernels and aliases. It ends the thread's recording of sizes.
-void Assemble(std::span<const kernel::PlanBuffer> buffers, std::vector<UnplacedStep> steps,
+void Assemble(const kernel::Plan& plan, std::vector<UnplacedStep> steps,
               std::span<const ir::Type> outputs, Program& program);
 
 }  // namespace subjit

@@ -1,8 +1,10 @@
 #include "compiler/program/program.h"
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <span>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "support/status.h"
@@ -36,6 +38,19 @@ absl::Status Verify(std::span<const Step> steps, const Program& program) {
     if (!fits) return InvalidArgument("a step names what does not exist: ", Format(step));
   }
   return absl::OkStatus();
+}
+
+// `earliest` is where the loop before it ends.
+bool Fits(const StepLoop& loop, int earliest, std::span<const Step> steps) {
+  if (loop.begin < earliest || loop.end <= loop.begin || loop.end > steps.size()) return false;
+  size_t buffers = 0;
+  for (const Step& step : steps.subspan(loop.begin, loop.end - loop.begin)) {
+    if (step.launch() == nullptr) return false;
+    buffers += step.buffers.size();
+  }
+  const auto exists = [&](int buffer) { return buffer >= 0 && buffer < buffers; };
+  return exists(loop.counter.value_or(0)) &&
+         std::ranges::all_of(loop.slices, exists, &StepLoop::Slice::buffer);
 }
 
 }  // namespace
@@ -74,6 +89,18 @@ const Step& AtSizes(const Step& step, SizeValues values, Step& scratch) {
   return scratch;
 }
 
+const StepLoop* Program::LoopOf(size_t step) const {
+  const auto loop = std::ranges::upper_bound(loops, static_cast<int>(step), {}, &StepLoop::end);
+  return loop != loops.end() && loop->begin <= step ? &*loop : nullptr;
+}
+
+int64_t Program::LaunchesAt(SizeValues values) const {
+  int64_t launches = std::ssize(steps);
+  for (const StepLoop& loop : loops)
+    launches += (loop.count.At(values) - 1) * (loop.end - loop.begin);
+  return launches;
+}
+
 std::vector<OutputType> Program::OutputsAt(SizeValues values) const {
   std::vector<OutputType> types = outputs;
   if (values.empty()) return types;
@@ -92,13 +119,22 @@ std::string ToString(const Program& program) {
   for (const Derived& derived : program.derived) {
     for (const Step& step : derived.steps) absl::StrAppend(&text, "once, ", Format(step));
   }
-  for (const Step& step : program.steps) text += Format(step);
+  for (size_t i = 0; i < program.steps.size(); ++i) {
+    if (const StepLoop* loop = program.LoopOf(i))
+      absl::StrAppend(&text, loop->count.example, " times, ");
+    text += Format(program.steps[i]);
+  }
   return text + ToString(program.sizes);
 }
 
 absl::Status Verify(const Program& program) {
   for (const Derived& derived : program.derived)
     SUBJIT_RETURN_IF_ERROR(Verify(derived.steps, program));
+  for (int earliest = 0; const StepLoop& loop : program.loops) {
+    if (!Fits(loop, std::exchange(earliest, loop.end), program.steps)) {
+      return InvalidArgument("a loop names steps or buffers that do not exist");
+    }
+  }
   return Verify(program.steps, program);
 }
 

@@ -113,6 +113,39 @@ struct Derived {
   SUBJIT_FIELDS(transform, arguments, bytes, steps)
 };
 
+// Steps that run several times in turn. They are all kernels.
+struct StepLoop {
+  // A number that may depend on the sizes of a call.
+  struct Amount {
+    int64_t example = 0;
+    FormulaId formula = kNoFormula;
+
+    int64_t At(SizeValues values) const {
+      return values.empty() || formula == kNoFormula ? example : values[formula];
+    }
+    SUBJIT_FIELDS(example, formula)
+  };
+
+  // A buffer that lies further on than its Location says, by some strides in each iteration.
+  struct Slice {
+    int buffer = 0;  // Among those of each of the loop's steps in turn.
+    kernel::Slicing slicing = kernel::Slicing::kRow;
+    Amount stride;
+    SUBJIT_FIELDS(buffer, slicing, stride)
+  };
+
+  int begin = 0;  // Positions in Program::steps.
+  int end = 0;
+  Amount count;
+  std::vector<Slice> slices;
+
+  // If there is such a buffer, it is an int32 that the runtime sets, and kernels skip that many
+  // rows by themselves. So the same launches, with the same arguments, can serve later iterations.
+  std::optional<int> counter;
+
+  SUBJIT_FIELDS(begin, end, count, slices, counter)
+};
+
 struct OutputType {
   DType dtype = DType::kFloat32;
   Shape shape;
@@ -124,6 +157,7 @@ struct Program {
   std::vector<Digest> kernels;  // Distinct keys, which cover the target and the compiler's version.
   std::vector<Derived> derived;
   std::vector<Step> steps;             // Run in order.
+  std::vector<StepLoop> loops;         // In order too.
   std::vector<kernel::Alias> aliases;  // Otherwise no output may overlap an argument.
   std::string literals;
   int64_t arena_bytes = 0;
@@ -133,12 +167,18 @@ struct Program {
   std::vector<FormulaId> output_extents;  // Of each output in turn.
   FormulaId arena_size = kNoFormula;
 
+  // Null unless that step is in one.
+  const StepLoop* LoopOf(size_t step) const;
+
+  // How many kernels and routines a run starts.
+  int64_t LaunchesAt(SizeValues values) const;
+
   std::vector<OutputType> OutputsAt(SizeValues values) const;
   int64_t ArenaBytesAt(SizeValues values) const {
     return values.empty() || arena_size == kNoFormula ? arena_bytes : values[arena_size];
   }
 
-  SUBJIT_FIELDS(outputs, kernels, derived, steps, aliases, literals, arena_bytes, sizes,
+  SUBJIT_FIELDS(outputs, kernels, derived, steps, loops, aliases, literals, arena_bytes, sizes,
                 output_extents, arena_size)
 };
 

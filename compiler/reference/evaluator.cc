@@ -378,6 +378,34 @@ absl::StatusOr<std::vector<Tensor>> RunRoutine(const Callee& callee, std::vector
   return results;
 }
 
+absl::StatusOr<std::vector<Tensor>> RunLoop(const Callee& callee,
+                                            std::span<const Tensor> operands) {
+  const Loop& loop = *callee.loop;
+  const int64_t count = loop.count.value();
+  std::vector<Tensor> results(callee.results.size());
+  for (size_t i = loop.states; i < results.size(); ++i) {
+    const Type& type = callee.results[i];
+    SUBJIT_ASSIGN_OR_RETURN(results[i], Tensor::Allocate(type.dtype, ToShape(type.dims)));
+  }
+  std::vector<Tensor> arguments(operands.begin(), operands.end());
+  for (int64_t t = 0; t < count; ++t) {
+    for (int i = loop.states; i < loop.states + loop.sequences; ++i) {
+      SUBJIT_ASSIGN_OR_RETURN(Tensor row,
+                              Tensor::Allocate(operands[i].dtype(), {operands[i].size() / count}));
+      std::copy_n(operands[i].data() + t * row.byte_size(), row.byte_size(), row.mutable_data());
+      arguments[i] = std::move(row);
+    }
+    SUBJIT_ASSIGN_OR_RETURN(const std::vector<Tensor> outputs, Evaluate(loop.body, arguments));
+    std::copy_n(outputs.begin(), loop.states, arguments.begin());
+    for (size_t i = loop.states; i < results.size(); ++i) {
+      const int64_t bytes = outputs[i].byte_size();
+      std::copy_n(outputs[i].data(), bytes, results[i].mutable_data() + t * bytes);
+    }
+  }
+  std::copy_n(arguments.begin(), loop.states, results.begin());
+  return results;
+}
+
 // `values` has the results of each earlier instruction.
 absl::StatusOr<std::vector<Tensor>> ResultsOf(const Instruction& instruction,
                                               std::span<const std::vector<Tensor>> values,
@@ -387,7 +415,10 @@ absl::StatusOr<std::vector<Tensor>> ResultsOf(const Instruction& instruction,
   }
   std::vector<Tensor> operands;
   for (Id operand : instruction.operands) operands.push_back(values[operand][0]);
-  if (const auto* call = instruction.As<Call>()) return RunRoutine(*call->callee, operands);
+  if (const auto* call = instruction.As<Call>()) {
+    const Callee& callee = *call->callee;
+    return callee.loop != nullptr ? RunLoop(callee, operands) : RunRoutine(callee, operands);
+  }
   const auto* parameter = instruction.As<Parameter>();
   SUBJIT_ASSIGN_OR_RETURN(Tensor value, parameter != nullptr
                                             ? Bind(parameter->index, instruction.type, arguments)

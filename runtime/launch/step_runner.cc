@@ -85,15 +85,21 @@ void StepRunner::CutIntoSegments() {
   size_t most = varies ? kFirstReplaySteps : steps.size();
   for (size_t begin = 0, end = 0; begin < steps.size(); begin = end) {
     const LoadedRoutine* routine = loaded_.routines[begin].get();
-    size_t count = 0;
-    do {
-      count += steps[end++].buffers.size();
-    } while (routine == nullptr && end < steps.size() && loaded_.routines[end] == nullptr &&
-             end - begin < most);
+    const StepLoop* loop = program_.LoopOf(begin);
+    const bool is_plain = routine == nullptr && loop == nullptr;
+    end = loop != nullptr ? loop->end : begin + 1;
+    while (is_plain && end < steps.size() && loaded_.routines[end] == nullptr &&
+           program_.LoopOf(end) == nullptr && end - begin < most) {
+      ++end;
+    }
     if (end - begin == most) most *= kReplayGrowth;
     const std::span<const Step> own = steps.subspan(begin, end - begin);
-    segments_.push_back({own, buffers.first(count), routine,
-                         routine ? nullptr : device_.MakeReplay(own, loaded_.kernels)});
+    size_t count = 0;
+    for (const Step& step : own) count += step.buffers.size();
+    segments_.push_back(
+        {own, buffers.first(count), routine,
+         is_plain ? device_.MakeReplay(own, loaded_.kernels) : nullptr,
+         loop ? std::make_unique<LoopRunner>(device_, *loop, own, loaded_.kernels) : nullptr});
     buffers = buffers.subspan(count);
   }
 }
@@ -110,9 +116,15 @@ void StepRunner::Resolve(Bases bases, SizeValues sizes, const BoundBuffer* buffe
 
 absl::Status StepRunner::LaunchSegment(const Segment& segment, Bases bases, SizeValues sizes,
                                        const Queue& queue) const {
-  if (segment.replay != nullptr && queue.profile == nullptr && !queue.is_captured) {
+  const auto launch = [&](const Step& step, const Step& sized, std::span<void* const> buffers) {
+    return queue.profile == nullptr ? Launch(segment, sized, buffers, queue)
+                                    : LaunchTimed(segment, step, sized, buffers, queue);
+  };
+  const bool replays = segment.replay != nullptr && queue.profile == nullptr && !queue.is_captured;
+  if (replays || segment.loop != nullptr) {
     PooledArray<void*> addresses(segment.buffers.size());
     Resolve(bases, sizes, segment.buffers.data(), addresses);
+    if (!replays) return segment.loop->Run(addresses, sizes, queue, launch);
     SUBJIT_ASSIGN_OR_RETURN(const bool launched,
                             segment.replay->TryLaunch(addresses, sizes, queue));
     if (launched) return absl::OkStatus();
@@ -125,10 +137,7 @@ absl::Status StepRunner::LaunchSegment(const Segment& segment, Bases bases, Size
     const std::span<void*> own(addresses.data(), step.buffers.size());
     Resolve(bases, sizes, next, own);
     next += own.size();
-    const Step& sized = AtSizes(step, sizes, scratch);
-    SUBJIT_RETURN_IF_ERROR(queue.profile == nullptr
-                               ? Launch(segment, sized, own, queue)
-                               : LaunchTimed(segment, step, sized, own, queue));
+    SUBJIT_RETURN_IF_ERROR(launch(step, AtSizes(step, sizes, scratch), own));
   }
   return absl::OkStatus();
 }

@@ -16,6 +16,7 @@
 #include "runtime/device/replay.h"
 #include "runtime/launch/constants.h"
 #include "runtime/launch/loaded_program.h"
+#include "runtime/launch/loop_runner.h"
 #include "runtime/launch/weight.h"
 #include "support/fork.h"
 
@@ -44,12 +45,13 @@ class StepRunner {
     FormulaId formula = kNoFormula;  // Of the offset.
   };
 
-  // One routine, or kernels between two.
+  // One routine, one loop, or kernels between those.
   struct Segment {
     std::span<const Step> steps;
     std::span<const BoundBuffer> buffers;
     const LoadedRoutine* routine = nullptr;
     std::unique_ptr<Replay> replay;  // May be null.
+    std::unique_ptr<LoopRunner> loop;
   };
 
   void BindSteps(const Weights& weights, const Constants& constants);

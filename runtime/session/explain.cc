@@ -45,7 +45,7 @@ class Explainer final : public ShapeInference {
 
   // A kernel's IR and source are shown where it is first launched.
   absl::Status PrintStep(const Graph& body, const KernelSet& code, const Step& step,
-                         const char* when, std::vector<bool>& is_shown) {
+                         const std::string& when, std::vector<bool>& is_shown) {
     const KernelLaunch* const launch = step.launch();
     if (launch == nullptr) {
       const bool is_custom = std::holds_alternative<CustomCall>(*step.routine());
@@ -92,8 +92,10 @@ class Explainer final : public ShapeInference {
         SUBJIT_RETURN_IF_ERROR(PrintStep(body, *compilation.code, call, ", once", is_shown));
       }
     }
-    for (const Step& call : program.steps) {
-      SUBJIT_RETURN_IF_ERROR(PrintStep(body, *compilation.code, call, "", is_shown));
+    for (size_t i = 0; i < program.steps.size(); ++i) {
+      const StepLoop* const loop = program.LoopOf(i);
+      const std::string when = loop ? ", " + Counted(loop->count.example, "time") : "";
+      SUBJIT_RETURN_IF_ERROR(PrintStep(body, *compilation.code, program.steps[i], when, is_shown));
     }
     return program.outputs;
   }

@@ -3,6 +3,7 @@ add_executable(differential_test
   elementwise_steps.cc
   host.cc
   invariant_steps.cc
+  loop_steps.cc
   movement_steps.cc
   product_steps.cc
   random_graph_test.cc

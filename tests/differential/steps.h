@@ -20,6 +20,9 @@ void AddWindow(Draft& draft);
 void AddProductWithPrologues(Draft& draft);
 void AddRowsAndColumns(Draft& draft);
 
+// A Scan whose body has two products.
+void AddLoop(Draft& draft);
+
 // A bool that is true whichever way a float was rounded, as long as it was rounded one way.
 void AddInvariant(Draft& draft);
 

@@ -34,6 +34,10 @@ void Grow(Draft& draft, uint32_t seed) {
       (seed % 32 == 3 ? AddProductWithPrologues : AddRowsAndColumns)(draft);
     return;
   }
+  if (seed % 32 == 1) {
+    while (draft.results().empty()) AddLoop(draft);
+    return;
+  }
   if (draft.focused()) {
     // These take little time each, and have the most thresholds.
     if (draft.OneIn(3)) return AddReductionOfAnInput(draft);

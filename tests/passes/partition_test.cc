@@ -241,6 +241,46 @@ TEST(CompilationKey, IgnoresNamesAndWeights) {
   EXPECT_EQ(KeyWith("<float[2] w", "<float unused = {0.0}, float[2] w"), key);
 }
 
+// The body has the state s, the row v, and `shape` from outside.
+std::string ScanWith(const std::string& nodes) {
+  return R"((float[2] zero, float[T, 2] x, int64[1] shape) => (float[2] y) {
+    y = Scan(zero, x) <num_scan_inputs = 1, body = b (float[2] s, float[2] v) => (float[2] t) {)" +
+         nodes + "}> }";
+}
+
+TEST(Partition, CompilesAScanIfAllOfItsBodyCanBe) {
+  const std::string text = ScanWith("u = Reshape(v, shape) t = Add(s, u)");
+  EXPECT_EQ(LayoutOf(text), "[Scan]");
+  EXPECT_EQ(LayoutOf(text, {.min_cluster_size = 3}), "[Scan]");
+  EXPECT_EQ(LayoutOf(text, {.allow_ops = {"Scan", "Reshape", "Add"}}), "[Scan]");
+}
+
+TEST(Partition, LeavesOtherScansToTheHostAndPartitionsTheirBodies) {
+  struct Case {
+    const char* nodes;
+    PartitionOptions options;
+    const char* reason;
+    const char* body;
+  };
+  const Case cases[] = {
+      {"t = Add(s, v)", {.deny_ops = {"Scan"}}, "deny_ops", "[Add]"},
+      {"t = Add(s, v)", {.allow_ops = {"Add"}}, "allow_ops", "[Add]"},
+      {"t = Add(s, v)", {.min_cluster_size = 3}, "min_cluster_size", "Add"},
+      {"u = Neg(v) t = Add(s, u)", {.deny_ops = {"Neg"}}, "(Neg)", "Neg [Add]"},
+      {"u = RandomNormalLike(v) t = Add(s, u)", {}, "(RandomNormalLike)", "RandomNormalLike [Add]"},
+      {"u = Det(v) t = Add(s, u)", {}, "(Det)", "[Det Add]"},
+      {"n = Cast<to = 7>(v) t = Tile(s, n)", {}, "elements of \"v\"", "[Cast] [Tile]"},
+  };
+  for (const Case& each : cases) {
+    const Graph graph = Partitioned(ScanWith(each.nodes), each.options);
+    ASSERT_EQ(Layout(graph), "Scan") << each.nodes;
+    EXPECT_THAT(HostReason(graph.nodes[0]), HasSubstr(each.reason));
+    EXPECT_EQ(Layout(**FindAttribute<std::shared_ptr<const Graph>>(graph.nodes[0], "body")),
+              each.body);
+    EXPECT_EQ(Layout(Partition(ParseOnnx(SerializeOnnx(graph).value()).value()).value()), "Scan");
+  }
+}
+
 TEST(CompilationKey, CoversAllThatShapesTheCode) {
   const Digest key = LaunchKey(Partitioned(kLayer).nodes[0]);
   EXPECT_NE(KeyWith("Mul", "Add"), key);

@@ -39,12 +39,23 @@ std::string Attributes(const Schedule& schedule) {
   return text;
 }
 
+// No kernel writes the counter, so it can be read before the wait for the kernel before.
+void AdvanceRows(KernelWriter& writer, const Dims& advances) {
+  if (advances.empty()) return;
+  writer.Line("const s64 iteration = *b", advances.size(), ";");
+  for (size_t slot = 0; slot < advances.size(); ++slot) {
+    if (!advances[slot].Is(0))
+      writer.Line("b", slot, " += iteration * ", Int64(advances[slot]), ";");
+  }
+}
+
 void EmitKernel(const Target& target, const NamedKernel& named, std::string& out) {
   const Schedule& schedule = named.kernel->schedule;
   KernelWriter writer(*named.kernel, out);
   writer.Line("\n// ", Name(named.kernel->kernel.kind), ": ", ToString(schedule));
   writer.Open("extern \"C\" __global__ void ", Attributes(schedule), " ", named.symbol, "(",
               Signature(target, *named.kernel), ")");
+  AdvanceRows(writer, named.kernel->advances);
   // MultiplyTile has work to do before it waits.
   if (!std::holds_alternative<MatrixTiling>(schedule.strategy))
     writer.Line("GridDependencyWait();");

@@ -11,9 +11,9 @@
 #include <string_view>
 #include <vector>
 
+#include "compiler/builder/loop.h"
 #include "compiler/ops/checks.h"
 #include "compiler/ops/onnx/op_families.h"
-#include "compiler/ops/onnx/unrolling.h"
 #include "compiler/ops/op_context.h"
 
 namespace subjit::ops {
@@ -211,35 +211,32 @@ Value BuildLinearAttention(OpContext& op) {
   const Dim batch = q.dim(1);
   CheckDims(op.Input(1), "key", {batch, steps, heads * q.dim(3)});
 
-  Value decay;
-  Value beta;
+  std::vector<Value> sequences = {queries, k, v};
   if (gated) {
-    decay = Exp(StepsFirst(op, 4, "decay", heads));
-    CheckBroadcasts(decay, "decay, split into heads,", k.dims());
+    sequences.push_back(Exp(StepsFirst(op, 4, "decay", heads)));
+    CheckBroadcasts(sequences.back(), "decay, split into heads,", k.dims());
   }
   if (corrects) {
-    beta = StepsFirst(op, 5, "beta", op.Input(5).dim(2) == 1 ? 1 : heads);
-    CheckBroadcasts(beta, "beta, split into heads,", {steps, batch, heads, 1});
+    sequences.push_back(StepsFirst(op, 5, "beta", op.Input(5).dim(2) == 1 ? 1 : heads));
+    CheckBroadcasts(sequences.back(), "beta, split into heads,", {steps, batch, heads, 1});
   }
   const Dims state_dims = {batch, heads, k.dim(3), v.dim(3)};
   const Value past =
       op.HasInput(3) ? op.Input(3) : op.builder().Full(op.Input(0).dtype(), state_dims, 0);
-  if (!CheckDims(past, "past_state", state_dims) || !CheckSteps(op.builder(), steps)) return q;
+  if (!CheckDims(past, "past_state", state_dims)) return q;
 
-  Value state = Cast(past, q.dtype());
-  std::vector<Value> outputs;
-  for (int64_t step = 0; step < steps; ++step) {
-    const Value key = Unsqueeze(AtStep(k, step), 3);
-    Value value = AtStep(v, step);
-    if (gated) state = state * Unsqueeze(AtStep(decay, step), 3);
-    if (corrects) value = AtStep(beta, step) * (value - Sum(state * key, {2}));
+  const auto step = [&](Values states, Values rows) -> LoopValues {
+    const Value key = Unsqueeze(rows[1], 3);
+    Value value = rows[2];
+    Value state = gated ? states[0] * Unsqueeze(rows[3], 3) : states[0];
+    if (corrects) value = rows.back() * (value - Sum(state * key, {2}));
     state = state + key * Unsqueeze(value, 2);
-    outputs.push_back(Dot(AtStep(queries, step), state, 2));
-  }
-  op.SetOutput(1, Cast(state, past.dtype()));
+    return {{state}, {Dot(rows[0], state, 2)}};
+  };
+  const LoopValues ran = Loop({Cast(past, q.dtype())}, sequences, step);
+  op.SetOutput(1, Cast(ran.states[0], past.dtype()));
 
-  const Value y = StackSteps(op.builder(), outputs,
-                             {q.dtype(), {steps, batch, heads, queries.dim(3), v.dim(3)}});
+  const Value y = ran.outputs[0];
   const double scale = op.Float("scale", 0);
   const Value scaled = scale != 0 ? y * scale : y * DefaultScale(q, q.dim(3));
   return op.Narrow(Reshape(MoveAxis(scaled, 0, 1), {batch, steps, q.dim(2) * v.dim(3)}));
@@ -248,7 +245,12 @@ Value BuildLinearAttention(OpContext& op) {
 constexpr OpInfo kOps[] = {
     {"Attention", {23, 23}, {3, 6}, kFloats, BuildAttention, {.max_outputs = 4}},
     {"Attention", Since(24), {3, 7}, kFloats, BuildAttention, {.max_outputs = 4}},
-    {"LinearAttention", Since(27), {3, 6}, kFloats, BuildLinearAttention, {.max_outputs = 2}},
+    {"LinearAttention",
+     Since(27),
+     {3, 6},
+     kFloats,
+     BuildLinearAttention,
+     {.max_outputs = 2, .has_loop = true}},
     {"RotaryEmbedding", Since(23), {3, 4}, kFloats, BuildRotaryEmbedding},
 };
 

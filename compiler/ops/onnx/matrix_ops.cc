@@ -3,9 +3,9 @@
 #include <cstdint>
 #include <vector>
 
+#include "compiler/builder/loop.h"
 #include "compiler/ops/onnx/einsum.h"
 #include "compiler/ops/onnx/op_families.h"
-#include "compiler/ops/onnx/unrolling.h"
 #include "compiler/ops/op_context.h"
 
 namespace subjit::ops {
@@ -46,39 +46,36 @@ Value BuildGemm(OpContext& op) {
 Value BuildMatMul(OpContext& op) { return MatMul(op.Input(0), op.Input(1)); }
 
 // Gaussian elimination with partial pivoting. Each step updates the whole matrix, though only what
-// lies below and right of its pivot is read again, so that all steps share their kernels.
+// lies below and right of its pivot is read again, so that all steps are alike.
 Value BuildDet(OpContext& op) {
   ir::Builder& builder = op.builder();
-  Value a = op.WideInput(0);
-  const Dim n = a.dim(-1);
-  if (a.rank() < 2 || a.dim(-2) != n) {
-    return op.Invalid("the input must hold square matrices, but is ", Describe(a));
+  const Value matrices = op.WideInput(0);
+  const Dim n = matrices.dim(-1);
+  if (matrices.rank() < 2 || matrices.dim(-2) != n) {
+    return op.Invalid("the input must hold square matrices, but is ", Describe(matrices));
   }
-  if (n > kMaxUnrolledSteps) {
-    return op.Unsupported("a matrix has ", n.value(), " rows, and the limit is ",
-                          kMaxUnrolledSteps);
-  }
-  const Dims batch(a.dims().begin(), a.dims().end() - 2);
-  const int rows = a.rank() - 2;
-  const int columns = a.rank() - 1;
-  const Value row = builder.Positions(n, rows, a.rank());
-  Value determinant = builder.Full(a.dtype(), Dims(a.rank(), 1), 1);
-  for (int64_t step = 0; step < n; ++step) {
-    const Dim k = Dim::Varying(step);
-    const Value candidates = Select(row >= k, Abs(Slice(a, columns, k, 1)), -1);
+  const int rows = matrices.rank() - 2;
+  const int columns = rows + 1;
+  const Value ones =
+      builder.Full(matrices.dtype(), Dims(matrices.dims().begin(), matrices.dims().end() - 2), 1);
+  if (n == 0) return op.Narrow(ones);
+  const Value row = builder.Positions(n, rows, matrices.rank());
+  const auto step = [&](Values states, Values positions) -> LoopValues {
+    const Value k = positions[0];
+    const Value candidates = Select(row >= k, Abs(Take(states[0], columns, k)), -1);
     const Value best = ArgReduce(Fn::kMax, candidates, rows, kKeepDims);
     const Value swapped = Select(Equal(row, k), best, Select(Equal(row, best), k, row));
-    a = TakeAlong(a, rows, Broadcast(swapped, a.dims()));
-    const Value top = Slice(a, rows, k, 1);
-    const Value pivot = Slice(top, columns, k, 1);
-    determinant = determinant * Select(Equal(best, k), pivot, -pivot);
-    a = a - Select(Equal(pivot, 0), 0, Slice(a, columns, k, 1) / pivot) * top;
-  }
-  return op.Narrow(n == 0 ? builder.Full(a.dtype(), batch, 1) : Reshape(determinant, batch));
+    const Value a = TakeAlong(states[0], rows, Broadcast(swapped, matrices.dims()));
+    const Value top = Take(a, rows, k);
+    const Value pivot = Take(top, columns, k);
+    return {{a - Select(Equal(pivot, 0), 0, Take(a, columns, k) / pivot) * top,
+             states[1] * Reshape(Select(Equal(best, k), pivot, -pivot), ones.dims())}};
+  };
+  return op.Narrow(Loop({matrices, ones}, {builder.Positions(n, 0, 2)}, step).states[1]);
 }
 
 constexpr OpInfo kOps[] = {
-    {"Det", Since(11), {1, 1}, kFloats, BuildDet},
+    {"Det", Since(11), {1, 1}, kFloats, BuildDet, {.has_loop = true}},
     {"Einsum", Since(12), {1, kAnyNumber}, kNumbers, BuildEinsum},
     {"Gemm", Since(6), {2, 3}, kNumbers, BuildGemm},
     {"MatMul", Since(1), {2, 2}, kNumbers, BuildMatMul},

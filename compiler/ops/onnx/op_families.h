@@ -26,6 +26,7 @@
   X(RegionOps)                \
   X(ResizeOps)                \
   X(SamplingOps)              \
+  X(ScanOps)                  \
   X(ShapeOps)                 \
   X(SignalOps)                \
   X(SlicingOps)               \

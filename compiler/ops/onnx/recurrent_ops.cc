@@ -1,4 +1,7 @@
-// RNN, GRU and LSTM. The input is projected for all steps in one Dot, and the steps are unrolled.
+// RNN, GRU and LSTM. The input is projected for all steps in one Dot, and the steps are a loop.
+//
+// The operands of products keep the op's dtype, so that 16-bit ones can go to matrix units. Sums,
+// gates and what a cell remembers have at least 32 bits.
 
 #include <algorithm>
 #include <cstdint>
@@ -8,11 +11,10 @@
 #include <string_view>
 #include <vector>
 
-#include "absl/container/inlined_vector.h"
 #include "absl/strings/match.h"
+#include "compiler/builder/loop.h"
 #include "compiler/ops/checks.h"
 #include "compiler/ops/onnx/op_families.h"
-#include "compiler/ops/onnx/unrolling.h"
 #include "compiler/ops/op_context.h"
 
 namespace subjit::ops {
@@ -24,6 +26,8 @@ struct Activation {
   int parameters = 0;  // How many of alpha and beta it takes.
   double alpha = 1;
   double beta = 0;
+
+  bool operator==(const Activation&) const = default;
 };
 
 constexpr Activation kActivations[] = {
@@ -73,22 +77,32 @@ std::vector<Activation> ReadActivations(OpContext& op, std::span<const char* con
   return activations;
 }
 
-// One direction of a layer. Matrices have their gates side by side along the last axis.
+// A Dot whose result keeps the digits of its sums.
+Value WideDot(Value a, Value b, int batch_rank) {
+  const Value narrow = Dot(a, b, batch_rank);
+  const DType wide = ComputeType(a.dtype());
+  return a.builder().Add(ir::Dot{batch_rank, 1, wide}, {a, b}, {wide, narrow.dims()});
+}
+
+// The directions of a layer that one loop runs. Tensors start with an axis for them, and have their
+// gates side by side along the last axis.
 struct Cell {
   Dim width;
-  Value recurrence;  // [width, gates * width]
-  Value recurrence_bias;
+  Value recurrence;       // [directions, width, gates * width]
+  Value recurrence_bias;  // [directions, 1, gates * width]
   std::optional<Value> peepholes;
   std::span<const Activation> activations;
   std::optional<double> clip;
 
   Value Gates(Value x, int first, int count = 1) const {
-    return Slice(x, std::max(x.rank() - 1, 0), first * width, count * width);
+    return Slice(x, 2, first * width, count * width);
   }
+
+  Value Narrow(Value x) const { return Cast(x, recurrence.dtype()); }
 
   // What `h` contributes to some of the gates.
   Value Recur(Value h, int first, int count) const {
-    return Dot(h, Gates(recurrence, first, count)) + Gates(recurrence_bias, first, count);
+    return WideDot(h, Gates(recurrence, first, count), 1) + Gates(recurrence_bias, first, count);
   }
 
   Value Apply(int function, Value x) const {
@@ -101,26 +115,30 @@ struct Cell {
   }
 };
 
-// The hidden state, and for an LSTM the cell state, each [batch, width].
-using State = absl::InlinedVector<Value, 2>;
+// The hidden state in the op's dtype, and then a wide one: an LSTM's cell state, or the hidden
+// state again for a GRU of 16 bits. Each is [directions, batch, width].
+using State = std::vector<Value>;
 
-State RnnStep(OpContext& /*op*/, const Cell& cell, Value x, const State& state) {
-  return {cell.Activate(0, x + cell.Recur(state[0], 0, 1))};
+State RnnStep(OpContext& /*op*/, const Cell& cell, Value x, Values state) {
+  return {cell.Narrow(cell.Activate(0, x + cell.Recur(state[0], 0, 1)))};
 }
 
 // The gates are update, reset and hidden.
-State GruStep(OpContext& op, const Cell& cell, Value x, const State& state) {
-  const Value h = state[0];
+State GruStep(OpContext& op, const Cell& cell, Value x, Values state) {
+  const Value h = state.back();
   const bool linear_first = op.Flag("linear_before_reset");
-  const Value recurrent = cell.Recur(h, 0, linear_first ? 3 : 2);
+  const Value recurrent = cell.Recur(state[0], 0, linear_first ? 3 : 2);
   const Value update = cell.Activate(0, cell.Gates(x, 0) + cell.Gates(recurrent, 0));
   const Value reset = cell.Activate(0, cell.Gates(x, 1) + cell.Gates(recurrent, 1));
-  const Value kept = linear_first ? reset * cell.Gates(recurrent, 2) : cell.Recur(reset * h, 2, 1);
-  return {(1 - update) * cell.Activate(1, cell.Gates(x, 2) + kept) + update * h};
+  const Value kept =
+      linear_first ? reset * cell.Gates(recurrent, 2) : cell.Recur(cell.Narrow(reset * h), 2, 1);
+  State next(state.size(), (1 - update) * cell.Activate(1, cell.Gates(x, 2) + kept) + update * h);
+  next[0] = cell.Narrow(next[0]);
+  return next;
 }
 
 // The gates are input, output, forget and cell.
-State LstmStep(OpContext& op, const Cell& cell, Value x, const State& state) {
+State LstmStep(OpContext& op, const Cell& cell, Value x, Values state) {
   const Value sums = x + cell.Recur(state[0], 0, 4);
   const auto gate = [&](int position, Value c) {
     const Value sum = cell.Gates(sums, position);
@@ -129,35 +147,75 @@ State LstmStep(OpContext& op, const Cell& cell, Value x, const State& state) {
   const Value input = gate(0, state[1]);
   const Value forget = op.Flag("input_forget") ? 1 - input : gate(2, state[1]);
   const Value c = forget * state[1] + input * cell.Activate(1, cell.Gates(sums, 3));
-  return {gate(1, c) * cell.Apply(2, c), c};
+  return {cell.Narrow(gate(1, c) * cell.Apply(2, c)), c};
 }
 
 struct Kind {
   int gates;
-  int states;
+  int states;                 // Among the op's inputs and outputs.
+  bool keeps_hidden = false;  // Whether a step passes a share of its hidden state on unchanged.
   std::span<const char* const> activations;
-  State (*step)(OpContext& op, const Cell& cell, Value x, const State& state);
+  State (*step)(OpContext& op, const Cell& cell, Value x, Values state);
 };
 
-// Runs one direction over x[steps, batch, gates * width], and returns every hidden state. Past its
-// length, a sequence keeps its state and outputs zeros.
-Value Unroll(OpContext& op, const Kind& kind, const Cell& cell, Value x,
-             std::optional<Value> lengths, bool reverse, State& state) {
-  const int64_t steps = x.dim(0).value();
-  std::vector<Value> outputs(steps);
-  for (int64_t i = 0; i < steps; ++i) {
-    const int64_t step = reverse ? steps - 1 - i : i;
-    const State next = kind.step(op, cell, AtStep(x, step), state);
-    for (int part = 0; part < kind.states; ++part) {
-      state[part] =
-          lengths ? Select(Dim::Varying(step) < *lengths, next[part], state[part]) : next[part];
-    }
-    outputs[step] = state[0];
+// A node's inputs. Time is the first axis of `x`, and the direction that of the others.
+struct Layer {
+  Value x;
+  Value w;
+  Value r;
+  Value biases;
+  std::optional<Value> peepholes;
+  std::optional<Value> lengths;  // [batch, 1]
+  State initial;
+  std::vector<Activation> activations;
+  std::optional<double> clip;
+  int first_reversed = 0;  // This direction and any after it run from the last step to the first.
+
+  // Turns a sequence around if `direction` runs backward.
+  Value Ordered(Value sequence, int direction) const {
+    return direction >= first_reversed ? Reverse(sequence, 0) : sequence;
   }
-  const Value y = StackSteps(op.builder(), outputs, {x.dtype(), {x.dim(0), x.dim(1), cell.width}});
-  if (!lengths) return y;
-  for (Value& part : state) part = Select(*lengths > 0, part, 0);
-  return Select(op.builder().Positions(x.dim(0), 0, 3) < *lengths, y, 0);
+};
+
+// Runs `count` directions from `first` on in one loop. Gives their last states, and for each of
+// them every hidden state as [steps, 1, batch, width]. Past its length, a sequence keeps its state.
+LoopValues RunDirections(OpContext& op, const Kind& kind, const Layer& layer, int first,
+                         int count) {
+  const auto own = [&](Value all) { return Slice(all, 0, first, count); };
+  const Dim sums = layer.r.dim(1);
+  Cell cell = {.width = layer.r.dim(2),
+               .recurrence = Transpose(own(layer.r), {0, 2, 1}),
+               .recurrence_bias = Unsqueeze(Slice(own(layer.biases), 1, sums, sums), 1),
+               .activations = std::span(layer.activations).subspan(first * kind.activations.size()),
+               .clip = layer.clip};
+  if (layer.peepholes) cell.peepholes = Unsqueeze(own(*layer.peepholes), 1);
+  State initial;
+  for (const Value part : layer.initial) initial.push_back(own(part));
+
+  std::vector<Value> sequences;
+  std::vector<Value> running;
+  for (int d = first; d < first + count; ++d) {
+    const Value w = Transpose(Squeeze(Slice(layer.w, 0, d, 1), 0), {1, 0});
+    const Value bias = Slice(Slice(layer.biases, 0, d, 1), 1, 0, sums);
+    sequences.push_back(Unsqueeze(WideDot(layer.Ordered(layer.x, d), w, 0) + bias, 1));
+    if (!layer.lengths) continue;
+    running.push_back(layer.Ordered(op.builder().Positions(layer.x.dim(0), 0, 4), d) <
+                      *layer.lengths);
+  }
+  if (layer.lengths) sequences.push_back(Concat(running, 1));
+
+  const LoopValues ran = Loop(initial, sequences, [&](Values state, Values rows) -> LoopValues {
+    State next = kind.step(op, cell, Concat(rows.first(count), 0), state);
+    for (size_t part = 0; layer.lengths && part < next.size(); ++part) {
+      next[part] = Select(rows.back(), next[part], state[part]);
+    }
+    return {next, {next[0]}};
+  });
+  LoopValues results = {ran.states};
+  for (int i = 0; i < count; ++i) {
+    results.outputs.push_back(layer.Ordered(Slice(ran.outputs[0], 1, i, 1), first + i));
+  }
+  return results;
 }
 
 // sequence_lens as [batch, 1]. Looking each up among the possible lengths fails the run on others.
@@ -167,62 +225,65 @@ std::optional<Value> ReadLengths(OpContext& op, Dim steps, Dim batch) {
   return Unsqueeze(Take(op.builder().Iota(steps + 1), 0, op.Input(4)), 1);
 }
 
-Value BuildLayer(OpContext& op, const Kind& kind) {
+// `swapped` is 1 if the batch comes before time and before the direction, and else 0.
+Layer ReadLayer(OpContext& op, const Kind& kind, int swapped) {
   const std::string_view direction =
       op.Choice("direction", {"forward", "reverse", "bidirectional"});
   const int directions = direction == "bidirectional" ? 2 : 1;
-  const bool batch_first = op.Flag("layout");
-  if (!CheckRank(op.Input(0), "X", 3)) return op.Input(0);
-  const Value x = MoveAxis(op.WideInput(0), batch_first ? 1 : 0, 0);
-  const Dim batch = x.dim(1);
+  const Value x = MoveAxis(op.Input(0), swapped, 0);
   const Dim width = op.Has("hidden_size") ? PositiveInt(op, "hidden_size") : op.Input(2).dim(2);
   const Dim sums = kind.gates * width;
+  Layer layer = {.x = x,
+                 .w = op.Narrow(WideInputOrZeros(op, 1, "W", {directions, sums, x.dim(2)})),
+                 .r = op.Narrow(WideInputOrZeros(op, 2, "R", {directions, sums, width})),
+                 .biases = WideInputOrZeros(op, 3, "B", {directions, 2 * sums}),
+                 .lengths = ReadLengths(op, x.dim(0), x.dim(1)),
+                 .activations = ReadActivations(op, kind.activations, directions),
+                 .first_reversed = direction == "reverse" ? 0 : 1};
+  if (op.HasInput(7)) layer.peepholes = WideInputOrZeros(op, 7, "P", {directions, 3 * width});
+  if (op.Has("clip")) layer.clip = op.Float("clip");
+  if (layer.clip.value_or(1) <= 0) op.Invalid("attribute clip must be positive");
 
-  const Value w = WideInputOrZeros(op, 1, "W", {directions, sums, x.dim(2)});
-  const Value r = WideInputOrZeros(op, 2, "R", {directions, sums, width});
-  const Value biases = WideInputOrZeros(op, 3, "B", {directions, 2 * sums});
-  const Value peepholes = WideInputOrZeros(op, 7, "P", {directions, 3 * width});
-  const std::optional<Value> lengths = ReadLengths(op, x.dim(0), batch);
-  const std::vector<Activation> activations = ReadActivations(op, kind.activations, directions);
-  const int state_axis = batch_first ? 1 : 0;  // Where a state has its directions.
-  Dims state_dims = {batch, width};
-  state_dims.insert(state_dims.begin() + state_axis, directions);
-  State initial;
+  Dims state_dims = {x.dim(1), width};
+  state_dims.insert(state_dims.begin() + swapped, directions);
   for (int part = 0; part < kind.states; ++part) {
-    initial.push_back(
-        WideInputOrZeros(op, 5 + part, part == 0 ? "initial_h" : "initial_c", state_dims));
+    const char* const name = part == 0 ? "initial_h" : "initial_c";
+    layer.initial.push_back(MoveAxis(WideInputOrZeros(op, 5 + part, name, state_dims), swapped, 0));
   }
-  if (op.Float("clip", 1) <= 0) return op.Invalid("attribute clip must be positive");
-  if (!CheckSteps(op.builder(), x.dim(0))) return x;
+  if (kind.keeps_hidden && IsNarrowFloat(x.dtype())) layer.initial.push_back(layer.initial[0]);
+  layer.initial[0] = op.Narrow(layer.initial[0]);
+  return layer;
+}
+
+Value BuildLayer(OpContext& op, const Kind& kind) {
+  const int swapped = op.Flag("layout") ? 1 : 0;
+  if (!CheckRank(op.Input(0), "X", 3)) return op.Input(0);
+  const Layer layer = ReadLayer(op, kind, swapped);
+  if (!op.ok()) return layer.x;
+
+  // Two directions with the same functions share their steps, which halves the number of those.
+  const int directions = static_cast<int>(layer.r.dim(0).value());
+  const std::span<const Activation> functions = layer.activations;
+  const size_t each = kind.activations.size();
+  const bool are_alike =
+      directions == 2 && std::ranges::equal(functions.first(each), functions.last(each));
+  const int together = are_alike ? 2 : 1;
 
   std::vector<Value> outputs;
   std::vector<std::vector<Value>> finals(kind.states);
-  for (int d = 0; d < directions; ++d) {
-    const auto own = [&](Value both, int axis = 0) {
-      return Squeeze(Slice(both, axis, d, 1), axis);
-    };
-    Cell cell = {.width = width,
-                 .recurrence = Transpose(own(r), {1, 0}),
-                 .recurrence_bias = Slice(own(biases), 0, sums, sums),
-                 .activations = std::span(activations).subspan(d * kind.activations.size())};
-    if (op.HasInput(7)) cell.peepholes = own(peepholes);
-    if (op.Has("clip")) cell.clip = op.Float("clip");
-    State state;
-    for (Value part : initial) state.push_back(own(part, state_axis));
-
-    const Value projected = Dot(x, Transpose(own(w), {1, 0})) + Slice(own(biases), 0, 0, sums);
-    if (!op.ok()) return x;
-    const bool reverse = d == 1 || direction == "reverse";
-    outputs.push_back(Unsqueeze(Unroll(op, kind, cell, projected, lengths, reverse, state), 1));
-    for (int part = 0; part < kind.states; ++part) {
-      finals[part].push_back(Unsqueeze(state[part], state_axis));
-    }
+  for (int first = 0; first < directions; first += together) {
+    const LoopValues ran = RunDirections(op, kind, layer, first, together);
+    outputs.insert(outputs.end(), ran.outputs.begin(), ran.outputs.end());
+    for (int part = 0; part < kind.states; ++part) finals[part].push_back(ran.states[part]);
   }
   for (int part = 0; part < kind.states; ++part) {
-    op.SetOutput(1 + part, op.Narrow(Concat(finals[part], state_axis)));
+    Value last = op.Narrow(Concat(finals[part], 0));
+    if (layer.lengths) last = Select(*layer.lengths > 0, last, 0);
+    op.SetOutput(1 + part, MoveAxis(last, 0, swapped));
   }
-  const Value y = Concat(outputs, 1);
-  return op.Narrow(batch_first ? MoveAxis(y, 2, 0) : y);
+  Value y = Concat(outputs, 1);
+  if (layer.lengths) y = Select(op.builder().Positions(y.dim(0), 0, 4) < *layer.lengths, y, 0);
+  return swapped == 1 ? MoveAxis(y, 2, 0) : y;
 }
 
 Value BuildRnn(OpContext& op) {
@@ -232,7 +293,9 @@ Value BuildRnn(OpContext& op) {
 
 Value BuildGru(OpContext& op) {
   constexpr const char* kDefaults[] = {"Sigmoid", "Tanh"};
-  return BuildLayer(op, {.gates = 3, .states = 1, .activations = kDefaults, .step = GruStep});
+  return BuildLayer(
+      op,
+      {.gates = 3, .states = 1, .keeps_hidden = true, .activations = kDefaults, .step = GruStep});
 }
 
 Value BuildLstm(OpContext& op) {
@@ -241,9 +304,9 @@ Value BuildLstm(OpContext& op) {
 }
 
 constexpr OpInfo kOps[] = {
-    {"GRU", Since(3), {3, 6}, kFloats, BuildGru, {.max_outputs = 2}},
-    {"LSTM", Since(1), {3, 8}, kFloats, BuildLstm, {.max_outputs = 3}},
-    {"RNN", Since(1), {3, 6}, kFloats, BuildRnn, {.max_outputs = 2}},
+    {"GRU", Since(3), {3, 6}, kFloats, BuildGru, {.max_outputs = 2, .has_loop = true}},
+    {"LSTM", Since(1), {3, 8}, kFloats, BuildLstm, {.max_outputs = 3, .has_loop = true}},
+    {"RNN", Since(1), {3, 6}, kFloats, BuildRnn, {.max_outputs = 2, .has_loop = true}},
 };
 
 }  // namespace

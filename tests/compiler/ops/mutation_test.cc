@@ -132,6 +132,10 @@ const std::map<std::string, std::string>& Examples() {
        "f3,4 l3"},
       {"RotaryEmbedding", "num_heads=2,interleaved=1,rotary_embedding_dim=2|f1,3,8 f5,1 f5,1 l1,3"},
       {"STFT", "onesided=1|f1,20,1 l=3 f8 l=8"},
+      {"Scan",
+       "num_scan_inputs=2,scan_input_axes=[1,0],scan_input_directions=[1,0],scan_output_axes=[1],"
+       "scan_output_directions=[1],body=b(float[] s,float[] u,float[] v)=>(float[] t,float[] w)"
+       "{t=Add(s,u) w=Mul(t,v)}|f2 f2,3 f3"},
       {"Scatter", "axis=1|f2,3 l2,2 f2,2"},
       {"ScatterElements", "axis=1,reduction=\"add\"|f2,3 l2,2 f2,2"},
       {"ScatterND", "reduction=\"max\"|f2,3 l4,1 f4,3"},
