@@ -28,7 +28,16 @@ struct SoleLaunch {
   const LaunchOp* op = nullptr;
   std::vector<int> arguments;  // Positions among the graph's inputs.
   std::vector<int> argument_of_input;
+  bool checks_inputs = true;  // As the graph would, though only when their types are new.
 };
+
+bool AreDeclaredAlike(const GraphValue& a, const GraphValue& b) {
+  if (a.name.empty() || a.name != b.name || a.dtype != b.dtype) return false;
+  if (!a.shape || !b.shape) return !a.shape && !b.shape;
+  return std::ranges::equal(*a.shape, *b.shape, [](const DeclaredDim& x, const DeclaredDim& y) {
+    return x.size == y.size && x.symbol == y.symbol;
+  });
+}
 
 SoleLaunch FindSoleLaunch(const Executor& executor) {
   const Graph& graph = executor.graph();
@@ -42,6 +51,9 @@ SoleLaunch FindSoleLaunch(const Executor& executor) {
   for (const ValueId id : step.inputs) {
     const int position = std::exchange(positions[id], -1);
     if (position < 0) return {};
+    const Graph& body = sole.op->body();
+    const int input = sole.op->argument_inputs()[sole.arguments.size()];
+    sole.checks_inputs &= AreDeclaredAlike(graph.values[id], body.values[body.inputs[input]]);
     sole.argument_of_input[position] = static_cast<int>(sole.arguments.size());
     sole.arguments.push_back(position);
   }
@@ -66,17 +78,19 @@ struct Session::Impl {
 
   absl::Status Run(std::span<const TensorView> inputs, std::span<OwnedTensor> outputs,
                    const CallContext& context) const {
-    SUBJIT_RETURN_IF_ERROR(CheckInputs(graph, inputs));
+    if (sole.op == nullptr || !sole.checks_inputs || inputs.size() != graph.inputs.size()) {
+      SUBJIT_RETURN_IF_ERROR(CheckInputs(graph, inputs));
+    }
     if (outputs.size() != graph.outputs.size()) {
       return InvalidArgument("got ", outputs.size(), " outputs, but the graph has ",
                              graph.outputs.size());
     }
-    SUBJIT_RETURN_IF_ERROR(CheckPlaces(context, inputs.size(), outputs.size()));
     if (sole.op == nullptr) return RunSteps(inputs, outputs, context);
     PooledVector<TensorView> arguments;
     for (const int input : sole.arguments) arguments.push_back(inputs[input]);
     if (context.donated.empty()) return sole.op->Run(arguments, outputs, context);
 
+    SUBJIT_RETURN_IF_ERROR(CheckPlaces(context, inputs.size(), outputs.size()));
     PooledVector<int> donated;
     for (const int input : context.donated) donated.push_back(sole.argument_of_input[input]);
     CallContext inner = context;
@@ -86,6 +100,7 @@ struct Session::Impl {
 
   absl::Status RunSteps(std::span<const TensorView> inputs, std::span<OwnedTensor> outputs,
                         const CallContext& context) const {
+    SUBJIT_RETURN_IF_ERROR(CheckPlaces(context, inputs.size(), outputs.size()));
     Handover handover(graph, inputs, DeviceOf(context), context);
     SUBJIT_RETURN_IF_ERROR(handover.Begin());
     CallContext inner = context;

@@ -119,7 +119,11 @@ void InputReader::Read(nb::handle arrays, Inputs& inputs) const {
   const nb::dict by_name = ByName(arrays);
   inputs.owners.reserve(names_.size());
   inputs.tensors.reserve(names_.size());
-  for (const nb::handle name : names_) Append(name, Find(by_name, name), inputs);
+  for (const nb::handle name : names_) {
+    const nb::handle array = PyDict_GetItem(by_name.ptr(), name.ptr());
+    if (array.is_valid() && AppendNumPy(array, inputs, Use::kInput)) continue;
+    Append(name, Find(by_name, name), inputs);
+  }
 }
 
 nb::dict InputReader::ByName(nb::handle arrays) const {

@@ -44,25 +44,26 @@ int32_t Names::Find(nb::handle name) const {
   return nb::cast<int32_t>(positions_[name]);
 }
 
-PythonRun::PythonRun(const Interface& interface, nb::handle arrays, const RunOptions& options)
-    : interface_(interface), options_(options), inputs_(options.stream) {
+WrittenArrays::WrittenArrays(const Interface& interface, nb::handle arrays,
+                             const RunOptions& options, Inputs& inputs)
+    : inputs_(inputs) {
   if (options.donate.is_none()) {
-    interface.reader.Read(arrays, inputs_);
+    interface.reader.Read(arrays, inputs);
   } else {
-    ReadDonating(arrays);
+    ReadDonating(interface, arrays, options.donate);
   }
-  if (!options.out.is_none()) ReadDestinations();
+  if (!options.out.is_none()) ReadDestinations(interface, options.out);
 }
 
-void PythonRun::ReadDonating(nb::handle arrays) {
-  if (nb::isinstance<nb::str>(options_.donate)) {
+void WrittenArrays::ReadDonating(const Interface& interface, nb::handle arrays, nb::handle donate) {
+  if (nb::isinstance<nb::str>(donate)) {
     throw nb::type_error("donate is a list of the names of inputs, not one name");
   }
-  for (const nb::handle name : options_.donate) donated_.push_back(interface_.inputs.Find(name));
-  const InputReader& reader = interface_.reader;
+  for (const nb::handle name : donate) donated_.push_back(interface.inputs.Find(name));
+  const InputReader& reader = interface.reader;
   const nb::dict by_name = reader.ByName(arrays);
-  for (size_t i = 0; i < interface_.inputs.size(); ++i) {
-    const nb::handle name = interface_.inputs[i];
+  for (size_t i = 0; i < interface.inputs.size(); ++i) {
+    const nb::handle name = interface.inputs[i];
     nb::object array = reader.Find(by_name, name);
     const bool is_donated = std::ranges::count(donated_, static_cast<int32_t>(i)) > 0;
     reader.Append(name, array, inputs_, is_donated ? Use::kDonation : Use::kInput);
@@ -70,15 +71,15 @@ void PythonRun::ReadDonating(nb::handle arrays) {
   }
 }
 
-void PythonRun::ReadDestinations() {
-  if (!nb::hasattr(options_.out, "keys")) {
+void WrittenArrays::ReadDestinations(const Interface& interface, nb::handle out) {
+  if (!nb::hasattr(out, "keys")) {
     throw nb::type_error("out is a mapping from the names of outputs to arrays");
   }
-  targets_.resize(interface_.outputs.size());
-  for (const nb::handle name : options_.out) {
-    Written& target = targets_[interface_.outputs.Find(name)];
-    target = {options_.out[name], inputs_.tensors.size()};
-    interface_.reader.Append(name, target.array, inputs_, Use::kDestination);
+  targets_.resize(interface.outputs.size());
+  for (const nb::handle name : out) {
+    Written& target = targets_[interface.outputs.Find(name)];
+    target = {out[name], inputs_.tensors.size()};
+    interface.reader.Append(name, target.array, inputs_, Use::kDestination);
     if (RepeatsElements(inputs_.tensors.back())) {
       Helper("refuse_writing")(nb::str("output {!r}").format(name),
                                "it is broadcast, so its elements share memory");
@@ -89,30 +90,22 @@ void PythonRun::ReadDestinations() {
   }
 }
 
-// Whether it can be read on the GPU with no call of subjit's.
-bool PythonRun::HostCanSee(const Written& written) const {
-  if (!written.array.is_valid() || inputs_.tensors[written.tensor].device.device_type == kDLCPU) {
-    return false;
-  }
-  const Array* own = AsArray(written.array);
-  return own == nullptr || own->is_shared;
-}
-
-void PythonRun::Prepare(Context& context) const {
+void WrittenArrays::AddTo(Context& context) const {
   context.Donate(donated_);
   context.SetDestinations(destinations_);
-  if (options_.queued) context.output_place = SUBJIT_OUTPUTS_ON_DEVICE;
-  if (is_queued()) {
-    const auto can_see = [&](const Written& written) { return HostCanSee(written); };
-    const bool host_waits =
-        std::ranges::any_of(donors_, can_see) || std::ranges::any_of(targets_, can_see);
-    context.completion = host_waits ? SUBJIT_QUEUE_HOST_WAITS : SUBJIT_QUEUE_SUBJIT_WAITS;
-  } else if (is_on_gpu()) {
-    QueuedRun::Settle(stream());
-  }
 }
 
-nb::object PythonRun::ToResult(size_t output, Tensor tensor) const {
+bool WrittenArrays::HostCanSeeAny() const {
+  const auto can_see = [&](const Written& written) {
+    if (!written.array.is_valid()) return false;
+    if (inputs_.tensors[written.tensor].device.device_type == kDLCPU) return false;
+    const Array* own = AsArray(written.array);
+    return own == nullptr || own->is_shared;
+  };
+  return std::ranges::any_of(donors_, can_see) || std::ranges::any_of(targets_, can_see);
+}
+
+nb::object WrittenArrays::ToResult(size_t output, Tensor tensor) const {
   if (!targets_.empty() && targets_[output].array.is_valid()) return targets_[output].array;
   for (const Written& donor : donors_) {
     const DLTensor& given = inputs_.tensors[donor.tensor];
@@ -124,11 +117,22 @@ nb::object PythonRun::ToResult(size_t output, Tensor tensor) const {
   return ToPython(std::move(tensor));
 }
 
+void PythonRun::PrepareStream(Context& context) const {
+  if (options_.queued) context.output_place = SUBJIT_OUTPUTS_ON_DEVICE;
+  if (is_queued()) {
+    const bool host_waits = written_ && written_->HostCanSeeAny();
+    context.completion = host_waits ? SUBJIT_QUEUE_HOST_WAITS : SUBJIT_QUEUE_SUBJIT_WAITS;
+  } else {
+    QueuedRun::Settle(stream());
+  }
+}
+
 nb::dict PythonRun::Collect(std::span<Tensor> outputs) {
   if (is_queued()) queued_run_ = std::make_shared<QueuedRun>(stream());
   nb::dict results;
   for (size_t i = 0; i < outputs.size(); ++i) {
-    const nb::object result = ToResult(i, std::move(outputs[i]));
+    const nb::object result =
+        written_ ? written_->ToResult(i, std::move(outputs[i])) : ToPython(std::move(outputs[i]));
     if (Array* own = is_on_gpu() ? AsArray(result) : nullptr) own->run = queued_run_;
     results[interface_.outputs[i]] = result;
   }
