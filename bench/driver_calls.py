@@ -62,6 +62,8 @@ def profiled_calls(step: Step) -> collections.Counter[str]:
     events = profile.events()
     end = min(event.time_range.end for event in events if event.name == "steps")
     names = (event.name for event in events if event.time_range.start <= end)
+    # CUPTI files cuEventQuery, which never waits, under this name too. Callbacks tell them apart.
+    names = (name for name in names if name != "Event Sync")
     return collections.Counter(n for n in names if n.startswith(("cuda", "cuL")) or "Sync" in n)
 
 

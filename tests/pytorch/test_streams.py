@@ -91,6 +91,21 @@ def test_each_queued_call_has_its_own_numbers():
     assert cache[2:, 7].tolist() == [i * i for i in range(2, 40)]
 
 
+def test_dynamic_shapes_are_not_read_back_after_a_host_node():
+    def function(x, cache):
+        y = torch.fmax(x.sin(), cache[0])
+        y = F.pad(torch.fmax(y.cos(), x).view(-1, 2, 3), (0, 0, 0, 0, 1, x.shape[0])).exp()
+        cache[1] = torch.fmax(y[1 : x.shape[0] + 1].flatten(1).tanh(), x) * 2
+        return y
+
+    fast, x, ours = compiled(function, dynamic=True), torch.randn(9, 6), torch.randn(3, 9, 6)
+    theirs = ours.clone()
+    fast(x, ours)
+    with behind_slow_work():
+        y = fast(x, ours)
+    assert_close((y, ours), (function(x, theirs), theirs))
+
+
 def test_work_goes_to_the_current_stream():
     function, x = compiled(lambda x: x * 2 + 1), torch.zeros(1 << 20)
     function(x)

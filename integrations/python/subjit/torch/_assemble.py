@@ -37,7 +37,7 @@ class _Assembler:
         self._sizes = self._call(lambda *values: bind(*values), *symbols)
 
     def add_launch(self, step: Step, launch: _core.Launch, in_place: Mapping[str, fx.Node]) -> None:
-        numbers = self._translation.builder.size_inputs
+        numbers = self._translation.builder.size_vectors
         destinations = {
             i: in_place[name] for i, name in enumerate(step.outputs) if name in in_place
         }

@@ -141,7 +141,9 @@ class Builder:
 
     def __init__(self) -> None:
         self.graph = _core.Graph()
-        self.size_inputs: dict[str, tuple[Size, torch.dtype]] = {}
+        # The vectors of sizes, by name. A launch that takes one gets it from the host, even if an
+        # earlier launch makes it, since reading a shape back from a GPU would wait for the stream.
+        self.size_vectors: dict[str, tuple[Shape, torch.dtype]] = {}
         # The node at hand, whose name every op takes, its first result's dtype, and its
         # results' shapes.
         self.node = ""
@@ -208,7 +210,12 @@ class Builder:
         first, *rest = (
             self.sizes([s]) if isinstance(s, int) else self._size_input(s) for s in sizes
         )
-        return first.apply("Concat", *rest, axis=0) if rest else first
+        return self.know(first.apply("Concat", *rest, axis=0), sizes) if rest else first
+
+    def know(self, vector: Value, sizes: Sequence[Size]) -> Value:
+        """Records what `vector` holds, and returns it."""
+        self.size_vectors[vector.name] = tuple(sizes), vector.dtype
+        return vector
 
     def table(self, numbers: Sequence[float]) -> Value:
         return self._constant(np.array(numbers, np.float64), torch.float64)
@@ -226,9 +233,8 @@ class Builder:
 
     def _size_input(self, size: Size, dtype: torch.dtype = torch.int64) -> Value:
         if (size, dtype) not in self._sources:
-            name = self._new_name()
-            self.size_inputs[name] = size, dtype
-            self._sources[size, dtype] = self.add_input(name, dtype, (1,))
+            vector = self.add_input(self._new_name(), dtype, (1,))
+            self._sources[size, dtype] = self.know(vector, [size])
         return self._sources[size, dtype]
 
     def _new_name(self) -> str:

@@ -11,7 +11,7 @@ from torch.autograd import profiler
 from subjit import _core
 from subjit._errors import Code, Error
 from subjit.torch._builder import name_of
-from subjit.torch._sizes import Shape, Size, Sizes
+from subjit.torch._sizes import Shape, Sizes
 
 Layout = tuple[Shape, Shape, torch.dtype]  # Sizes and strides.
 
@@ -28,7 +28,7 @@ class LaunchCall:
         name: str,
         launch: _core.Launch,
         device: torch.device,
-        numbers: Mapping[int, tuple[Size, torch.dtype]],
+        numbers: Mapping[int, tuple[Shape, torch.dtype]],
         layouts: Sequence[Layout | None],
         destinations: Sequence[int],
     ) -> None:
@@ -38,7 +38,9 @@ class LaunchCall:
         self._gpu = device.index if device.type != "cpu" else None
         # These are torch.empty_strided without its dispatch, on the current device.
         self._empty = guards._empty_strided_cpu if self._gpu is None else guards._empty_strided_cuda
-        self._numbers = [(i, size, name_of(dtype)) for i, (size, dtype) in sorted(numbers.items())]
+        self._numbers = [
+            (i, vector, name_of(dtype)) for i, (vector, dtype) in sorted(numbers.items())
+        ]
         self._layouts = [None if i in destinations else each for i, each in enumerate(layouts)]
         self._destinations = destinations
         self._last: tuple[Sizes | None, list[Any], list[Any]] = None, [], []
@@ -72,7 +74,9 @@ class LaunchCall:
         return outputs
 
     def _evaluate(self, sizes: Sizes) -> tuple[list[Any], list[Any]]:
-        numbers = [(i, np.array([sizes(size)], dtype)) for i, size, dtype in self._numbers]
+        numbers = [
+            (i, np.array([*map(sizes, vector)], dtype)) for i, vector, dtype in self._numbers
+        ]
         layouts = [
             each and ((*map(sizes, each[0]),), (*map(sizes, each[1]),), each[2])
             for each in self._layouts

@@ -93,6 +93,7 @@ class Translation:
         self._mutates = mutations.others_remain
         # The host nodes that each node waits for, as bits in the order of `reasons`.
         self._waits: dict[fx.Node, int] = {}
+        self._gates: dict[int, Value] = {}
         self._last_effect: list[Value] = []
         self._pieces: dict[fx.Node, tuple[Value, ...]] = {}  # A split is lowered once for all.
         for node in graph.nodes:
@@ -173,16 +174,16 @@ class Translation:
         return replace(result.to(whole.dtype), shape=whole.shape)
 
     def _gate(self, write: fx.Node) -> Value | None:
-        """A write that reads this comes no sooner than the readers of what it overwrites."""
-        missing = self._waits_of(self.mutations.readers(write.args[0])) & ~self._waits[write]
-        if not missing:
-            return None
-        self._waits[write] |= missing
-        hosts = [self.imports[node] for i, node in enumerate(self.reasons) if missing >> i & 1]
-        self.builder.node = _GATE
-        (gate,) = self.builder.add_node("torch.Node", hosts, [torch.int64], {})
-        self.builder.size_inputs[gate.name] = 0, torch.int64
-        return gate
+        """A host node's result that is ready when the write's operands are, and no sooner than the
+        readers of what it overwrites."""
+        waits = self._waits_of([write, *self.mutations.readers(write.args[0])])
+        self._waits[write] = waits
+        if waits and waits not in self._gates:
+            hosts = [self.imports[node] for i, node in enumerate(self.reasons) if waits >> i & 1]
+            self.builder.node = _GATE
+            (gate,) = self.builder.add_node("torch.Node", hosts, [torch.int64], {})
+            self._gates[waits] = self.builder.know(gate, [0])
+        return self._gates.get(waits)
 
     def _waits_of(self, nodes: Iterable[fx.Node]) -> int:
         return functools.reduce(operator.or_, (self._waits.get(node, 0) for node in nodes), 0)

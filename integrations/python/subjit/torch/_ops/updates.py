@@ -39,12 +39,16 @@ class _Axis:
 class Region:
     """A view of `whole`. It narrows as select and slice do, and then takes one write.
 
-    The write comes in a launch after the host node that makes `gate`, a tensor of one element.
+    The write comes in a launch after the host node that makes `gate`, a tensor of one element. So
+    do its coordinates, which an earlier launch would have to store.
     """
 
     def __init__(self, whole: Value, gate: Value | None) -> None:
         check_not_scalar(whole.shape)
-        self._whole, self._gate, self._builder = whole, gate, whole.builder
+        self._whole, self._builder = whole, whole.builder
+        self._one = (
+            self._builder.know(gate.apply("Shape"), [1]) if gate else whole.builder.sizes([1])
+        )
         self._axes = [_Axis(axis, size) for axis, size in enumerate(whole.shape)]
         self._coordinates: dict[int, Value] = {}  # Per axis of `whole`, to broadcast to the update.
 
@@ -63,7 +67,7 @@ class Region:
         if is_short and not isinstance(start, int | None):
             first = b.cast(start, torch.int64)
             first = (first + axis.size).combine("Max", 0).where(first < 0, first)
-            positions = _look_up(axis, b.iota(size) * step + first)
+            positions = _look_up(axis, self._iota(size) * step + first)
         else:
             positions = slice_(b, self._positions(axis), 0, start, end, step)
         self._axes[dim] = _Axis(axis.source, size, positions)
@@ -97,7 +101,11 @@ class Region:
         return self._write(updates, index.shape, reduction)
 
     def _positions(self, axis: _Axis) -> Value:
-        return axis.positions or self._builder.iota(axis.size)
+        return axis.positions or self._iota(axis.size)
+
+    def _iota(self, count: Size) -> Value:
+        start, end = (self._builder.cast(size, torch.int64) for size in (0, count))
+        return start.apply("Range", end, self._one.reshape([]))
 
     def _pick(self, axis: _Axis, index: Value) -> None:
         self._coordinates[axis.source] = _look_up(axis, index)
@@ -112,11 +120,9 @@ class Region:
 
     def _write(self, updates: Value, shape: Sequence[Size], reduction: str) -> Value:
         first, *rest = (
-            self._coordinates[axis].expand(shape).reshape([*shape, 1])
+            self._coordinates[axis].apply("Expand", self._one).expand(shape).reshape([*shape, 1])
             for axis in range(self._whole.rank)
         )
-        if self._gate:
-            updates = updates.apply("Expand", self._gate.apply("Shape")).reshape(shape)
         whole = self._whole if reduction == "none" else self._whole.widen()
         return whole.apply(
             "ScatterND",
