@@ -92,9 +92,7 @@ def _find_in_place(
     """The launches' outputs to write into inputs, and those inputs. No input may hold `results`."""
     mutations, hosts = translation.mutations, {node.name: node for node in translation.reasons}
     nodes = translation.imports_by_name() | translation.versions
-    last_reads: dict[
-        fx.Node | None, int
-    ] = {}  # Of each input or version, the last step to read it.
+    last_reads: dict[fx.Node | None, int] = {}  # The last step to read an input or a version.
     made: dict[fx.Node, tuple[int, str]] = {}  # The step that makes a version, and its output.
     for time, step in enumerate(steps):
         if step.launch:
