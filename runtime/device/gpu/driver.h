@@ -161,21 +161,16 @@ class Driver {
   // may allocate, free and wait without invalidating a host's capture of another stream.
   template <typename Work>
   std::invoke_result_t<Work> On(int device, const Work& work) const {
-    return Enqueuing(device, [&] {
-      const RelaxedCapture relaxed(*this);
-      return work();
-    });
-  }
-
-  // The same, and a little quicker, for work that does none of those.
-  template <typename Work>
-  std::invoke_result_t<Work> Enqueuing(int device, const Work& work) const {
     SUBJIT_ASSIGN_OR_RETURN(const Context wanted, ContextOf(device));
     Context found = 0;
     SUBJIT_RETURN_IF_ERROR(Check(GetContext(found), "find the current GPU"));
-    if (found == wanted) return work();
+    const auto relaxed_work = [&] {
+      const RelaxedCapture relaxed(*this);
+      return work();
+    };
+    if (found == wanted) return relaxed_work();
     SUBJIT_RETURN_IF_ERROR(Check(SetContext(wanted), "select the GPU"));
-    std::invoke_result_t<Work> outcome = work();
+    std::invoke_result_t<Work> outcome = relaxed_work();
     const absl::Status restored = Check(SetContext(found), "restore the current GPU");
     if (outcome.ok() && !restored.ok()) return restored;
     return outcome;

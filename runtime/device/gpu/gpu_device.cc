@@ -110,12 +110,6 @@ class GpuDevice final : public Device {
   absl::Status Copy(Direction direction, void* to, const void* from, int64_t bytes,
                     const Queue& queue) override {
     if (bytes == 0) return absl::OkStatus();
-    if (direction == Direction::kOnDevice) {
-      return driver_.Enqueuing(index_, [&] {
-        return driver_.Check(driver_.api().copy_on_device(to, from, bytes, queue.stream),
-                             "copy on the GPU");
-      });
-    }
     // One word, such as a run's status, travels inside a command. A copy from pageable memory might
     // make the host wait for the stream.
     if (direction == Direction::kToDevice && bytes == sizeof(uint32_t)) {
@@ -123,6 +117,10 @@ class GpuDevice final : public Device {
                             {static_cast<const std::byte*>(from), sizeof(uint32_t)});
     }
     return driver_.On(index_, [&] {
+      if (direction == Direction::kOnDevice) {
+        return driver_.Check(driver_.api().copy_on_device(to, from, bytes, queue.stream),
+                             "copy on the GPU");
+      }
       const absl::StatusOr<bool> staged = staging_.TryCopy(direction, to, from, bytes, queue);
       if (staged.value_or(true)) return staged.status();
       if (direction == Direction::kToHost) return readback_.Copy(to, from, bytes, queue.stream);
@@ -136,7 +134,7 @@ class GpuDevice final : public Device {
     SUBJIT_ASSIGN_OR_RETURN(const LaunchShape shape, ShapeOf(step));
     if (std::ranges::min(shape.grid) == 0) return absl::OkStatus();
     KernelArguments values = ArgumentsOf(step, buffers);
-    return driver_.Enqueuing(index_, [&] {
+    return driver_.On(index_, [&] {
       const auto& [grid, block, shared_bytes] = shape;
       const Result result =
           driver_.api().launch(kernel, grid[0], grid[1], grid[2], block[0], block[1], block[2],

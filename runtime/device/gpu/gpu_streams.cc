@@ -19,7 +19,7 @@ bool GpuStreams::IsCapturing(void* stream) {
     driver_.Ignore(result);
     return result == kSuccess && status != kNotCapturing;
   };
-  return driver_.Enqueuing(device_, ask).value_or(false);
+  return driver_.On(device_, ask).value_or(false);
 }
 
 absl::StatusOr<void*> GpuStreams::OwnStream() {
@@ -35,7 +35,7 @@ absl::StatusOr<void*> GpuStreams::OwnStream() {
 }
 
 absl::Status GpuStreams::Write(void* stream, std::byte* to, std::span<const std::byte> bytes) {
-  return driver_.Enqueuing(device_, [&] {
+  return driver_.On(device_, [&] {
     Result result = kSuccess;
     for (size_t at = 0; at < bytes.size() && result == kSuccess;) {
       uint32_t word = 0;

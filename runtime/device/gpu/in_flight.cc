@@ -196,8 +196,8 @@ void InFlight::KeepWithCapture(void* stream, std::shared_ptr<const void> kept) {
 }
 
 std::optional<StreamId> InFlight::IdOf(void* stream) const {
-  const absl::StatusOr<StreamId> id = driver_.Enqueuing(
-      device_, [&]() -> absl::StatusOr<StreamId> { return driver_.IdOf(stream); });
+  const absl::StatusOr<StreamId> id =
+      driver_.On(device_, [&]() -> absl::StatusOr<StreamId> { return driver_.IdOf(stream); });
   return id.ok() ? std::optional(*id) : std::nullopt;
 }
 

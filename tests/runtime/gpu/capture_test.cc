@@ -93,7 +93,7 @@ TEST_F(CaptureTest, TakesAVendorsLibraryOnItsFirstUse) {
   EXPECT_THAT(replayed, TensorEq(Result(*op, {ViewOf(x)})));
 }
 
-TEST_F(CaptureTest, SurvivesWhatSubjitDoesMeanwhile) {
+TEST_F(CaptureTest, SurvivesTheFreeingOfOtherThings) {
   const auto op = MakeChain(2);
   const OwnedTensor x = OnGpu(Filled(1));
   TemporaryFolder empty;
@@ -107,9 +107,23 @@ TEST_F(CaptureTest, SurvivesWhatSubjitDoesMeanwhile) {
     doomed.reset();
     dropped = {};
     TrimPools();
+    y = Call(*op, {ViewOf(y)}, On(first));
+  });
+  host->Replay(graph, first);
+  EXPECT_THAT(Read(y, first), TensorEq(Filled(64)));
+}
+
+TEST_F(CaptureTest, SurvivesAnotherThreadsCalls) {
+  const auto op = MakeChain(2);
+  const OwnedTensor x = OnGpu(Filled(1));
+  OwnedTensor y;
+  const GpuHost::Handle graph = host->Capture(first, [&] {
+    y = Call(*op, {ViewOf(x)}, On(first));
     std::thread([&] {
-      const OwnedTensor z = Call(*op, {ViewOf(x)}, On(second, Completion::kBeforeReturn));
-      EXPECT_THAT(Read(z, second), TensorEq(Filled(8)));
+      for (const Completion completion : {Completion::kBeforeReturn, Completion::kSubjitWaits}) {
+        EXPECT_THAT(Read(Call(*op, {ViewOf(x)}, On(second, completion)), second),
+                    TensorEq(Filled(8)));
+      }
     }).join();
     y = Call(*op, {ViewOf(y)}, On(first));
   });
