@@ -319,8 +319,9 @@ typedef enum subjit_log_level {
 //
 // A queued call returns once its work is on the stream. The host keeps its own memory valid until
 // that work is done, and may release subjit's handles and tensors at any time. The call still waits
-// if an output is strided or on the host, or a host argument is over 32 bytes, or a session has to
-// run a host node or copy a result. On a stream that is being captured, those are errors.
+// if an output is strided or on the host, a host argument is over 32 bytes, an argument on the GPU
+// determines shapes, or a session has to run a host node or copy a result. On a stream that is
+// being captured, those are errors.
 typedef enum subjit_completion {
   SUBJIT_COMPLETE_BEFORE_RETURN = 0,
   // The host calls subjit_wait before it reads the outputs. A fault, such as an index out of range,
