@@ -14,8 +14,7 @@ namespace subjit {
 
 INLINE int ShuffleXor(int x, int mask) { return __shfl_xor_sync(0xffffffffu, x, mask); }
 
-// Fails the stream as a device assert does. No value has to outlive the call, so it takes none of a
-// kernel's registers.
+// Fails the stream as a device assert does.
 [[noreturn]] INLINE void FailStream(const char* where) {
   __assertfail("index out of range", "subjit", 0, where, 1);
   asm volatile("trap;");

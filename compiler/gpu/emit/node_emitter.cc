@@ -105,17 +105,18 @@ void NodeEmitter::Emit(std::span<const NodeId> nodes, const std::string& conditi
   if (!faults.empty()) EmitFaults(faults, condition);
 }
 
-// They share one call, whose code is long and seldom runs.
+// They share one report, whose code is long and seldom runs.
 void NodeEmitter::EmitFaults(std::span<const NodeId> faults, const std::string& condition) {
-  writer_.Open();
-  writer_.Line("s32 fault = 0;");
+  const std::string report = absl::StrCat("fault", faults.front());
+  writer_.Line("Fault ", report, " = {b", kernel_[faults.front()].buffer, ", 0};");
   for (NodeId id : faults) {
     for (int u = 0; u < (IsUnrolled(id) ? points_.unroll : 1); ++u) {
-      for (int lane = 0; lane < Lanes(id); ++lane) EmitScalar(id, u, lane, condition);
+      for (int lane = 0; lane < Lanes(id); ++lane) {
+        writer_.Line(Condition(id, u, lane, condition), report, ".code = (s32)",
+                     Int64(kernel_[id].bits), ";");
+      }
     }
   }
-  writer_.Line("Fault(b", kernel_[faults.front()].buffer, ", fault);");
-  writer_.Close();
 }
 
 std::string NodeEmitter::Value(NodeId id, int u, int lane) const {
@@ -242,8 +243,6 @@ void NodeEmitter::EmitScalar(NodeId id, int u, int lane, const std::string& cond
                           Pack(kernel_.buffers[node.buffer].dtype, value), ";");
     }
     case Op::kFault:
-      return writer_.Line(Condition(id, u, lane, condition), "fault = (s32)", Int64(node.bits),
-                          ";");
     case Op::kReduce:
     case Op::kDot:
       return;
