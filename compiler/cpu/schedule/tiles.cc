@@ -50,8 +50,7 @@ double CostOfPanels(int64_t columns, int vectors, int lanes) {
 
 // The cheapest panel. It depends on the columns alone, so that weights are packed once for all
 // numbers of rows.
-int BestVectors(const Target& target, Dim columns, int lanes) {
-  const int most = MostVectors(target);
+int BestVectors(int most, Dim columns, int lanes) {
   if (columns.varies()) return columns.IsMultipleOf(most * lanes) ? most : 2;
   const auto cost = [&](int vectors) { return CostOfPanels(columns.value(), vectors, lanes); };
   int best = 1;
@@ -78,7 +77,7 @@ Gemm BestOrientation(const Target& target, const Dispatch& dispatch, const kerne
   }
   const int lanes = LanesOf(target, kernel, gemm);
   const auto cost = [&](Dim columns) {
-    return CostOfPanels(Nominal(columns), BestVectors(target, columns, lanes), lanes);
+    return CostOfPanels(Nominal(columns), BestVectors(MostVectors(target), columns, lanes), lanes);
   };
   return cost(kernel.extents[axis]) > 1.4 * cost(kernel.extents[other]) ? gemm.Transposed() : gemm;
 }
@@ -113,7 +112,7 @@ class TileScheduler {
         schedule_.batch_axes.push_back(axis);
       }
     }
-    schedule_.vectors = BestVectors(target, columns(), schedule_.lanes);
+    schedule_.vectors = BestVectors(WidestTile(), columns(), schedule_.lanes);
   }
 
   // Whether tiles are a better guess than loops.
@@ -144,10 +143,17 @@ class TileScheduler {
   Dim columns() const { return kernel_.extents[schedule_.lane_axis]; }
   const Dims& left_strides() const { return kernel_[gemm_.left].index.strides; }
 
+  // A loop finds its weights in cache, so a row or two need more sums to hide the latency of an FMA.
+  int WidestTile() const {
+    const auto is_slice = [&](kernel::BufferId id) { return plan_.WholeOf(id) != id; };
+    const bool is_repeated = std::ranges::any_of(dispatch_.buffers, is_slice);
+    return is_repeated && Nominal(rows_) <= 2 ? 4 : MostVectors(target_);
+  }
+
   // Each row takes `vectors` accumulators and a pointer. The rest hold one step's operands.
   void ChooseTile(Choices& choices) {
     static constexpr int kVectors[] = {1, 2, 3, 4};
-    const int64_t useful = std::min<int64_t>(MostVectors(target_),
+    const int64_t useful = std::min<int64_t>(WidestTile(),
                                              CeilDiv(Nominal(columns()), schedule_.lanes).value());
     const int vectors = choices.Among(schedule_.vectors, std::span(kVectors).first(useful));
     const int most = std::min(8, (target_.vector_registers - vectors - 1) / vectors);

@@ -113,9 +113,12 @@ Config ScheduleMap(const Target& target, const Kernel& kernel, Choices& choices)
     if (std::optional<Config> transpose = ScheduleTranspose(kernel, choices)) return *transpose;
   }
 
-  Sweep sweep = {
-      .lanes = choices.Among(ChooseLanes(kernel, Accesses(kernel), axes.last(), budget), {1})};
   const Dim count = PointCount(kernel, axes);
+  // While most of the GPU would idle, costly points are better spread over more threads.
+  const bool spreads = !count.varies() && count <= target.machine->threads_that_fill() / 4 &&
+                       budget <= kVectorsInFlight;
+  const int lanes = ChooseLanes(kernel, Accesses(kernel), axes.last(), budget);
+  Sweep sweep = {.lanes = choices.Among(spreads ? 1 : lanes, {1, lanes})};
   if (choices.Either(count.varies() || count >= target.machine->threads_that_fill())) {
     sweep.unroll = std::max(std::min(budget, kVectorsInFlight) / sweep.lanes, 1);
   }
