@@ -66,8 +66,7 @@ absl::Status Fuse(Unit& unit) {
 
 absl::Status UpdateInPlace(Unit& unit) {
   kernel::UpdateInPlace(unit.plan, [&](int argument) {
-    return !unit.is_loop_body &&
-           (unit.signature.empty() || unit.signature[argument].strides.empty());
+    return unit.signature.empty() || unit.signature[argument].strides.empty();
   });
   unit.result.program.aliases = unit.plan.aliases;
   return absl::OkStatus();
@@ -116,7 +115,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"interleave", Level::kPlan, kOfBackend},
     // Late, since it depends on the order of dispatches.
     {"in-place", Level::kPlan, UpdateInPlace},
-    // Each loop's body goes through the passes above by itself.
+    // Each loop's body goes by itself through the passes before "in-place".
     {"loops", Level::kPlan, PlanLoops},
 
     {"schedule", Level::kSteps, kOfBackend},
@@ -183,7 +182,7 @@ std::span<const Pass> Between(std::string_view after, std::string_view before) {
 }
 
 absl::Status FuseBody(Unit& body) { return Run(Between("lower", "align"), body, nullptr); }
-absl::Status RefineBody(Unit& body) { return Run(Between("fuse", "loops"), body, nullptr); }
+absl::Status RefineBody(Unit& body) { return Run(Between("fuse", "in-place"), body, nullptr); }
 
 }  // namespace
 

@@ -35,8 +35,6 @@ struct Unit {
 
   // While it is not null, a pass says here what it chose and why.
   std::string* notes = nullptr;
-
-  bool is_loop_body = false;  // Then no output can take an argument's memory.
 };
 
 using PassFunction = absl::Status (*)(Unit& unit);

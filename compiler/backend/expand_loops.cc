@@ -50,7 +50,6 @@ class LoopExpander {
     const Signature none;
     Unit unit = {outer.target, none, outer.options, nullptr, std::move(body_)};
     unit.options.libraries = Libraries::kNone;
-    unit.is_loop_body = true;
     SUBJIT_RETURN_IF_ERROR(fuse(unit));
     MarkUnalignedRows(unit.plan);
     SUBJIT_RETURN_IF_ERROR(refine(unit));

@@ -250,19 +250,10 @@ class Outliner {
   absl::flat_hash_map<ir::Id, Value> copies_;
 };
 
-void CheckStates(Values before, Values after) {
-  for (size_t i = 0; i < before.size(); ++i) {
-    if (before[i].dtype() == after[i].dtype() && before[i].dims() == after[i].dims()) continue;
-    before[i].builder().Invalid("state ", i, " is ", Describe(before[i]), " before a step and ",
-                                Describe(after[i]), " after it, but must keep its type");
-  }
-}
-
 LoopValues Once(Values states, Values sequences, LoopBody body) {
   std::vector<Value> rows;
   for (const Value sequence : sequences) rows.push_back(Squeeze(sequence, 0));
   LoopValues next = body(states, rows);
-  CheckStates(states, next.states);
   for (Value& output : next.outputs) output = Unsqueeze(output, 0);
   return next;
 }
@@ -288,7 +279,6 @@ LoopValues Loop(Values states, Values sequences, LoopBody body) {
   for (const Value state : states) stand_ins.push_back(outliner.AddState(state));
   for (const Value sequence : sequences) rows.push_back(outliner.AddRow(sequence));
   const LoopValues next = body(stand_ins, rows);
-  CheckStates(states, next.states);
   return builder.ok() ? outliner.Finish(states, stand_ins, next) : next;
 }
 

@@ -1,8 +1,11 @@
-"""Recurrences over many steps, against ONNX Runtime, on the CPU, the evaluator and emulated GPUs."""
+"""Long recurrences against ONNX Runtime, on the CPU, the evaluator and emulated GPUs."""
+
+import subprocess
 
 import numpy as np
+import onnx
 import pytest
-from command import DEVICE, EMULATOR, assert_close, parse, run_onnxruntime
+from command import BUILD, DEVICE, EMULATOR, assert_close, environment, parse, run, run_onnxruntime
 
 NEEDS_EMULATOR = pytest.mark.skipif(not EMULATOR.exists(), reason="there is no emulator")
 DEVICES = [
@@ -64,7 +67,9 @@ def test_a_layer_in_float16(subjit, op, attributes, device):
     sizes = {"steps": 5, "batch": 16, "size": 16, "width": 32}
     model, inputs = layer(op, attributes, **sizes)
     narrow = [x.astype(np.float16) if x.dtype == np.float32 else x for x in inputs]
-    outputs = subjit(layer(op, attributes, kind="float16", **sizes)[0], narrow, device=device).outputs
+    outputs = subjit(
+        layer(op, attributes, kind="float16", **sizes)[0], narrow, device=device
+    ).outputs
     for got, want in zip(outputs, run_onnxruntime(model, inputs), strict=True):
         assert got.dtype == np.float16
         np.testing.assert_allclose(got, want, rtol=0, atol=np.abs(want).max() * 2**-9)
@@ -114,3 +119,26 @@ def test_a_scan_with_axes_directions_and_a_convolution(subjit, device):
     result = subjit(model, inputs, device=device)
     assert_close(result.outputs, run_onnxruntime(model, inputs), rtol=1e-4, atol=2e-6)
     assert result.stats["host_ops"] == 0
+
+
+def test_a_bundle_serves_a_scan_with_weights_in_its_body(tmp_path):
+    model = parse("""(float[2] h, float[T,2] x) => (float[2] last, float[T,2] y) {
+      last, y = Scan(h, x) <num_scan_inputs = 1,
+          body = b (float[2] s, float[2] v) => (float[2] t, float[2] u)
+                   <float[2,2] w = {0.8125, -0.4375, 0.3125, 0.5625}> {
+        p = MatMul(s, w)
+        t = Add(p, v)
+        u = Tanh(t)
+      }>
+    }""")
+    onnx.save(model, tmp_path / "model.onnx")
+    bundle = tmp_path / "bundle"
+    warm = ["warm", tmp_path / "model.onnx", "--shape", "T=40", "--bundle", bundle]
+    command = [BUILD / "bin/subjit", *warm, "--cache-dir", tmp_path / "warmed"]
+    subprocess.run(command, env=environment(DEVICE), check=True)
+    assert np.float32([0.8125, -0.4375, 0.3125, 0.5625]).tobytes() not in bundle.read_bytes()
+
+    inputs = [np.float32([1, 2]), np.random.default_rng(0).standard_normal((40, 2), np.float32)]
+    flags = ("--bundle", bundle, "--compile-mode", "never")
+    outputs = run(model, inputs, *flags, cache=tmp_path / "empty").outputs
+    assert_close(outputs, run_onnxruntime(model, inputs), rtol=1e-5, atol=1e-6)

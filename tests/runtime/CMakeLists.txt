@@ -14,7 +14,9 @@ add_test(NAME launch_emulator COMMAND launch_test)
 set_property(TEST launch_emulator PROPERTY ENVIRONMENT SUBJIT_DEVICE=hip)
 subjit_use_emulator(launch_emulator 64)
 
-subjit_test(loop SOURCES loop_test.cc LIBRARIES subjit_runtime subjit_testing)
+subjit_test(loop
+  SOURCES gpu/host.cc loop_queue_test.cc loop_test.cc
+  LIBRARIES subjit_runtime subjit_testing)
 add_test(NAME loop_cuda COMMAND loop_test)
 set_property(TEST loop_cuda PROPERTY ENVIRONMENT SUBJIT_DEVICE=cuda)
 subjit_use_emulator(loop_cuda cuda)

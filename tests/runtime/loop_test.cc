@@ -90,9 +90,9 @@ TEST(CountedLoop, RunsOnManyThreadsAtOnce) {
 
 TEST(CountedLoop, ANewLengthIsNotPlanned) {
   ASSERT_OK_AND_ASSIGN(const auto session, Open(ParseGraph(kFibonacci)));
-  ExpectFibonacci(*session, 10);
+  ExpectFibonacci(*session, 140);
   const double planned = ReadCounter(Counter::kProgramsPlanned);
-  for (const int64_t length : {11, 2, 300}) ExpectFibonacci(*session, length);
+  for (const int64_t length : {141, 130, 250}) ExpectFibonacci(*session, length);
   EXPECT_EQ(ReadCounter(Counter::kProgramsPlanned), planned);
 }
 

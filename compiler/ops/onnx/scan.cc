@@ -28,6 +28,14 @@ std::vector<int64_t> OneForEach(OpContext& op, const char* name, int count) {
   return values;
 }
 
+void CheckStates(OpContext& op, Values before, Values after) {
+  for (size_t i = 0; i < before.size(); ++i) {
+    if (before[i].dtype() == after[i].dtype() && before[i].dims() == after[i].dims()) continue;
+    op.Invalid("state ", i, " is ", Describe(before[i]), " before a step and ", Describe(after[i]),
+               " after it; give it one type, or name Scan in deny_ops to run it step by step");
+  }
+}
+
 Value BuildScan(OpContext& op) {
   const ScanParts parts = *PartsOfScan(op.node());
   const std::vector<int64_t> input_axes = OneForEach(op, "scan_input_axes", parts.sequences);
@@ -50,6 +58,7 @@ Value BuildScan(OpContext& op) {
     std::vector<Value> own = inputs;
     std::ranges::copy(rows, std::ranges::copy(states, own.begin()).out);
     const std::vector<Value> outputs = op.Inline(*parts.body, own);
+    CheckStates(op, states, outputs);
     const auto middle = outputs.begin() + parts.states;
     return {{outputs.begin(), middle}, {middle, outputs.end()}};
   };
