@@ -19,11 +19,12 @@ enum class EntryKind : uint8_t {
   kKernel,    // The kernel's module, or the key of one that it shares with other kernels.
   kModule,    // A module of several kernels.
   kNote,      // Recipes of one subgraph's programs, with which a miss is compared.
+  kSizes,     // Which sizes a program serves (family_index.h).
 };
 
 // They are also the extensions of files.
 inline constexpr auto kEntryKindNames =
-    std::to_array<const char*>({"program", "subgraph", "kernel", "module", "note"});
+    std::to_array<const char*>({"program", "subgraph", "kernel", "module", "note", "sizes"});
 
 inline const char* Name(EntryKind kind) { return kEntryKindNames[static_cast<int>(kind)]; }
 

@@ -5,12 +5,14 @@
 #include <algorithm>
 #include <chrono>
 #include <mutex>
+#include <string_view>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "cache/counters.h"
+#include "cache/family_index.h"
 #include "cache/miss_notes.h"
 #include "cache/storage.h"
 #include "llvm/ADT/SmallString.h"
@@ -75,10 +77,18 @@ class ProgramCache::Lookup {
     const Digest common =
         Digest::Of(recipe.compiler, recipe.subgraph, recipe.arguments, recipe.switches);
     for (const Target& target : request.targets) keys_.push_back(Digest::Of(common, target));
+    if (request.sizes.empty()) return;
+    family_ =
+        Digest::Of(std::string_view("family"), recipe.compiler, recipe.subgraph,
+                   std::vector(request.family.begin(), request.family.end()), recipe.switches);
   }
 
   absl::StatusOr<std::shared_ptr<const CachedProgram>> Run() {
-    const KeyLocks::Held held(locks_, {keys_.front()});
+    const KeyLocks::Held held(locks_, {family_.value_or(keys_.front())});
+    for (size_t i = 0; family_ && i < keys_.size(); ++i) {
+      indexes_.emplace_back(Digest::Of(*family_, request_.targets[i]),
+                            uses_memory_ ? &memory_ : nullptr, storage_);
+    }
     if (std::shared_ptr<const CachedProgram> found = FindProgram()) return found;
 
     const MissNotes notes(request_.recipe, memory_, storage_);
@@ -121,25 +131,52 @@ class ProgramCache::Lookup {
 
   std::shared_ptr<const CachedProgram> FindProgram() {
     std::shared_ptr<const CachedProgram> found;
-    for (const Digest& key : keys_) {
-      found = uses_memory_ ? memory_.Find<CachedProgram>(key) : nullptr;
-      if (found != nullptr && Loads(*found)) {
-        Count(Counter::kProgramMemoryHits);
-        return found;
-      }
-      found = ReadProgram(key);
-      if (found != nullptr) break;
+    for (size_t i = 0; found == nullptr && i < keys_.size(); ++i) found = FindPlanned(i);
+    for (size_t i = 0; found == nullptr && request_.least_fit == Fit::kRight && i < indexes_.size();
+         ++i) {
+      found = FindAmong(indexes_[i].Find(request_.sizes, Fit::kRight));
     }
-    if (uses_memory_) Count(Counter::kProgramMemoryMisses);
-    if (storage_.exists()) Count(found ? Counter::kProgramDiskHits : Counter::kProgramDiskMisses);
+    if (uses_memory_)
+      Count(is_in_memory_ ? Counter::kProgramMemoryHits : Counter::kProgramMemoryMisses);
+    if (storage_.exists() && !is_in_memory_)
+      Count(found ? Counter::kProgramDiskHits : Counter::kProgramDiskMisses);
     return found;
+  }
+
+  // The program that planning for this target would give.
+  std::shared_ptr<const CachedProgram> FindPlanned(size_t target) {
+    if (!family_) return FindAmong({keys_[target]});
+    FamilyIndex& index = indexes_[target];
+    std::shared_ptr<const CachedProgram> found =
+        FindAmong(index.Find(request_.sizes, Fit::kPlanned));
+    if (found != nullptr) return found;
+    index.ReadStored();
+    found = FindAmong(index.Find(request_.sizes, Fit::kPlanned));
+    if (found != nullptr) return found;
+    found = FindAmong({keys_[target]});
+    if (found == nullptr) return nullptr;
+    index.Remember(keys_[target], found->program.sizes);
+    if (request_.purpose == Purpose::kWarm) index.Store(keys_[target], found->program.sizes);
+    return found;
+  }
+
+  std::shared_ptr<const CachedProgram> FindAmong(const std::vector<Digest>& keys) {
+    for (const Digest& key : keys) {
+      if (!tried_.insert(key).second) continue;
+      std::shared_ptr<const CachedProgram> found =
+          uses_memory_ ? memory_.Find<CachedProgram>(key) : nullptr;
+      is_in_memory_ = found != nullptr && Loads(*found);
+      if (!is_in_memory_) found = ReadProgram(key);
+      if (found != nullptr) return found;
+    }
+    return nullptr;
   }
 
   std::shared_ptr<const CachedProgram> ReadProgram(const Digest& key) {
     const std::optional<StoredProgram> stored =
         storage_.Read<StoredProgram>(EntryKind::kProgram, key);
     std::optional<Program> program = stored ? Decode<Program>(stored->program) : std::nullopt;
-    if (!stored || !program) return nullptr;
+    if (!stored || !program || !IsWellFormed(program->sizes)) return nullptr;
     const auto entry = std::make_shared<CachedProgram>();
     entry->program = *std::move(program);
     if (!GatherKernels(*entry, /*code=*/nullptr).ok()) return nullptr;
@@ -159,6 +196,10 @@ class ProgramCache::Lookup {
 
     const StoredProgram stored = {request_.recipe, Encode(entry->program)};
     storage_.Write(EntryKind::kProgram, keys_.front(), stored);
+    if (family_) {
+      indexes_.front().Remember(keys_.front(), entry->program.sizes);
+      indexes_.front().Store(keys_.front(), entry->program.sizes);
+    }
     storage_.KeepSubgraph(request_.recipe.subgraph, request_.serialize_subgraph);
     absl::flat_hash_set<const Module*> kept;
     for (const std::shared_ptr<const Module>& module : entry->modules) {
@@ -233,7 +274,11 @@ class ProgramCache::Lookup {
   KeyLocks& locks_;
   const bool uses_memory_;
   const Storage storage_;
-  std::vector<Digest> keys_;             // Per target.
+  std::vector<Digest> keys_;          // Per target.
+  std::optional<Digest> family_;      // Nothing if the recipe has no sizes.
+  std::vector<FamilyIndex> indexes_;  // Per target, if it has.
+  absl::flat_hash_set<Digest> tried_;
+  bool is_in_memory_ = false;            // The program that was found.
   std::vector<std::string> unloadable_;  // Images.
   absl::Status load_failure_;
 };

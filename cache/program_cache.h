@@ -1,8 +1,8 @@
 // Programs and their kernels: in memory, in a bundle and on disk. See docs/cache.md.
 //
-// A program is found, or else planned; then each of its kernels is found, and the missing ones are
-// generated in one batch. One thread makes an entry while those that need it wait. Failures are not
-// cached. Thread-safe.
+// A program that serves the call's sizes is found, or else planned; then each of its kernels is
+// found, and the missing ones are generated in one batch. One thread makes an entry while those
+// that need it wait. Failures are not cached. Thread-safe.
 
 #ifndef SUBJIT_CACHE_PROGRAM_CACHE_H_
 #define SUBJIT_CACHE_PROGRAM_CACHE_H_
@@ -63,6 +63,12 @@ class ProgramCache {
 
     // Cached code for which this fails counts as missing. If it is empty, all code will do.
     std::function<absl::Status(const Module&)> try_loading;
+
+    // The recipe's sizes, and its arguments without them. A program that was planned for other
+    // sizes will do if it fits these as well as `least_fit`.
+    std::span<const int64_t> sizes;
+    std::span<const Recipe::Argument> family;
+    Fit least_fit = Fit::kPlanned;
   };
 
   // Fails if the bundle cannot be read.

@@ -27,8 +27,7 @@ std::optional<Module> ModuleIn(const Storage& storage, const Digest& kernel) {
 
 std::optional<Module> Storage::ReadModule(const Digest& kernel,
                                           absl::FunctionRef<bool(const Module&)> is_usable) const {
-  for (const Storage& tier :
-       {Storage(bundle_, nullptr, log_, is_warming_), Storage(nullptr, disk_, log_, is_warming_)}) {
+  for (const Storage& tier : {bundle_only(), folder_only()}) {
     std::optional<Module> module = ModuleIn(tier, kernel);
     if (module && is_usable(*module)) return module;
   }

@@ -24,6 +24,9 @@ class Storage {
 
   bool exists() const { return bundle_ != nullptr || disk_ != nullptr; }
 
+  Storage bundle_only() const { return {bundle_, nullptr, log_, is_warming_}; }
+  Storage folder_only() const { return {nullptr, disk_, log_, is_warming_}; }
+
   template <typename T>
   std::optional<T> Read(EntryKind kind, const Digest& key) const {
     const std::optional<std::string> bytes = ReadBytes(kind, key);

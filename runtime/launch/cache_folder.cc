@@ -120,9 +120,10 @@ absl::Status WarmCacheFrom(const Options& options, const std::string& source,
   int total = 0;
   for (const auto& [unused, recipes] : RecipesIn(bundle)) {
     const absl::StatusOr<CachedBody> body = ReadSubgraph(bundle, recipes.front().subgraph);
+    std::optional<ProgramSource> programs;
+    if (body.ok()) programs.emplace(*cache, *body);
     for (const Recipe& recipe : recipes) {
-      const absl::Status status =
-          body.ok() ? ProgramSource{*cache, *body}.Rebuild(recipe, target, log) : body.status();
+      const absl::Status status = programs ? programs->Rebuild(recipe, target, log) : body.status();
       first_failure.Update(Annotate(status, Describe(recipe)));
       failures += status.ok() ? 0 : 1;
       ++total;

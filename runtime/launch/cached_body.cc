@@ -175,6 +175,9 @@ CachedBody::CachedBody(std::shared_ptr<const Graph> original, const Digest& key)
     graph.inputs.insert(graph.inputs.end(), shapes.begin(), shapes.end());
     auto source = std::make_unique<Graph>(*graph_);
     source->outputs = std::move(shapes);
+    // A custom op's plan goes by the position of its node.
+    if (std::ranges::none_of(source->nodes, IsCustom))
+      DropProducers(*source, std::vector<bool>(source->values.size()));
     shapes_ = std::move(source);
   }
   key_ = CompilationKey(graph);

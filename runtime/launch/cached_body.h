@@ -33,6 +33,9 @@ class CachedBody {
   const Digest& key() const { return key_; }
   const std::vector<Tensor>& weights() const { return weights_; }
 
+  // Whether Translate computes shapes from data. If not, it changes no size of a signature.
+  bool computes_shapes() const { return shapes_ != nullptr; }
+
   // Turns a signature and custom plans for the original into those for graph(). The host is asked
   // for the plans that are missing.
   absl::StatusOr<Signature> Translate(Signature signature, bool bake_shapes,

@@ -26,38 +26,34 @@ namespace {
 
 class CompiledExecutable final : public Executable {
  public:
-  CompiledExecutable(const Graph& body, LoadedProgram loaded, std::span<const TensorView> arguments,
-                     Weights weights, Constants constants)
-      : body_(body),
-        loaded_(std::move(loaded)),
-        program_(*loaded_.program),
-        device_id_(IdOf(*loaded_.device)),
-        weights_(std::move(weights)),
-        constants_(std::move(constants)),
-        runner_(body, loaded_, weights_, constants_),
-        first_output_base_(StepRunner::kFirstArgumentBase + arguments.size()) {
+  CompiledExecutable(std::shared_ptr<const ReadyProgram> ready,
+                     std::span<const TensorView> arguments, std::vector<int64_t> sizes)
+      : ready_(std::move(ready)),
+        program_(ready_->program()),
+        runner_(ready_->runner),
+        device_id_(IdOf(*ready_->loaded.device)),
+        first_output_base_(StepRunner::kFirstArgumentBase + arguments.size()),
+        sizes_(std::move(sizes)),
+        outputs_(program_.OutputsAt(sizes_)),
+        arena_bytes_(program_.ArenaBytesAt(sizes_)) {
+    arguments_.reserve(arguments.size());
+    output_bytes_.reserve(outputs_.size());
     for (const TensorView& view : arguments) {
       const bool in_place = IsReadInPlace(view, device_id_);
       const bool is_used = runner_.Uses(StepRunner::kFirstArgumentBase + arguments_.size());
       arguments_.push_back(
           {.in_place = in_place, .is_read = in_place && is_used, .footprint = FootprintOf(view)});
     }
-    for (size_t input = 0; input < weights_.size(); ++input) {
-      if (constants_.inputs[input] == nullptr) continue;
-      const TensorView view = ViewOf(weights_[input]->tensor);
-      if (IsReadInPlace(view, device_id_))
-        weight_ranges_.emplace_back(view.data, FootprintOf(view));
-    }
     for (const kernel::Alias& alias : program_.aliases) AddAlias(alias, arguments);
-    for (const OutputType& type : program_.outputs) {
+    for (const OutputType& type : outputs_) {
       output_bytes_.push_back(ElementCount(type.shape) * SizeOf(type.dtype));
     }
   }
 
-  Device& device() const override { return *loaded_.device; }
-  std::span<const OutputType> outputs() const override { return program_.outputs; }
+  Device& device() const override { return *ready_->loaded.device; }
+  std::span<const OutputType> outputs() const override { return outputs_; }
   int kernel_count() const override { return static_cast<int>(program_.steps.size()); }
-  DerivedBuffers derived_buffers() const override { return constants_.buffers; }
+  DerivedBuffers derived_buffers() const override { return ready_->constants.buffers; }
 
   void TakeDonated(std::span<const TensorView> arguments, std::span<const int> donated,
                    std::span<TensorView> outputs) const override {
@@ -69,7 +65,7 @@ class CompiledExecutable final : public Executable {
     }
     const auto keep = [&](size_t argument) { is_free[argument] = false; };
     offered.Seal(keep);
-    for (const ByteRange range : weight_ranges_) offered.Meet(range, keep);
+    for (const ByteRange range : ready_->weight_ranges) offered.Meet(range, keep);
     for (size_t i = 0; i < arguments.size(); ++i) {
       if (arguments[i].device != device_id_) continue;
       offered.Meet({arguments[i].data, arguments_[i].footprint}, [&](size_t argument) {
@@ -102,8 +98,7 @@ class CompiledExecutable final : public Executable {
     bases[StepRunner::kZeroBase] = nullptr;
     SUBJIT_RETURN_IF_ERROR(PlaceOutputs(arguments, outputs, submission, bases));
     if (runner_.Uses(StepRunner::kArenaBase)) {
-      SUBJIT_ASSIGN_OR_RETURN(bases[StepRunner::kArenaBase],
-                              submission.Allocate(program_.arena_bytes));
+      SUBJIT_ASSIGN_OR_RETURN(bases[StepRunner::kArenaBase], submission.Allocate(arena_bytes_));
     }
     SUBJIT_RETURN_IF_ERROR(PlaceArguments(arguments, submission, bases));
     for (const Start& start : starts_) {
@@ -115,14 +110,14 @@ class CompiledExecutable final : public Executable {
     if (runner_.Uses(StepRunner::kStatusBase)) {
       SUBJIT_ASSIGN_OR_RETURN(bases[StepRunner::kStatusBase], submission.StatusWord());
     }
-    SUBJIT_RETURN_IF_ERROR(runner_.Run(bases, submission.queue()));
+    SUBJIT_RETURN_IF_ERROR(runner_.Run(bases, submission.queue(), sizes_));
 
     for (size_t i = 0; i < outputs.size(); ++i) {
       std::byte* const written = bases[first_output_base_ + i];
       if (written == outputs[i].data && outputs[i].device == device_id_) continue;
       SUBJIT_RETURN_IF_ERROR(submission.Copy(DenseAt(written, outputs[i]), outputs[i]));
     }
-    return submission.Finish(body_);
+    return submission.Finish(ready_->body);
   }
 
   int64_t ScratchBytes(std::span<const TensorView> arguments,
@@ -156,14 +151,15 @@ class CompiledExecutable final : public Executable {
 
   void AddAlias(const kernel::Alias& alias, std::span<const TensorView> views) {
     const size_t output = alias.output;
-    if (const Weight* weight = weights_[alias.argument].get()) {
+    if (const Weight* weight = ready_->weights[alias.argument].get()) {
       if (!alias.starts_as_argument) return;
       TensorView view = ViewOf(weight->tensor);
-      if (!IsReadInPlace(view, device_id_)) view = DenseAt(constants_.inputs[alias.argument], view);
+      if (!IsReadInPlace(view, device_id_))
+        view = DenseAt(ready_->constants.inputs[alias.argument], view);
       starts_.push_back({.output = output, .weight = view});
       return;
     }
-    const size_t i = std::count(weights_.begin(), weights_.begin() + alias.argument, nullptr);
+    const size_t i = ready_->argument_of_input[alias.argument];
     Argument& argument = arguments_[i];
     if (alias.starts_as_argument) {
       starts_.push_back({.output = output, .argument = i});
@@ -210,7 +206,7 @@ class CompiledExecutable final : public Executable {
       if (runner_.Uses(base)) bytes += Submission::ScratchFor(size);
     };
     add(StepRunner::kStatusBase, sizeof(int32_t));
-    add(StepRunner::kArenaBase, program_.arena_bytes);
+    add(StepRunner::kArenaBase, arena_bytes_);
     for (size_t i = 0; i < arguments.size(); ++i) {
       if (!arguments_[i].in_place) add(StepRunner::kFirstArgumentBase + i, ByteSize(arguments[i]));
     }
@@ -252,7 +248,7 @@ class CompiledExecutable final : public Executable {
     }
     const auto stage = [&](size_t output) { places[output] = nullptr; };
     written.Seal(stage);
-    for (const ByteRange range : weight_ranges_) written.Meet(range, stage);
+    for (const ByteRange range : ready_->weight_ranges) written.Meet(range, stage);
     for (size_t i = 0; i < arguments.size(); ++i) {
       const Argument& argument = arguments_[i];
       if (!argument.is_read) continue;
@@ -264,29 +260,26 @@ class CompiledExecutable final : public Executable {
     }
   }
 
-  const Graph& body_;
-  const LoadedProgram loaded_;
+  const std::shared_ptr<const ReadyProgram> ready_;
   const Program& program_;
+  const StepRunner& runner_;
   const DeviceId device_id_;
-  const Weights weights_;
-  const Constants constants_;
-  const StepRunner runner_;
   const size_t first_output_base_;
+  const std::vector<int64_t> sizes_;
+  const std::vector<OutputType> outputs_;
+  const int64_t arena_bytes_;
 
   std::vector<Argument> arguments_;
   std::vector<Start> starts_;
-  std::vector<ByteRange> weight_ranges_;
   std::vector<int64_t> output_bytes_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<const Executable>> MakeCompiledExecutable(
-    const Graph& body, LoadedProgram loaded, std::span<const TensorView> arguments, Weights weights,
-    const Queue& queue) {
-  SUBJIT_ASSIGN_OR_RETURN(Constants constants, PrepareConstants(loaded, weights, body, queue));
-  return std::make_shared<const CompiledExecutable>(body, std::move(loaded), arguments,
-                                                    std::move(weights), std::move(constants));
+std::shared_ptr<const Executable> MakeCompiledExecutable(std::shared_ptr<const ReadyProgram> ready,
+                                                         std::span<const TensorView> arguments,
+                                                         std::vector<int64_t> sizes) {
+  return std::make_shared<const CompiledExecutable>(std::move(ready), arguments, std::move(sizes));
 }
 
 }  // namespace subjit

@@ -6,8 +6,10 @@
 #ifndef SUBJIT_RUNTIME_LAUNCH_EXECUTABLE_H_
 #define SUBJIT_RUNTIME_LAUNCH_EXECUTABLE_H_
 
+#include <cstdint>
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -16,7 +18,7 @@
 #include "graph/graph.h"
 #include "runtime/device/device.h"
 #include "runtime/launch/constants.h"
-#include "runtime/launch/loaded_program.h"
+#include "runtime/launch/ready_program.h"
 #include "runtime/launch/weight.h"
 #include "runtime/tensor/tensor_view.h"
 
@@ -57,10 +59,11 @@ class Executable {
   }
 };
 
-// Runs generated code. `arguments` are those of a call of the kind that it is for.
-absl::StatusOr<std::shared_ptr<const Executable>> MakeCompiledExecutable(
-    const Graph& body, LoadedProgram loaded, std::span<const TensorView> arguments, Weights weights,
-    const Queue& queue);
+// Runs generated code. `arguments` are those of a call of the kind that it is for, and `sizes` the
+// values of the program's formulas in it.
+std::shared_ptr<const Executable> MakeCompiledExecutable(std::shared_ptr<const ReadyProgram> ready,
+                                                         std::span<const TensorView> arguments,
+                                                         std::vector<int64_t> sizes);
 
 // Runs the reference evaluator, on the host.
 absl::StatusOr<std::shared_ptr<const Executable>> MakeReferenceExecutable(const Graph& body,

@@ -94,7 +94,7 @@ class LaunchOp::Impl {
         signatures_(*body_),
         cache_(std::move(cache)),
         cached_body_(body_, key),
-        programs_{*cache_, cached_body_},
+        programs_(*cache_, cached_body_),
         queued_calls_(std::make_shared<QueuedCalls>(cached_body_.graph())),
         threads_(ThreadPool::Shared(options.threads)),
         bindings_(static_cast<int>(body_->inputs.size())) {
@@ -130,6 +130,9 @@ class LaunchOp::Impl {
     CallKey key;
     SUBJIT_RETURN_IF_ERROR(signatures_.MakeKey(arguments, DeviceOf(context), context.stream, key));
     std::shared_ptr<const Executable> executable = bindings_.Find(key);
+    if (executable == nullptr) {
+      SUBJIT_ASSIGN_OR_RETURN(executable, Resize(key, arguments, context));
+    }
     Count(executable ? Counter::kLaunchHits : Counter::kLaunchMisses);
     if (executable == nullptr) {
       const Weights weights = bindings_.weights();
@@ -153,6 +156,9 @@ class LaunchOp::Impl {
     SUBJIT_RETURN_IF_ERROR(signatures_.MakeKey(arguments, DeviceOf(context), context.stream, key));
     SUBJIT_RETURN_IF_ERROR(background_.Collect(key, context.log));
     if (bindings_.Find(key) != nullptr) return true;
+    SUBJIT_ASSIGN_OR_RETURN(const std::shared_ptr<const Executable> resized,
+                            Resize(key, arguments, context));
+    if (resized != nullptr) return true;
     if (!background_.busy()) SUBJIT_RETURN_IF_ERROR(StartInBackground(key, arguments, context));
     return false;
   }
@@ -230,13 +236,14 @@ class LaunchOp::Impl {
     return Submission::RequestFor(bytes + executable->ScratchBytes(arguments, views));
   }
 
-  absl::StatusOr<std::shared_ptr<const Program>> Warm(std::span<const TensorView> arguments,
-                                                      const Target& target,
-                                                      const CallContext& context) {
+  absl::StatusOr<Warmed> Warm(std::span<const TensorView> arguments, const Target& target,
+                              const CallContext& context, Fit least_fit) {
     SUBJIT_ASSIGN_OR_RETURN(const Signature signature, SignatureFor(target, arguments, context));
-    SUBJIT_ASSIGN_OR_RETURN(const std::shared_ptr<const CachedProgram> cached,
-                            programs_.Warm(signature, compile_options_, target, context.log));
-    return std::shared_ptr<const Program>(cached, &cached->program);
+    SUBJIT_ASSIGN_OR_RETURN(
+        const SizedProgram sized,
+        programs_.Warm(signature, compile_options_, target, context.log, least_fit));
+    const Program& program = sized.cached->program;
+    return Warmed{program.OutputsAt(sized.values), static_cast<int>(program.steps.size())};
   }
 
   absl::StatusOr<Compilation> Explain(std::span<const TensorView> arguments, const Target& target,
@@ -280,8 +287,25 @@ class LaunchOp::Impl {
     return signatures_.SignatureOf(arguments, bindings_.weights(), device, context.stream);
   }
 
+  // An executable from a program that was readied for other sizes, or null.
+  absl::StatusOr<std::shared_ptr<const Executable>> Resize(const CallKey& key,
+                                                           std::span<const TensorView> arguments,
+                                                           const CallContext& context) {
+    if (options_.reference || options_.bake_shapes || cached_body_.computes_shapes())
+      return nullptr;
+    SUBJIT_ASSIGN_OR_RETURN(const SizedCall call,
+                            signatures_.SizedCallOf(arguments, DeviceOf(context), context.stream));
+    std::vector<int64_t> values;
+    const std::shared_ptr<const ReadyProgram> ready = bindings_.FindProgram(call, values);
+    if (ready == nullptr) return nullptr;
+    std::shared_ptr<const Executable> executable =
+        MakeCompiledExecutable(ready, arguments, std::move(values));
+    bindings_.AddResized(key, *ready, executable);
+    return executable;
+  }
+
   absl::StatusOr<std::shared_ptr<const Executable>> MakeExecutable(
-      Signature signature, std::span<const TensorView> arguments, Weights weights,
+      Signature signature, std::span<const TensorView> arguments, const Weights& weights,
       const CallContext& context) {
     if (const absl::StatusOr<Device*> host = OpenDevice({}); host.ok()) pools_.Cover(**host);
     if (options_.reference) return MakeReferenceExecutable(*body_, std::move(signature), weights);
@@ -291,22 +315,32 @@ class LaunchOp::Impl {
     if (Streams* const streams = device->streams()) streams->Reap();  // Old weights can go first.
     SUBJIT_ASSIGN_OR_RETURN(const std::vector<Target> targets, TargetsFor(*device, options_));
     Device* const gpu = device->target().is_gpu() ? device : nullptr;
-    weights.insert(weights.end(), own_weights_.begin(), own_weights_.end());
+    Weights all_weights = weights;
+    all_weights.insert(all_weights.end(), own_weights_.begin(), own_weights_.end());
     const ProgramCache::Purpose purpose = options_.compile_mode == CompileMode::kNever
                                               ? ProgramCache::Purpose::kRunWithoutCompiling
                                               : ProgramCache::Purpose::kRun;
     const Queue queue = QueueOf(context);
     for (CompileOptions options = compile_options_;;) {
-      SUBJIT_ASSIGN_OR_RETURN(
-          const std::shared_ptr<const CachedProgram> cached,
-          programs_.Get(signature, options, targets, purpose, context.log, gpu));
+      SUBJIT_ASSIGN_OR_RETURN(SizedProgram sized, programs_.Get(signature, options, targets,
+                                                                purpose, context.log, gpu));
+      const Program& program = sized.cached->program;
+      std::shared_ptr<const ReadyProgram> ready = bindings_.FindProgram(program, *device);
+      const auto finish = [&] {
+        if (std::ranges::any_of(program.sizes.inputs, &SizeRules::Input::is_free)) {
+          bindings_.AddProgram(signatures_.SizedCallOf(signature, IdOf(*device)), weights, ready);
+        }
+        return MakeCompiledExecutable(ready, arguments, std::move(sized.values));
+      };
+      if (ready != nullptr && ready->weights == all_weights) return finish();
       absl::StatusOr<LoadedProgram> loaded =
-          LoadProgram(compiled_body(), cached, *device, queue, *cache_);
+          LoadProgram(compiled_body(), sized.cached, *device, queue, *cache_);
       if (loaded.ok()) {
-        return MakeCompiledExecutable(compiled_body(), *std::move(loaded), arguments,
-                                      std::move(weights), queue);
+        SUBJIT_ASSIGN_OR_RETURN(ready, ReadyProgram::Make(compiled_body(), *std::move(loaded),
+                                                          std::move(all_weights), queue));
+        return finish();
       }
-      const std::optional<Libraries> fewer = FewerLibraries(cached->program);
+      const std::optional<Libraries> fewer = FewerLibraries(program);
       if (!fewer) return loaded.status();
       options.libraries = *fewer;
       if (context.log) {
@@ -473,10 +507,10 @@ absl::StatusOr<bool> LaunchOp::Poll(std::span<const TensorView> arguments,
   return impl_->Poll(arguments, context);
 }
 
-absl::StatusOr<std::shared_ptr<const Program>> LaunchOp::Warm(std::span<const TensorView> arguments,
-                                                              const Target& target,
-                                                              const CallContext& context) const {
-  return impl_->Warm(arguments, target, context);
+absl::StatusOr<LaunchOp::Warmed> LaunchOp::Warm(std::span<const TensorView> arguments,
+                                                const Target& target, const CallContext& context,
+                                                Fit least_fit) const {
+  return impl_->Warm(arguments, target, context, least_fit);
 }
 
 absl::StatusOr<Compilation> LaunchOp::Explain(std::span<const TensorView> arguments,

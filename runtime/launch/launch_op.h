@@ -89,10 +89,15 @@ class LaunchOp {
   absl::StatusOr<bool> Poll(std::span<const TensorView> arguments,
                             const CallContext& context = {}) const;
 
-  // Fills the cache for `target`, whose device need not be present, and returns the program.
-  absl::StatusOr<std::shared_ptr<const Program>> Warm(std::span<const TensorView> arguments,
-                                                      const Target& target,
-                                                      const CallContext& context = {}) const;
+  struct Warmed {
+    std::vector<OutputType> outputs;
+    int steps = 0;
+  };
+
+  // Fills the cache for `target`, whose device need not be present: with a program that fits this
+  // call as well as `least_fit`, and with ones that are right for other sizes.
+  absl::StatusOr<Warmed> Warm(std::span<const TensorView> arguments, const Target& target,
+                              const CallContext& context = {}, Fit least_fit = Fit::kPlanned) const;
 
   // Plans afresh, and neither generates code nor touches the cache.
   absl::StatusOr<Compilation> Explain(std::span<const TensorView> arguments, const Target& target,

@@ -1,6 +1,7 @@
 #include "runtime/launch/program_source.h"
 
 #include <functional>
+#include <mutex>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -8,9 +9,11 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
+#include "compiler/lower/arguments.h"
 #include "graph/onnx_export.h"
 #include "runtime/launch/loaded_program.h"
 #include "runtime/launch/signatures.h"
+#include "runtime/launch/size_search.h"
 #include "support/fork.h"
 #include "support/status.h"
 
@@ -71,44 +74,117 @@ absl::StatusOr<std::string> Serialize(const Graph& graph) {
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<const CachedProgram>> ProgramSource::Get(
-    const Signature& signature, CompileOptions options, std::span<const Target> targets,
-    ProgramCache::Purpose purpose, const LogCallback& log, Device* gpu) const {
-  // Other platforms have no libraries, and their keys do not depend on the option.
-  if (targets.front().platform != Platform::kCuda) options.libraries = Libraries::kAll;
+absl::StatusOr<SizedProgram> ProgramSource::Get(const Signature& signature, CompileOptions options,
+                                                std::span<const Target> targets,
+                                                ProgramCache::Purpose purpose,
+                                                const LogCallback& log, Device* gpu) const {
   // A host's plan function cannot be hashed, so its answers are part of the key.
   SUBJIT_ASSIGN_OR_RETURN(const Signature stored,
-                          body.Translate(signature, options.bake_shapes, options.custom_plans));
-  const Recipe recipe = {.subgraph = body.key(),
-                         .arguments = ToArguments(stored),
-                         .switches = ToSwitches(options),
-                         .arch = targets.front().arch,
-                         .compiler = CompilerFingerprint()};
-  const Graph& graph = body.graph();
-  std::function<absl::Status(const Module&)> try_loading;
-  if (gpu != nullptr) {
-    try_loading = [&](const Module& module) { return TryLoading(module, *gpu, cache); };
-  }
-  return cache.Get({.recipe = recipe,
-                    .targets = targets,
-                    .purpose = purpose,
-                    .plan = [&] { return Compile(graph, stored, targets.front(), options); },
-                    .serialize_subgraph = [&] { return Serialize(graph); },
-                    .describe_input = [&](int input) { return DescribeInput(graph, input); },
-                    .log = log,
-                    .try_loading = std::move(try_loading)});
+                          body_.Translate(signature, options.bake_shapes, options.custom_plans));
+  const Fit least_fit =
+      purpose == ProgramCache::Purpose::kRunWithoutCompiling ? Fit::kRight : Fit::kPlanned;
+  Query query = {stored, std::move(options), targets, purpose, least_fit, log, gpu};
+  return Ask(query);
 }
 
-absl::StatusOr<std::shared_ptr<const CachedProgram>> ProgramSource::Warm(
-    const Signature& signature, CompileOptions options, const Target& target,
-    const LogCallback& log) const {
-  SUBJIT_ASSIGN_OR_RETURN(std::shared_ptr<const CachedProgram> cached,
-                          Get(signature, options, {&target, 1}, ProgramCache::Purpose::kWarm, log));
-  if (const std::optional<Libraries> fewer = FewerLibraries(cached->program)) {
-    options.libraries = *fewer;
-    SUBJIT_RETURN_IF_ERROR(Warm(signature, std::move(options), target, log).status());
+absl::StatusOr<SizedProgram> ProgramSource::Warm(const Signature& signature, CompileOptions options,
+                                                 const Target& target, const LogCallback& log,
+                                                 Fit least_fit) const {
+  SUBJIT_ASSIGN_OR_RETURN(const Signature stored,
+                          body_.Translate(signature, options.bake_shapes, options.custom_plans));
+  Query query = {stored, std::move(options), {&target, 1}, ProgramCache::Purpose::kWarm, least_fit,
+                 log};
+  SUBJIT_ASSIGN_OR_RETURN(SizedProgram program, WarmWithFallbacks(query));
+  const Digest name = Digest::Of(target, ToSwitches(query.options), program.cached->program.kernels,
+                                 program.cached->program.sizes);
+  std::unique_lock lock(mutex_);
+  const bool is_new = covered_.insert(name).second || query.planning;
+  lock.unlock();
+  // A host's plan function is not asked about sizes that it was never given.
+  if (is_new && query.options.custom_plans.empty())
+    SUBJIT_RETURN_IF_ERROR(WarmOtherSizes(query, program));
+  return program;
+}
+
+absl::StatusOr<SizedProgram> ProgramSource::Ask(Query& query) const {
+  CompileOptions& options = query.options;
+  const Target& target = query.targets.front();
+  // Other platforms have no libraries, and their keys do not depend on the option.
+  if (target.platform != Platform::kCuda) options.libraries = Libraries::kAll;
+  const Recipe recipe = {.subgraph = body_.key(),
+                         .arguments = ToArguments(query.signature),
+                         .switches = ToSwitches(options),
+                         .arch = target.arch,
+                         .compiler = CompilerFingerprint()};
+  const Graph& graph = body_.graph();
+  Signature family = query.signature;
+  std::vector<int64_t> sizes;
+  for (size_t i = 0; i < family.size() && !options.bake_shapes; ++i)
+    TakeSizes(graph.values[graph.inputs[i]], family[i], sizes);
+
+  std::function<absl::Status(const Module&)> try_loading;
+  if (query.gpu != nullptr) {
+    try_loading = [&](const Module& module) { return TryLoading(module, *query.gpu, cache_); };
   }
-  return cached;
+  const auto plan = [&] {
+    absl::StatusOr<Compilation> compilation = Compile(graph, query.signature, target, options);
+    query.planning = compilation.status();
+    return compilation;
+  };
+  SizedProgram program;
+  SUBJIT_ASSIGN_OR_RETURN(
+      program.cached,
+      cache_.Get({.recipe = recipe,
+                  .targets = query.targets,
+                  .purpose = query.purpose,
+                  .plan = plan,
+                  .serialize_subgraph = [&] { return Serialize(graph); },
+                  .describe_input = [&](int input) { return DescribeInput(graph, input); },
+                  .log = query.log,
+                  .try_loading = std::move(try_loading),
+                  .sizes = sizes,
+                  .family = ToArguments(family),
+                  .least_fit = query.least_fit}));
+  if (program.cached->program.sizes.Check(sizes, program.values) == Fit::kNone) {
+    return Internal("a cached program does not serve the sizes that it was found for");
+  }
+  return program;
+}
+
+absl::StatusOr<SizedProgram> ProgramSource::WarmWithFallbacks(Query& query) const {
+  SUBJIT_ASSIGN_OR_RETURN(SizedProgram program, Ask(query));
+  if (const std::optional<Libraries> fewer = FewerLibraries(program.cached->program)) {
+    Query without = query;
+    without.options.libraries = *fewer;
+    SUBJIT_RETURN_IF_ERROR(WarmWithFallbacks(without).status());
+  }
+  return program;
+}
+
+absl::Status ProgramSource::WarmOtherSizes(const Query& query, const SizedProgram& first) const {
+  const Graph& graph = body_.graph();
+  const auto as_program = [](const SizedProgram& sized) {
+    return std::shared_ptr<const Program>(sized.cached, &sized.cached->program);
+  };
+  const auto warm =
+      [&](std::span<const int64_t> sizes) -> absl::StatusOr<std::shared_ptr<const Program>> {
+    Signature signature = query.signature;
+    for (size_t i = 0; i < signature.size(); ++i)
+      PutSizes(graph.values[graph.inputs[i]], signature[i], sizes);
+    Query other = {signature, query.options, query.targets, query.purpose, Fit::kRight, query.log};
+    const absl::StatusOr<SizedProgram> program = WarmWithFallbacks(other);
+    if (program.ok()) return as_program(*program);
+    if (other.planning && !other.planning->ok() && !absl::IsInternal(*other.planning))
+      return nullptr;
+    return program.status();
+  };
+  SUBJIT_ASSIGN_OR_RETURN(const bool is_complete, CoverAllSizes(as_program(first), warm));
+  if (!is_complete && query.log) {
+    query.log(LogLevel::kInfo,
+              "a launch is planned for each value of some of its sizes, so of those only the ones "
+              "that are warmed will be found");
+  }
+  return absl::OkStatus();
 }
 
 absl::Status ProgramSource::Rebuild(const Recipe& recipe, const Target& target,

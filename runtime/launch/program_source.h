@@ -3,35 +3,70 @@
 #ifndef SUBJIT_RUNTIME_LAUNCH_PROGRAM_SOURCE_H_
 #define SUBJIT_RUNTIME_LAUNCH_PROGRAM_SOURCE_H_
 
+#include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
+#include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "cache/program_cache.h"
 #include "runtime/device/device.h"
 #include "runtime/launch/cached_body.h"
+#include "support/fork.h"
 
 namespace subjit {
 
-// Signatures are those of the original body, and programs those of `body`.
-struct ProgramSource {
-  ProgramCache& cache;
-  const CachedBody& body;
+// A program, with the values of its formulas in one call.
+struct SizedProgram {
+  std::shared_ptr<const CachedProgram> cached;
+  std::vector<int64_t> values;
+};
+
+// Signatures are those of the original body, and programs those of `body`. Thread-safe.
+class ProgramSource {
+ public:
+  ProgramSource(ProgramCache& cache, const CachedBody& body) : cache_(cache), body_(body) {}
 
   // `targets` are those that would do, best first. Cached code that `gpu` does not load is a miss.
-  absl::StatusOr<std::shared_ptr<const CachedProgram>> Get(
-      const Signature& signature, CompileOptions options, std::span<const Target> targets,
-      ProgramCache::Purpose purpose, const LogCallback& log, Device* gpu = nullptr) const;
+  // Where compiling is not allowed, any program that is right for the sizes will do.
+  absl::StatusOr<SizedProgram> Get(const Signature& signature, CompileOptions options,
+                                   std::span<const Target> targets, ProgramCache::Purpose purpose,
+                                   const LogCallback& log, Device* gpu = nullptr) const;
 
-  // Also warms the programs that serve where a library is missing.
-  absl::StatusOr<std::shared_ptr<const CachedProgram>> Warm(const Signature& signature,
-                                                            CompileOptions options,
-                                                            const Target& target,
-                                                            const LogCallback& log) const;
+  // Also warms programs for all other sizes, and those that serve where a library is missing.
+  absl::StatusOr<SizedProgram> Warm(const Signature& signature, CompileOptions options,
+                                    const Target& target, const LogCallback& log,
+                                    Fit least_fit = Fit::kPlanned) const;
 
   // Warms the cache with what this compiler makes of the recipe for `target`.
   absl::Status Rebuild(const Recipe& recipe, const Target& target, const LogCallback& log) const;
+
+ private:
+  // For a signature that has been translated.
+  struct Query {
+    const Signature& signature;
+    CompileOptions options;
+    std::span<const Target> targets;
+    ProgramCache::Purpose purpose;
+    Fit least_fit;
+    const LogCallback& log;
+    Device* gpu = nullptr;
+    std::optional<absl::Status> planning;  // How it went, if the program was not found.
+  };
+
+  absl::StatusOr<SizedProgram> Ask(Query& query) const;
+  absl::StatusOr<SizedProgram> WarmWithFallbacks(Query& query) const;
+  absl::Status WarmOtherSizes(const Query& query, const SizedProgram& first) const;
+
+  ProgramCache& cache_;
+  const CachedBody& body_;
+
+  mutable ForkSafeMutex mutex_;
+  mutable absl::flat_hash_set<Digest>
+      covered_;  // Programs around which all sizes have been warmed.
 };
 
 }  // namespace subjit

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
+#include "compiler/lower/arguments.h"
 #include "compiler/lower/lower.h"
 #include "runtime/device/registry/transfer.h"
 #include "support/status.h"
@@ -127,6 +128,30 @@ absl::StatusOr<Signature> SignatureMaker::SignatureOf(std::span<const TensorView
                             SignatureOfInput(input, view, device, stream));
   }
   return signature;
+}
+
+absl::StatusOr<SizedCall> SignatureMaker::SizedCallOf(std::span<const TensorView> arguments,
+                                                      DeviceId device, void* stream) const {
+  SUBJIT_RETURN_IF_ERROR(CheckCount(arguments));
+  SizedCall call = {device.index};
+  call.family.reserve(arguments.size());
+  call.sizes.reserve(2 * arguments.size());
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const int input = argument_inputs_[i];
+    SUBJIT_ASSIGN_OR_RETURN(call.family.emplace_back(),
+                            SignatureOfInput(input, arguments[i], device, stream));
+    TakeSizes(body_.values[body_.inputs[input]], call.family.back(), call.sizes);
+  }
+  return call;
+}
+
+SizedCall SignatureMaker::SizedCallOf(const Signature& signature, DeviceId device) const {
+  SizedCall call = {device.index};
+  for (const int input : argument_inputs_) {
+    TakeSizes(body_.values[body_.inputs[input]], call.family.emplace_back(signature[input]),
+              call.sizes);
+  }
+  return call;
 }
 
 absl::Status SignatureMaker::CheckCount(std::span<const TensorView> arguments) const {

@@ -40,6 +40,13 @@ absl::Status CheckDeclared(const Graph& body, int input, const TensorView& view)
 // signature and need the same copies.
 using CallKey = PooledVector<int64_t, 64>;
 
+// A call's signature without its weights, taken apart into sizes and the rest.
+struct SizedCall {
+  int device_index = 0;
+  Signature family;
+  std::vector<int64_t> sizes;
+};
+
 class SignatureMaker {
  public:
   // `body` must outlive it.
@@ -58,6 +65,10 @@ class SignatureMaker {
   absl::StatusOr<Signature> SignatureOf(std::span<const TensorView> arguments,
                                         const Weights& weights, DeviceId device,
                                         void* stream) const;
+
+  absl::StatusOr<SizedCall> SizedCallOf(std::span<const TensorView> arguments, DeviceId device,
+                                        void* stream) const;
+  SizedCall SizedCallOf(const Signature& signature, DeviceId device) const;
 
  private:
   absl::Status CheckCount(std::span<const TensorView> arguments) const;

@@ -36,7 +36,7 @@ class StepRunner {
   // Whether a step has a buffer there. Other bases need not be filled in.
   bool Uses(size_t base) const { return is_used_[base]; }
 
-  absl::Status Run(Bases bases, const Queue& queue, SizeValues sizes = {}) const;
+  absl::Status Run(Bases bases, const Queue& queue, SizeValues sizes) const;
 
  private:
   struct BoundBuffer {

@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "compiler/lower/op_table.h"
@@ -118,6 +119,26 @@ const HostOp* FindHostOp(const GraphNode& node) {
       return &op;
   }
   return nullptr;
+}
+
+InferredValues GuessOutputs(const GraphNode& node, const InferredValues& inputs, int64_t count) {
+  if (inputs.empty() || !inputs[0]) return {};
+  const OwnedTensor& x = *inputs[0];
+  const auto indices = [](Shape shape) { return OwnedTensor{DType::kInt64, std::move(shape)}; };
+  if (node.op_type == "NonZero") return {indices({std::ssize(x.shape), count})};
+  if (node.op_type == "NonMaxSuppression") return {indices({count, 3})};
+  if (node.op_type != "Compress" && node.op_type != "Unique") return {};
+
+  OwnedTensor chosen = {x.dtype, {count}};
+  int64_t candidates = ElementCount(x.shape);
+  if (node.attributes.contains("axis")) {
+    const absl::StatusOr<int> axis =
+        NormalizeAxis(AttributeOr<int64_t>(node, "axis", 0).value_or(0), std::ssize(x.shape));
+    if (!axis.ok()) return {};
+    chosen.shape = x.shape;
+    candidates = std::exchange(chosen.shape[*axis], count);
+  }
+  return {chosen, indices({count}), indices({candidates}), indices({count})};
 }
 
 absl::StatusOr<std::unique_ptr<const NodeRunner>> MakeRunner(const HostOp& op,

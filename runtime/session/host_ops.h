@@ -22,6 +22,10 @@ absl::StatusOr<std::unique_ptr<const NodeRunner>> MakeRunner(const HostOp& op,
                                                              const GraphNode& node,
                                                              const Executor::Bodies& bodies);
 
+// The types that an op whose shapes depend on data would give if it found `count` elements. Empty
+// for any other op, and if an input is unknown.
+InferredValues GuessOutputs(const GraphNode& node, const InferredValues& inputs, int64_t count);
+
 }  // namespace subjit::host
 
 #endif  // SUBJIT_RUNTIME_SESSION_HOST_OPS_H_

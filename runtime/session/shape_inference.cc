@@ -1,16 +1,22 @@
 #include "runtime/session/shape_inference.h"
 
 #include <algorithm>
+#include <deque>
 #include <optional>
 
 #include "compiler/lower/lower.h"
 #include "graph/captures.h"
 #include "passes/launch_node.h"
+#include "runtime/session/host_ops.h"
 #include "runtime/tensor/strides.h"
 #include "support/status.h"
 
 namespace subjit {
 namespace {
+
+// For a size that only a run can tell, and the longest list of those.
+constexpr int64_t kGuessedSize = 93;
+constexpr int64_t kMostGuessed = 8;
 
 InferredValues Gather(std::span<const InferredValue> values, std::span<const ValueId> ids) {
   InferredValues gathered;
@@ -19,6 +25,11 @@ InferredValues Gather(std::span<const InferredValue> values, std::span<const Val
 }
 
 }  // namespace
+
+bool RefusesSizes(const absl::Status& status) {
+  return absl::IsInvalidArgument(status) || absl::IsOutOfRange(status) ||
+         absl::IsResourceExhausted(status) || absl::IsUnimplemented(status);
+}
 
 absl::Status ShapeInference::Walk(const Executor& executor, std::span<const TensorView> inputs) {
   InferredValues inferred(inputs.size());
@@ -58,6 +69,7 @@ absl::StatusOr<InferredValues> ShapeInference::WalkOp(const Graph& graph,
   const Graph& body = step.op->body();
   const std::vector<bool> needed = ValuesNeededAtCompileTime(body);
   std::vector<TensorView> arguments;
+  std::deque<Tensor> guesses;
   for (size_t i = 0; i < operands.size(); ++i) {
     const InferredValue& operand = operands[i];
     const std::string& name = graph.values[step.inputs[i]].name;
@@ -66,7 +78,13 @@ absl::StatusOr<InferredValues> ShapeInference::WalkOp(const Graph& graph,
     // The evaluator would be given a copy on the host.
     if (step.is_interpreted && view.device.is_gpu()) view = {view.dtype, view.shape};
     if (LacksData(view) && needed[body.inputs[step.op->argument_inputs()[i]]]) {
-      return skip("its shapes depend on the elements of \"" + name + "\"");
+      const int64_t count = ElementCount(view.shape);
+      if (!guesses_ || !IsInteger(view.dtype) || count > kMostGuessed) {
+        return skip("its shapes depend on the elements of \"" + name + "\"");
+      }
+      view = ViewOf(guesses.emplace_back(
+          Tensor::OfInts(view.dtype, operand->shape, Shape(count, kGuessedSize))));
+      has_guessed_ = true;
     }
   }
   const absl::StatusOr<OutputTypes> types = IsLaunch(*step.node)
@@ -76,6 +94,8 @@ absl::StatusOr<InferredValues> ShapeInference::WalkOp(const Graph& graph,
   if (depth_ > 0 && absl::IsInvalidArgument(types.status())) {
     return skip(std::string(types.status().message()));
   }
+  if (has_guessed_ && RefusesSizes(types.status()))
+    return skip("its shapes depend on data, and could not be guessed");
   if (!types.ok()) return types.status();
   InferredValues results;
   for (const OutputType& type : *types) results.emplace_back(OwnedTensor{type.dtype, type.shape});
@@ -84,6 +104,11 @@ absl::StatusOr<InferredValues> ShapeInference::WalkOp(const Graph& graph,
 
 absl::StatusOr<InferredValues> ShapeInference::WalkRunner(const Executor::Step& step,
                                                           const InferredValues& operands) {
+  if (guesses_) {
+    InferredValues guessed = host::GuessOutputs(*step.node, operands, kGuessedSize);
+    has_guessed_ |= !guessed.empty();
+    if (!guessed.empty()) return guessed;
+  }
   return step.runner->InferShapes(operands, [&](const Executor& body, InferredValues inputs) {
     inputs.insert(inputs.end(), operands.end() - CaptureCount(*step.node), operands.end());
     for (const auto& [name, candidate] : step.bodies) {

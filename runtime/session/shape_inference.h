@@ -1,7 +1,7 @@
 // Follows dtypes and shapes through a graph without running it, to warm or explain its launches.
 //
-// The trail ends where a shape depends on data. It goes through both branches of an If, and through
-// the first iteration of a Loop or Scan.
+// The trail ends where a shape depends on data, unless such sizes are guessed. It goes through both
+// branches of an If, and through the first iteration of a Loop or Scan.
 
 #ifndef SUBJIT_RUNTIME_SESSION_SHAPE_INFERENCE_H_
 #define SUBJIT_RUNTIME_SESSION_SHAPE_INFERENCE_H_
@@ -19,9 +19,14 @@ namespace subjit {
 
 using OutputTypes = std::vector<OutputType>;
 
+// Whether the error may only mean that a graph does not take these sizes.
+bool RefusesSizes(const absl::Status& status);
+
 class ShapeInference {
  public:
-  explicit ShapeInference(const CallContext& context) : context_(context) {}
+  // A program that is planned for a guess serves the true size too.
+  explicit ShapeInference(const CallContext& context, bool guesses = false)
+      : context_(context), guesses_(guesses) {}
   virtual ~ShapeInference() = default;
 
   absl::Status Walk(const Executor& executor, std::span<const TensorView> inputs);
@@ -46,6 +51,8 @@ class ShapeInference {
                                             const InferredValues& operands);
 
   const CallContext& context_;
+  const bool guesses_;
+  bool has_guessed_ = false;
   int depth_ = 0;
 };
 

@@ -1,5 +1,9 @@
 #include "runtime/session/warm.h"
 
+#include <algorithm>
+#include <cstdint>
+#include <map>
+#include <tuple>
 #include <utility>
 
 #include "runtime/session/shape_inference.h"
@@ -8,21 +12,24 @@
 namespace subjit {
 namespace {
 
+// What a dynamic dimension of 0 or 1 is raised by.
+constexpr int64_t kRaise = 22;
+
 class Warmer final : public ShapeInference {
  public:
-  Warmer(Target target, const CallContext& context)
-      : ShapeInference(context), target_(std::move(target)) {}
+  Warmer(Target target, Fit least_fit, bool guesses, const CallContext& context)
+      : ShapeInference(context, guesses), target_(std::move(target)), least_fit_(least_fit) {}
 
   const WarmReport& report() const { return report_; }
 
  private:
   absl::StatusOr<OutputTypes> OnLaunch(const Graph& /*graph*/, const Executor::Step& step,
                                        std::span<const TensorView> arguments) override {
-    SUBJIT_ASSIGN_OR_RETURN(const std::shared_ptr<const Program> program,
-                            step.op->Warm(arguments, target_, context()));
+    SUBJIT_ASSIGN_OR_RETURN(LaunchOp::Warmed warmed,
+                            step.op->Warm(arguments, target_, context(), least_fit_));
     ++report_.warmed;
-    report_.kernels += static_cast<int>(program->steps.size());
-    return program->outputs;
+    report_.kernels += warmed.steps;
+    return std::move(warmed.outputs);
   }
 
   void OnSkippedLaunch(const Graph& graph, const Executor::Step& step,
@@ -31,17 +38,76 @@ class Warmer final : public ShapeInference {
   }
 
   const Target target_;
+  const Fit least_fit_;
   WarmReport report_;
 };
+
+// The axes of the inputs that are taken to have one size: those with one name, or else those
+// without a name that are at one position.
+using Dimension = std::vector<std::pair<size_t, size_t>>;
+
+std::vector<Dimension> DynamicDimensions(const Graph& graph, std::span<const TensorView> inputs) {
+  std::map<std::tuple<std::string, size_t, int64_t>, Dimension> groups;
+  for (size_t input = 0; input < inputs.size(); ++input) {
+    const auto& declared = graph.values[graph.inputs[input]].shape;
+    for (size_t axis = 0; declared && axis < declared->size(); ++axis) {
+      const auto& [size, name] = (*declared)[axis];
+      if (!size)
+        groups[{name, name.empty() ? axis : 0, inputs[input].shape[axis]}].emplace_back(input,
+                                                                                        axis);
+    }
+  }
+  std::vector<Dimension> dimensions;
+  for (auto& [key, axes] : groups) dimensions.push_back(std::move(axes));
+  return dimensions;
+}
+
+// A program that is planned for a size of 0 or 1 serves no other. So this raises each such
+// dimension in turn, by itself or with one other that the graph ties to it, and warms those shapes
+// too.
+absl::Status WarmRaised(const Executor& executor, std::span<const TensorView> inputs,
+                        const Target& target, const CallContext& context) {
+  std::vector<OwnedTensor> raised;
+  for (const TensorView& view : inputs) raised.push_back(Borrow(view));
+  const auto try_raising =
+      [&](std::initializer_list<const Dimension*> dimensions) -> absl::StatusOr<bool> {
+    std::vector<OwnedTensor> tensors = raised;
+    for (const Dimension* dimension : dimensions) {
+      for (const auto& [input, axis] : *dimension) {
+        OwnedTensor& tensor = tensors[input];
+        tensor = {tensor.dtype, tensor.shape, {}, nullptr, tensor.device};
+        tensor.shape[axis] += kRaise;
+      }
+    }
+    std::vector<TensorView> views;
+    for (const OwnedTensor& tensor : tensors) views.push_back(ViewOf(tensor));
+    const absl::Status status =
+        Warmer(target, Fit::kRight, /*guesses=*/true, context).Walk(executor, views);
+    if (!status.ok()) return RefusesSizes(status) ? absl::StatusOr<bool>(false) : status;
+    raised = std::move(tensors);
+    return true;
+  };
+  const std::vector<Dimension> dimensions = DynamicDimensions(executor.graph(), inputs);
+  for (const Dimension& small : dimensions) {
+    if (raised[small[0].first].shape[small[0].second] > 1) continue;
+    SUBJIT_ASSIGN_OR_RETURN(bool is_raised, try_raising({&small}));
+    for (auto other = dimensions.begin(); !is_raised && other != dimensions.end(); ++other) {
+      if (&*other == &small) continue;
+      SUBJIT_ASSIGN_OR_RETURN(is_raised, try_raising({&small, &*other}));
+    }
+  }
+  return absl::OkStatus();
+}
 
 }  // namespace
 
 absl::StatusOr<WarmReport> WarmLaunches(const Executor& executor,
                                         std::span<const TensorView> inputs, const Options& options,
                                         const CallContext& context) {
-  SUBJIT_ASSIGN_OR_RETURN(Target target, TargetOf(options));
-  Warmer warmer(std::move(target), context);
+  SUBJIT_ASSIGN_OR_RETURN(const Target target, TargetOf(options));
+  Warmer warmer(target, Fit::kPlanned, /*guesses=*/!options.bake_shapes, context);
   SUBJIT_RETURN_IF_ERROR(warmer.Walk(executor, inputs));
+  if (!options.bake_shapes) SUBJIT_RETURN_IF_ERROR(WarmRaised(executor, inputs, target, context));
   return warmer.report();
 }
 
