@@ -43,11 +43,12 @@ def save(path: Path | None, results: dict[str, Any], device: str = "cpu") -> Non
 class Figures:
     """Single figures, which are printed as they come."""
 
-    def __init__(self, path: Path | None) -> None:
+    def __init__(self, path: Path | None, device: str = "cpu") -> None:
         self.path = path
+        self.device = device
         self.rows: list[tuple[str, float, str]] = []
 
     def add(self, what: str, value: float, unit: str) -> None:
         print(f"{what}: {value:.3g} {unit}", flush=True)
         self.rows.append((what, value, unit))
-        save(self.path, {"figures": self.rows})
+        save(self.path, {"figures": self.rows}, self.device)

@@ -27,11 +27,6 @@ constexpr int64_t kMostSizes = 8;
 constexpr auto kKeepsElements = std::to_array<std::string_view>(
     {"Concat", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze"});
 
-ops::OpTraits TraitsOf(const GraphNode& node) {
-  const absl::StatusOr<const ops::OpInfo*> op = ops::FindOp(node);
-  return op.ok() ? (*op)->traits : ops::OpTraits();
-}
-
 bool Any(const std::vector<ValueId>& ids, const std::vector<bool>& flags) {
   return std::ranges::any_of(ids, [&](ValueId id) { return id != kNoValue && flags[id]; });
 }
@@ -40,7 +35,7 @@ bool Any(const std::vector<ValueId>& ids, const std::vector<bool>& flags) {
 std::vector<bool> FindShapes(const Graph& graph) {
   std::vector<bool> is_shape(graph.values.size());
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    const ops::OpTraits traits = TraitsOf(*node);
+    const ops::OpTraits traits = ops::TraitsOf(*node);
     const bool passes_on = node->domain.empty() && Any(node->outputs, is_shape) &&
                            std::ranges::count(kKeepsElements, node->op_type) > 0;
     for (size_t i = 0; i < node->inputs.size(); ++i) {
@@ -64,7 +59,7 @@ bool CutShapesFromData(const Graph& graph, std::vector<bool>& is_cut) {
 
   bool found = false;
   for (const GraphNode& node : graph.nodes) {
-    const ops::OpTraits traits = TraitsOf(node);
+    const ops::OpTraits traits = ops::TraitsOf(node);
     bool reads_data = false;
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       const ValueId id = node.inputs[i];

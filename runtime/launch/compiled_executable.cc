@@ -52,7 +52,7 @@ class CompiledExecutable final : public Executable {
 
   Device& device() const override { return *ready_->loaded.device; }
   std::span<const OutputType> outputs() const override { return outputs_; }
-  int kernel_count() const override { return static_cast<int>(program_.steps.size()); }
+  int64_t kernel_count() const override { return program_.LaunchesAt(sizes_); }
   DerivedBuffers derived_buffers() const override { return ready_->constants.buffers; }
 
   void TakeDonated(std::span<const TensorView> arguments, std::span<const int> donated,

@@ -34,7 +34,7 @@ class Executable {
   virtual std::span<const OutputType> outputs() const = 0;
 
   // How many kernels a run launches.
-  virtual int kernel_count() const = 0;
+  virtual int64_t kernel_count() const = 0;
 
   // What it holds of the store of derived buffers.
   virtual DerivedBuffers derived_buffers() const = 0;

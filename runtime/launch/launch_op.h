@@ -27,6 +27,7 @@
 #include "graph/graph.h"
 #include "runtime/launch/call_context.h"
 #include "runtime/launch/options.h"
+#include "runtime/launch/size_search.h"
 #include "runtime/tensor/tensor_view.h"
 #include "support/digest.h"
 
@@ -91,13 +92,17 @@ class LaunchOp {
 
   struct Warmed {
     std::vector<OutputType> outputs;
+    std::vector<FixedAxes> fixed;  // Per output.
     int steps = 0;
   };
 
   // Fills the cache for `target`, whose device need not be present: with a program that fits this
-  // call as well as `least_fit`, and with ones that are right for other sizes.
+  // call as well as `least_fit`, and with ones that are right for other sizes. If `fixed` is not
+  // empty, it has the axes of each argument that need no other sizes, though the body leaves them
+  // open.
   absl::StatusOr<Warmed> Warm(std::span<const TensorView> arguments, const Target& target,
-                              const CallContext& context = {}, Fit least_fit = Fit::kPlanned) const;
+                              const CallContext& context = {}, Fit least_fit = Fit::kPlanned,
+                              std::span<const FixedAxes> fixed = {}) const;
 
   // Plans afresh, and neither generates code nor touches the cache.
   absl::StatusOr<Compilation> Explain(std::span<const TensorView> arguments, const Target& target,

@@ -13,7 +13,6 @@
 #include "graph/onnx_export.h"
 #include "runtime/launch/loaded_program.h"
 #include "runtime/launch/signatures.h"
-#include "runtime/launch/size_search.h"
 #include "support/fork.h"
 #include "support/status.h"
 
@@ -89,7 +88,8 @@ absl::StatusOr<SizedProgram> ProgramSource::Get(const Signature& signature, Comp
 
 absl::StatusOr<SizedProgram> ProgramSource::Warm(const Signature& signature, CompileOptions options,
                                                  const Target& target, const LogCallback& log,
-                                                 Fit least_fit) const {
+                                                 Fit least_fit,
+                                                 std::span<const FixedAxes> fixed) const {
   SUBJIT_ASSIGN_OR_RETURN(const Signature stored,
                           body_.Translate(signature, options.bake_shapes, options.custom_plans));
   Query query = {stored, std::move(options), {&target, 1}, ProgramCache::Purpose::kWarm, least_fit,
@@ -102,7 +102,7 @@ absl::StatusOr<SizedProgram> ProgramSource::Warm(const Signature& signature, Com
   lock.unlock();
   // A host's plan function is not asked about sizes that it was never given.
   if (is_new && query.options.custom_plans.empty())
-    SUBJIT_RETURN_IF_ERROR(WarmOtherSizes(query, program));
+    SUBJIT_RETURN_IF_ERROR(WarmOtherSizes(query, program, fixed));
   return program;
 }
 
@@ -161,7 +161,8 @@ absl::StatusOr<SizedProgram> ProgramSource::WarmWithFallbacks(Query& query) cons
   return program;
 }
 
-absl::Status ProgramSource::WarmOtherSizes(const Query& query, const SizedProgram& first) const {
+absl::Status ProgramSource::WarmOtherSizes(const Query& query, const SizedProgram& first,
+                                           std::span<const FixedAxes> fixed) const {
   const Graph& graph = body_.graph();
   const auto as_program = [](const SizedProgram& sized) {
     return std::shared_ptr<const Program>(sized.cached, &sized.cached->program);
@@ -178,7 +179,15 @@ absl::Status ProgramSource::WarmOtherSizes(const Query& query, const SizedProgra
       return nullptr;
     return program.status();
   };
-  SUBJIT_ASSIGN_OR_RETURN(const bool is_complete, CoverAllSizes(as_program(first), warm));
+  std::vector<int64_t> start;
+  for (size_t i = 0; i < query.signature.size() && !query.options.bake_shapes; ++i) {
+    ArgumentSignature argument = query.signature[i];
+    for (size_t axis = 0; i < fixed.size() && axis < argument.shape.size(); ++axis) {
+      if (fixed[i][axis]) argument.shape[axis] = -1;
+    }
+    TakeSizes(graph.values[graph.inputs[i]], argument, start);
+  }
+  SUBJIT_ASSIGN_OR_RETURN(const bool is_complete, CoverAllSizes(as_program(first), start, warm));
   if (!is_complete && query.log) {
     query.log(LogLevel::kInfo,
               "a launch is planned for each value of some of its sizes, so of those only the ones "

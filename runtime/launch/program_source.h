@@ -15,6 +15,7 @@
 #include "cache/program_cache.h"
 #include "runtime/device/device.h"
 #include "runtime/launch/cached_body.h"
+#include "runtime/launch/size_search.h"
 #include "support/fork.h"
 
 namespace subjit {
@@ -37,9 +38,11 @@ class ProgramSource {
                                    const LogCallback& log, Device* gpu = nullptr) const;
 
   // Also warms programs for all other sizes, and those that serve where a library is missing.
+  // `fixed` goes by input, and may be short.
   absl::StatusOr<SizedProgram> Warm(const Signature& signature, CompileOptions options,
                                     const Target& target, const LogCallback& log,
-                                    Fit least_fit = Fit::kPlanned) const;
+                                    Fit least_fit = Fit::kPlanned,
+                                    std::span<const FixedAxes> fixed = {}) const;
 
   // Warms the cache with what this compiler makes of the recipe for `target`.
   absl::Status Rebuild(const Recipe& recipe, const Target& target, const LogCallback& log) const;
@@ -59,7 +62,8 @@ class ProgramSource {
 
   absl::StatusOr<SizedProgram> Ask(Query& query) const;
   absl::StatusOr<SizedProgram> WarmWithFallbacks(Query& query) const;
-  absl::Status WarmOtherSizes(const Query& query, const SizedProgram& first) const;
+  absl::Status WarmOtherSizes(const Query& query, const SizedProgram& first,
+                              std::span<const FixedAxes> fixed) const;
 
   ProgramCache& cache_;
   const CachedBody& body_;

@@ -26,7 +26,7 @@ class ReferenceExecutable final : public Executable {
 
   Device& device() const override { return host_; }
   std::span<const OutputType> outputs() const override { return outputs_; }
-  int kernel_count() const override { return 0; }
+  int64_t kernel_count() const override { return 0; }
   DerivedBuffers derived_buffers() const override { return {}; }
 
   absl::Status Run(std::span<const TensorView> arguments, std::span<const TensorView> outputs,

@@ -21,6 +21,7 @@ constexpr size_t kMostPrograms = 64;
 constexpr int64_t kDenseSizes = 1024;
 
 // After so many refusals in a row, the graph is taken to have a limit there, such as its positions.
+// From a later start, one is enough.
 constexpr int kMostRefusals = 4;
 
 double BytesAt(const Program& program, SizeValues values) {
@@ -44,13 +45,14 @@ class SizeSearch {
     for (const SizeRules::Input& input : first->sizes.inputs) start.push_back(input.example);
   }
 
-  absl::StatusOr<bool> Run() && {
+  absl::StatusOr<bool> Run(std::span<const int64_t> marks) && {
     const std::vector<SizeRules::Input>& inputs = first_.sizes.inputs;
     for (size_t start = 0; start < starts_.size(); ++start) {
       for (size_t input = 0; input < inputs.size(); ++input) {
-        if (!inputs[input].is_free || inputs[input].example < 0) continue;
-        SUBJIT_RETURN_IF_ERROR(Walk(starts_[start], input, /*up=*/false));
-        SUBJIT_RETURN_IF_ERROR(Walk(starts_[start], input, /*up=*/true));
+        if (!inputs[input].is_free || marks[input] < 0) continue;
+        const int patience = start == 0 ? kMostRefusals : 1;
+        SUBJIT_RETURN_IF_ERROR(Walk(starts_[start], input, patience, /*up=*/false));
+        SUBJIT_RETURN_IF_ERROR(Walk(starts_[start], input, patience, /*up=*/true));
       }
     }
     return programs_.size() < kMostPrograms &&
@@ -59,10 +61,9 @@ class SizeSearch {
 
  private:
   // NOLINTNEXTLINE(performance-unnecessary-value-param): `starts_` grows meanwhile.
-  absl::Status Walk(Sizes start, size_t input, bool up) {
+  absl::Status Walk(Sizes start, size_t input, int patience, bool up) {
     int refusals = 0;
-    for (int64_t size = start[input];
-         refusals < kMostRefusals && programs_.size() < kMostPrograms;) {
+    for (int64_t size = start[input]; refusals < patience && programs_.size() < kMostPrograms;) {
       const int64_t step = size < kDenseSizes ? 1 : size / 16;
       size += up ? step : -step;
       Sizes sizes = start;
@@ -79,8 +80,8 @@ class SizeSearch {
       if (program == nullptr) {
         refused_.insert(std::move(sizes));
       } else {
+        if (!program->steps.empty()) starts_.push_back(std::move(sizes));
         programs_.push_back(std::move(program));
-        starts_.push_back(std::move(sizes));
       }
     }
     return absl::OkStatus();
@@ -106,9 +107,12 @@ class SizeSearch {
   }
 
   bool IsServed(const Sizes& sizes) {
-    return std::ranges::any_of(programs_, [&](const auto& program) {
+    const auto found = std::ranges::find_if(programs_, [&](const auto& program) {
       return program->sizes.Check(sizes, values_) != Fit::kNone;
     });
+    if (found == programs_.end()) return false;
+    std::iter_swap(programs_.begin(), found);  // It most likely serves the next size too.
+    return true;
   }
 
   const Program& first_;
@@ -122,8 +126,19 @@ class SizeSearch {
 
 }  // namespace
 
-absl::StatusOr<bool> CoverAllSizes(const std::shared_ptr<const Program>& first, WarmSizes warm) {
-  return SizeSearch(first, warm).Run();
+std::vector<FixedAxes> FixedAxesOfOutputs(const Program& program) {
+  std::vector<FixedAxes> fixed;
+  auto formula = program.output_extents.begin();
+  for (const OutputType& type : program.outputs) {
+    FixedAxes& axes = fixed.emplace_back();
+    for (size_t axis = 0; axis < type.shape.size(); ++axis) axes[axis] = *formula++ == kNoFormula;
+  }
+  return fixed;
+}
+
+absl::StatusOr<bool> CoverAllSizes(const std::shared_ptr<const Program>& first,
+                                   std::span<const int64_t> marks, WarmSizes warm) {
+  return SizeSearch(first, warm).Run(marks);
 }
 
 }  // namespace subjit

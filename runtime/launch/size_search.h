@@ -7,9 +7,11 @@
 #ifndef SUBJIT_RUNTIME_LAUNCH_SIZE_SEARCH_H_
 #define SUBJIT_RUNTIME_LAUNCH_SIZE_SEARCH_H_
 
+#include <bitset>
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
@@ -17,13 +19,20 @@
 
 namespace subjit {
 
+using FixedAxes = std::bitset<2 * ir::kMaxRank>;
+
+// Those that are the same in every call that the program serves.
+std::vector<FixedAxes> FixedAxesOfOutputs(const Program& program);
+
 // Gives a program that is right for these sizes, or null if the graph does not take them.
 using WarmSizes =
     absl::FunctionRef<absl::StatusOr<std::shared_ptr<const Program>>(std::span<const int64_t>)>;
 
-// It goes up to sizes whose outputs and scratch memory take 4 GiB, or four times what those of
-// `first` do. Returns false if it left sizes out, because each would need a program of its own.
-absl::StatusOr<bool> CoverAllSizes(const std::shared_ptr<const Program>& first, WarmSizes warm);
+// It leaves alone the sizes that are negative in `marks`, and goes up to those whose outputs and
+// scratch memory take 4 GiB, or four times what those of `first` do. Returns false if it left sizes
+// out, because each would need a program of its own.
+absl::StatusOr<bool> CoverAllSizes(const std::shared_ptr<const Program>& first,
+                                   std::span<const int64_t> marks, WarmSizes warm);
 
 }  // namespace subjit
 

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <mutex>
 
+#include "absl/cleanup/cleanup.h"
 #include "runtime/device/cpu/memory_pool.h"
 #include "runtime/device/interrupt.h"
 #include "runtime/device/profile.h"
@@ -130,7 +131,11 @@ absl::Status StepRunner::LaunchSegment(const Segment& segment, Bases bases, Size
     if (launched) return absl::OkStatus();
   }
   PooledArray<void*> addresses(most_buffers_);
-  Step scratch;
+  // It keeps its capacity between calls. A call that is nested in a step finds none, and makes its
+  // own.
+  thread_local Step spare;
+  Step scratch = std::exchange(spare, {});
+  const absl::Cleanup put_back = [&] { spare = std::move(scratch); };
   const BoundBuffer* next = segment.buffers.data();
   for (const Step& step : segment.steps) {
     if (&step != program_.steps.data()) SUBJIT_RETURN_IF_ERROR(CheckInterrupt(queue.interrupt));

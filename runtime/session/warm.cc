@@ -23,10 +23,14 @@ class Warmer final : public ShapeInference {
   const WarmReport& report() const { return report_; }
 
  private:
-  absl::StatusOr<OutputTypes> OnLaunch(const Graph& /*graph*/, const Executor::Step& step,
+  absl::StatusOr<OutputTypes> OnLaunch(const Graph& graph, const Executor::Step& step,
                                        std::span<const TensorView> arguments) override {
+    std::vector<FixedAxes> fixed;
+    for (const ValueId id : step.inputs) fixed.push_back(fixed_[&graph.values[id]]);
     SUBJIT_ASSIGN_OR_RETURN(LaunchOp::Warmed warmed,
-                            step.op->Warm(arguments, target_, context(), least_fit_));
+                            step.op->Warm(arguments, target_, context(), least_fit_, fixed));
+    for (size_t i = 0; i < step.outputs.size(); ++i)
+      fixed_[&graph.values[step.outputs[i]]] = warmed.fixed[i];
     ++report_.warmed;
     report_.kernels += warmed.steps;
     return std::move(warmed.outputs);
@@ -39,6 +43,7 @@ class Warmer final : public ShapeInference {
 
   const Target target_;
   const Fit least_fit_;
+  std::map<const GraphValue*, FixedAxes> fixed_;  // Of what launches give.
   WarmReport report_;
 };
 
@@ -69,14 +74,14 @@ absl::Status WarmRaised(const Executor& executor, std::span<const TensorView> in
                         const Target& target, const CallContext& context) {
   std::vector<OwnedTensor> raised;
   for (const TensorView& view : inputs) raised.push_back(Borrow(view));
-  const auto try_raising =
-      [&](std::initializer_list<const Dimension*> dimensions) -> absl::StatusOr<bool> {
+  const auto try_raising = [&](std::initializer_list<const Dimension*> dimensions,
+                               int64_t amount) -> absl::StatusOr<bool> {
     std::vector<OwnedTensor> tensors = raised;
     for (const Dimension* dimension : dimensions) {
       for (const auto& [input, axis] : *dimension) {
         OwnedTensor& tensor = tensors[input];
         tensor = {tensor.dtype, tensor.shape, {}, nullptr, tensor.device};
-        tensor.shape[axis] += kRaise;
+        tensor.shape[axis] += amount;
       }
     }
     std::vector<TensorView> views;
@@ -88,12 +93,17 @@ absl::Status WarmRaised(const Executor& executor, std::span<const TensorView> in
     return true;
   };
   const std::vector<Dimension> dimensions = DynamicDimensions(executor.graph(), inputs);
-  for (const Dimension& small : dimensions) {
+  for (int count = 0; const Dimension& small : dimensions) {
     if (raised[small[0].first].shape[small[0].second] > 1) continue;
-    SUBJIT_ASSIGN_OR_RETURN(bool is_raised, try_raising({&small}));
+    // A mask of length 1 broadcasts, so it may have to catch up with a sum of those raised so far.
+    bool is_raised = false;
+    for (int times = 1; !is_raised && times <= std::max(count, 1); ++times) {
+      SUBJIT_ASSIGN_OR_RETURN(is_raised, try_raising({&small}, times * kRaise));
+    }
+    ++count;
     for (auto other = dimensions.begin(); !is_raised && other != dimensions.end(); ++other) {
       if (&*other == &small) continue;
-      SUBJIT_ASSIGN_OR_RETURN(is_raised, try_raising({&small, &*other}));
+      SUBJIT_ASSIGN_OR_RETURN(is_raised, try_raising({&small, &*other}, kRaise));
     }
   }
   return absl::OkStatus();

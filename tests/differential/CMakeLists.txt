@@ -8,6 +8,7 @@ add_executable(differential_test
   product_steps.cc
   random_graph_test.cc
   reduction_steps.cc
+  size_classes.cc
   sketch.cc
   term.cc
   trial.cc

@@ -6,6 +6,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdint>
 #include <cstdio>
@@ -67,6 +68,9 @@ TEST(RandomGraphs, AgreeWithTheReference) {
   }
   std::printf("compared %ld elements, and skipped %ld\n", coverage.compared, coverage.skipped);
   std::printf("forced %ld configs\n", coverage.configs);
+  std::printf("ran %ld shapes on programs for others, and compared %ld plans\n", coverage.resized,
+              coverage.classes);
+  if (count >= 100) EXPECT_GT(std::min(coverage.resized, coverage.classes), count / 20);
   EXPECT_EQ(coverage.configs > 0, forces);
   EXPECT_GT(coverage.compared, coverage.skipped);
 }

@@ -13,6 +13,7 @@
 #include "runtime/device/registry/transfer.h"
 #include "support/digest.h"
 #include "support/status.h"
+#include "tests/differential/size_classes.h"
 #include "tests/differential/steps.h"
 #include "tests/support/tensors.h"
 
@@ -283,25 +284,60 @@ absl::Status Trial::Compare(const Value& value, int run, const Tensor& got,
   return absl::OkStatus();
 }
 
+absl::Status Trial::CompareAll(const Part& part, int run, const std::vector<Tensor>& results,
+                               Coverage& coverage) const {
+  for (size_t i = 0; i < results.size(); ++i) {
+    const Value& output = part.outputs[i];
+    SUBJIT_RETURN_IF_ERROR(
+        Annotate(Compare(output, run, results[i], coverage),
+                 absl::StrCat(draft_.sketch().name(output.id), " in run ", run)));
+  }
+  return absl::OkStatus();
+}
+
+// After the first shape has run. A session that may not compile takes its programs for any sizes
+// that they claim to be right for, however far those are from the first.
+absl::Status Trial::CheckOtherSizes(const Part& part, const Graph& partitioned,
+                                    Coverage& coverage) const {
+  if (options_.bake_shapes || options_.candidate > 0 || draft_.runs() == 1) return absl::OkStatus();
+  Options options = options_;
+  options.compile_mode = CompileMode::kNever;
+  SUBJIT_ASSIGN_OR_RETURN(const std::unique_ptr<Session> session,
+                          Session::Create(GraphOf(part), options));
+  for (int run = 1; run < draft_.runs(); ++run) {
+    const absl::StatusOr<std::vector<Tensor>> results = Run(*session, run, Guard::kAfter);
+    if (absl::IsFailedPrecondition(results.status())) continue;
+    SUBJIT_RETURN_IF_ERROR(
+        Annotate(results.ok() ? CompareAll(part, run, *results, coverage) : results.status(),
+                 "with the programs of run 0"));
+    ++coverage.resized;
+  }
+  SUBJIT_ASSIGN_OR_RETURN(
+      const int classes,
+      CheckSizeClasses(
+          partitioned, [&](const std::string& name) -> const Tensor& { return Input(name, 0); },
+          seed_));
+  coverage.classes += classes;
+  return absl::OkStatus();
+}
+
 // The first shape comes again last, against the other guard pages, and must give the same bits.
 absl::Status Trial::Check(const Part& part, Coverage& coverage) const {
   SUBJIT_ASSIGN_OR_RETURN(const std::unique_ptr<Session> session,
                           Session::Create(GraphOf(part), options_));
   std::vector<Tensor> first;
-  const int runs = draft_.runs();
-  for (int run = 0; run <= runs; ++run) {
-    SUBJIT_ASSIGN_OR_RETURN(const std::vector<Tensor> results,
-                            Run(*session, run % runs, run < runs ? Guard::kAfter : Guard::kBefore));
-    if (run == 0) first = results;
-    for (size_t i = 0; i < results.size(); ++i) {
-      const Value& output = part.outputs[i];
-      const std::string where = absl::StrCat(draft_.sketch().name(output.id), " in run ", run);
-      if (run < runs) {
-        SUBJIT_RETURN_IF_ERROR(Annotate(Compare(output, run, results[i], coverage), where));
-      } else if (const std::string change = DifferenceInBits(results[i], first[i]);
-                 !change.empty()) {
-        return absl::UnknownError(absl::StrCat(where, " differs from run 0: ", change));
-      }
+  for (int run = 0; run < draft_.runs(); ++run) {
+    SUBJIT_ASSIGN_OR_RETURN(std::vector<Tensor> results, Run(*session, run, Guard::kAfter));
+    SUBJIT_RETURN_IF_ERROR(CompareAll(part, run, results, coverage));
+    if (run > 0) continue;
+    first = std::move(results);
+    SUBJIT_RETURN_IF_ERROR(CheckOtherSizes(part, session->graph(), coverage));
+  }
+  SUBJIT_ASSIGN_OR_RETURN(const std::vector<Tensor> again, Run(*session, 0, Guard::kBefore));
+  for (size_t i = 0; i < again.size(); ++i) {
+    if (const std::string change = DifferenceInBits(again[i], first[i]); !change.empty()) {
+      return absl::UnknownError(absl::StrCat(draft_.sketch().name(part.outputs[i].id),
+                                             " differs when run 0 is repeated: ", change));
     }
   }
   return absl::OkStatus();

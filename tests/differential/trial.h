@@ -24,6 +24,8 @@ struct Coverage {
   int64_t compared = 0;
   int64_t skipped = 0;
   int64_t configs = 0;  // Candidate schedules that were forced: one for each kernel and shape.
+  int64_t resized = 0;  // Runs of programs that were planned for other sizes.
+  int64_t classes = 0;  // Sizes at which a program was compared with a new plan.
 };
 
 class Trial {
@@ -63,6 +65,10 @@ class Trial {
   absl::Status CheckAndShrink(Coverage& coverage) const;
   absl::StatusOr<std::vector<Tensor>> Run(const Session& session, int run, Guard guard) const;
   absl::Status Compare(const Value& value, int run, const Tensor& got, Coverage& coverage) const;
+  absl::Status CompareAll(const Part& part, int run, const std::vector<Tensor>& results,
+                          Coverage& coverage) const;
+  absl::Status CheckOtherSizes(const Part& part, const Graph& partitioned,
+                               Coverage& coverage) const;
   absl::Status Check(const Part& part, Coverage& coverage) const;
   Part Shrink() const;
 

@@ -106,13 +106,18 @@ def model_files(name: str, folder: Path) -> Iterator[Path]:
         yield path
 
 
+def as_arguments(feeds: Feeds, folder: str) -> list[str]:
+    arguments = []
+    for name, array in feeds.items():
+        np.save(f"{folder}/{name}.npy", array)
+        arguments += ["--input", f"{name}={folder}/{name}.npy"]
+    return arguments
+
+
 def run_subjit(command: list[str], feeds: Feeds) -> tuple[list[Array], dict[str, float]]:
     with tempfile.TemporaryDirectory() as folder:
         stats = Path(folder, "stats.json")
-        arguments = ["--output-dir", folder, "--stats", str(stats)]
-        for name, array in feeds.items():
-            np.save(f"{folder}/{name}.npy", array)
-            arguments += ["--input", f"{name}={folder}/{name}.npy"]
+        arguments = ["--output-dir", folder, "--stats", str(stats), *as_arguments(feeds, folder)]
         subprocess.run(command + arguments, check=True, capture_output=True, text=True)
         count = len(list(Path(folder).glob("output_*.npy")))
         outputs = [np.load(f"{folder}/output_{i}.npy") for i in range(count)]
@@ -138,12 +143,21 @@ def check(command: list[str], feeds: Feeds, want: list[Array], mixed: bool) -> t
     return partitioned and error <= TOLERANCE, f"error {error:.1e}, {launches} Launch, {hosts} host"
 
 
+def serve_from_bundle(subjit: str, model: list[str], feeds: Feeds, bundle: Path) -> list[str]:
+    """Warms a bundle for these inputs, and gives the options that run from it alone."""
+    with tempfile.TemporaryDirectory() as folder:
+        warm = [subjit, "warm", *model, "--bundle", str(bundle), *as_arguments(feeds, folder)]
+        subprocess.run(warm, check=True, stdout=subprocess.DEVNULL)
+    return ["--bundle", str(bundle), "--compile-mode", "never", "--no-disk-cache"]
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=list(CASES), default=list(CASES))
     parser.add_argument("--folder", type=Path, default=EXPORTS, help="for exports")
     parser.add_argument("--subjit", default=str(ROOT / "build/bin/subjit"), help="the command")
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--bundle", type=Path, help="warm it for each first case, and never compile")
     args = parser.parse_args()
 
     failures = 0
@@ -151,8 +165,12 @@ def main() -> int:
         for path in model_files(name, args.folder):
             session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
             reference = functools.partial(session.run, None)
-            command = [args.subjit, "run", str(path), "--device", args.device]
-            for case, feeds in CASES[name](reference):
+            model = [str(path), "--device", args.device]
+            command = [args.subjit, "run", *model]
+            cases = list(CASES[name](reference))
+            if args.bundle:
+                command += serve_from_bundle(args.subjit, model, cases[0][1], args.bundle)
+            for case, feeds in cases:
                 passed, detail = check(command, feeds, reference(feeds), mixed=name == "piper")
                 failures += not passed
                 print(f"{'ok' if passed else 'FAIL':5}{path.stem:30}{case:22}{detail}", flush=True)

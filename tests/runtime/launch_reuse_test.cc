@@ -92,13 +92,20 @@ TEST_F(LaunchReuseTest, AWarmedFolderServesWithoutCompiling) {
   EXPECT_EQ(*programs, 0);
 }
 
-TEST_F(LaunchReuseTest, TheNeverModeRunsOnlyWhatWasWarmed) {
+TEST_F(LaunchReuseTest, TheNeverModeRunsOnlyWhatWarmedProgramsServe) {
   options.compile_mode = CompileMode::kNever;
   const auto op = MakeLayer();
   EXPECT_THAT(Outcome(*op, {ViewOf(Rows(5))}), FailsWith("compile_mode is never"));
   ASSERT_OK(op->Warm({{ViewOf(Rows(5))}}, TargetOf(options).value()));
   ExpectRight(*op, 5);
-  EXPECT_THAT(op->Poll({{ViewOf(Rows(6))}}), FailsWith("input \"x\": dim 0 was 5, now 6"));
+  const Growth programs(Counter::kProgramsPlanned);
+  for (const int64_t rows : {6, 1, 0, 700}) ExpectRight(*op, rows);
+  EXPECT_EQ(*programs, 0);
+
+  options.bake_shapes = true;
+  const auto baked = MakeLayer();
+  ASSERT_OK(baked->Warm({{ViewOf(Rows(5))}}, TargetOf(options).value()));
+  EXPECT_THAT(baked->Poll({{ViewOf(Rows(6))}}), FailsWith("input \"x\": dim 0 was 5, now 6"));
 }
 
 // Each call's tensor is gone before the work that it started ends.
@@ -237,6 +244,7 @@ TEST_F(LaunchReuseTest, RebindingLetsGoOfOneWeightAndKeepsWhatDerivesFromOthers)
 
 TEST_F(LaunchReuseTest, AnOpKeepsItsMostRecentCallsReadyWhateverTheCacheEvicts) {
   options.memory_cache_bytes = 0;
+  options.bake_shapes = true;
   const auto op = MakeOp("(float[N, 32] x) => (float[N, 32] y) { y = Neg(x) }");
   const auto misses = [&](int64_t rows) {
     const Growth growth(Counter::kLaunchMisses);

@@ -75,6 +75,24 @@ Value BuildOneHot(OpContext& op) {
                 Slice(values, 0, 1, 1), Slice(values, 0, 0, 1));
 }
 
+// The scalar `value` as a size, if it is a whole float that is fixed or was cast from an integer
+// without rounding. Unlike Truncated, this leaves the size free to vary.
+std::optional<Dim> AsWhole(OpContext& op, Value value) {
+  const int digits = value.dtype() == DType::kBFloat16 ? 8 : IsNarrowFloat(value.dtype()) ? 11 : 24;
+  const int64_t most = int64_t{1} << digits;
+  while (value.instruction().Is<ir::Reshape>()) value = value.operand(0);
+  if (const auto* literal = value.instruction().As<ir::Literal>()) {
+    const double number = literal->value.GetDouble(0);
+    if (literal->varies(0) || number != std::trunc(number) || std::abs(number) > most) return {};
+    return static_cast<int64_t>(number);
+  }
+  const auto* cast = value.instruction().As<ir::Elementwise>();
+  if (cast == nullptr || cast->fn != Fn::kCast || !IsSigned(value.operand(0).dtype()))
+    return {};
+  const Dim size = Truncated(op, value.operand(0));
+  return size >= -most && size <= most ? std::optional(size) : std::nullopt;
+}
+
 Value BuildRange(OpContext& op) {
   const Value start = op.ScalarInput(0);
   const Value delta = op.ScalarInput(2);
@@ -82,6 +100,10 @@ Value BuildRange(OpContext& op) {
   Dim count = 0;
   if (IsInteger(start.dtype())) {
     count = CeilDiv(op.KnownDim(1) - op.KnownDim(0), op.KnownDim(2));
+  } else if (const std::optional<Dim> first = AsWhole(op, start),
+             limit = AsWhole(op, op.ScalarInput(1)), step = AsWhole(op, delta);
+             op.ok() && first && limit && step) {
+    count = CeilDiv(*limit - *first, *step);
   } else {
     const auto exact = [](Value x) { return Cast(x, DType::kFloat64); };
     count = Truncated(op, Ceil((exact(op.ScalarInput(1)) - exact(start)) / exact(delta)));
