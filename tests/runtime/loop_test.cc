@@ -115,6 +115,16 @@ TEST(CountedLoop, AProgramDoesNotGrowWithItsSteps) {
   EXPECT_EQ(size_for(100'000), size_for(10));
 }
 
+TEST(CountedLoop, DumpsShowItsBodyAndItsSlices) {
+  ASSERT_OK_AND_ASSIGN(const auto session, Open(ParseGraph(kFibonacci)));
+  const Tensors inputs = {Integers({3}, 1), Integers({3}, 2), Integers({9, 3}, 3)};
+  const std::string text = session->Explain(ViewsOf(inputs), {.dump_after = "all"}).value();
+  for (const char* part : {"loop count=9? states=2 sequences=1", "    %2: int32[3] = parameter 2",
+                           "next state of #", "row of #", "9 times, kernel"}) {
+    EXPECT_THAT(text, HasSubstr(part));
+  }
+}
+
 TEST(CountedLoop, AStepOfABidirectionalLstmIsTwoKernels) {
   const Graph graph = ParseGraph(R"(
     (float16[5, 32, 64] x, float16[2, 256, 64] w, float16[2, 256, 64] r) => (float16[] y) {
