@@ -4,6 +4,7 @@ PYTHONPATH=build/python .venv/bin/python bench/new_lengths.py [--device cuda]
 
 The models have the architectures of all-MiniLM-L6-v2 and SmolLM2-135M, with random weights. Another
 session first runs every length, so the kernels are on disk, as they are in a server after a while.
+Each call has new inputs, so that the two differ in their length alone.
 """
 
 import argparse
@@ -95,23 +96,21 @@ def measure(
     device: str,
     figures: record.Figures,
 ) -> None:
-    def seconds(session: subjit.Session, length: int, calls: int) -> list[float]:
+    def seconds(session: subjit.Session, length: int) -> float:
         inputs = {key: x.to(device) for key, x in make(int(length)).items()}
-        times = []
-        for _ in range(calls):
-            start = time.perf_counter()
-            session.run(inputs)
-            times.append(time.perf_counter() - start)
-        return times
+        start = time.perf_counter()
+        session.run(inputs)
+        return time.perf_counter() - start
 
     first, *rest = lengths
     session = subjit.Session(model, device=device, cache_dir=model.with_suffix(".cache"))
     for length in (first, *rest):
-        seconds(session, length, 1)
+        seconds(session, length)
     del session
     session = subjit.Session(model, device=device, cache_dir=model.with_suffix(".cache"))
-    seconds(session, first, 3)
-    new, repeated = zip(*(seconds(session, length, 3)[::2] for length in rest), strict=True)
+    for _ in range(3):
+        seconds(session, first)
+    new, repeated = zip(*((seconds(session, n), seconds(session, n)) for n in rest), strict=True)
     extra = [a - b for a, b in zip(new, repeated, strict=True)]
     figures.add(f"{name}, a repeated length, mean", statistics.mean(repeated) * 1e3, "ms")
     figures.add(f"{name}, more at a new length, median", statistics.median(extra) * 1e6, "µs")
@@ -125,6 +124,7 @@ def main() -> None:
     args = parser.parse_args()
     figures = record.Figures(args.json, args.device)
     torch.manual_seed(0)
+    torch.set_num_threads(1)  # Its workers would spin beside ours.
     with tempfile.TemporaryDirectory() as folder:
         model = export(Encoder(), encoder_inputs(9), {"ids": {1: "length"}}, Path(folder, "e.onnx"))
         lengths = np.random.default_rng(0).permutation(np.arange(8, 200))

@@ -102,9 +102,10 @@ std::optional<std::vector<Dim>> ComputeSizes(Fn fn, std::span<const Literal> ope
       for (int64_t k = 1; k < operands[0].value.size(); ++k)
         size = *ApplyToSizes(fn, size, operands[0][k]);
     }
-    const bool fits =
-        result.dtype() != DType::kInt32 || (size >= std::numeric_limits<int32_t>::min() &&
-                                            size <= std::numeric_limits<int32_t>::max());
+    // A formula never wraps, and a Dim saturates.
+    const int64_t most = result.dtype() == DType::kInt32 ? std::numeric_limits<int32_t>::max()
+                                                         : std::numeric_limits<int64_t>::max() - 1;
+    const bool fits = !size.is_symbolic() || (size >= -most && size <= most);
     if (!fits || size.example() != result.GetInt(i)) return std::nullopt;
     sizes.push_back(size);
   }

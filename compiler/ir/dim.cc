@@ -94,10 +94,11 @@ bool operator<=(Dim a, Dim b) {
 }
 
 bool AtMost(Dim a, Dim b) {
-  const bool holds = a.example() <= b.example();
-  if (SizeRecorder* const recorder = RecorderOf(a, b)) recorder->RecordOrder(a, b, holds);
-  return holds;
+  SizeRecorder* const recorder = RecorderOf(a, b);
+  return recorder != nullptr ? recorder->AtMost(a, b) : a.example() <= b.example();
 }
+
+Dim PositivePart(Dim amount) { return AtMost(amount, 0) ? 0 : Max(amount, 0); }
 
 bool Same(Dim a, Dim b) {
   if (a.example() != b.example()) return false;

@@ -92,6 +92,7 @@ inline bool operator<(Dim a, Dim b) { return !(b <= a); }
 inline bool operator>(Dim a, Dim b) { return b < a; }
 
 // For a step that is optional: the code that follows a no must be right whatever the sizes are.
+// It is no if the answer hangs on a remainder, so that odd and even sizes share a program.
 bool AtMost(Dim a, Dim b);
 bool Same(Dim a, Dim b);
 bool Same(std::span<const Dim> a, std::span<const Dim> b);
@@ -119,6 +120,9 @@ Dim CeilDiv(Dim a, Dim b);
 Dim TruncateDiv(Dim a, Dim b);
 Dim Min(Dim a, Dim b);
 Dim Max(Dim a, Dim b);
+
+// Max(amount, 0), which is a fixed 0 if AtMost(amount, 0).
+Dim PositivePart(Dim amount);
 
 // a / b, if it divides by construction: a length that merely happens to be 96 is no multiple of 32.
 std::optional<Dim> ExactDiv(Dim a, Dim b);

@@ -28,6 +28,7 @@ using Id = int32_t;  // Of a polynomial.
 constexpr int64_t kLowest = std::numeric_limits<int64_t>::min();
 constexpr int64_t kHighest = std::numeric_limits<int64_t>::max();
 constexpr size_t kMostTermsOfProduct = 256;
+constexpr int64_t kMostScale = 1 << 10;  // Of the divisors that one comparison looks through.
 
 thread_local SizeRecorder* current = nullptr;
 
@@ -162,6 +163,36 @@ class SizeRecorder::Algebra {
     ForEachVariable(polynomials_[a] - polynomials_[b],
                     [&](VariableInfo& variable) { is_entangled |= variable.is_entangled; });
     return is_entangled;
+  }
+
+  // Whether a - b is negative for some remainders of its quotients, whatever the sizes are. It lets
+  // each quotient take its worst remainder, from the newest on, since those may be of older ones.
+  bool FailsForSomeRemainder(Id a, Id b) {
+    if (variables_.size() == inputs_.size()) return false;
+    const auto [known, is_new] = hangs_on_remainder_.try_emplace(std::pair(a, b));
+    if (!is_new) return known->second;
+    Polynomial least = polynomials_[a] - polynomials_[b];
+    for (Wide scale = 1; least.is_modest() && scale < kMostScale;) {
+      Variable newest = -1;
+      for (const Polynomial::Term& term : least.terms())
+        newest = std::max(newest, term.monomial.empty() ? -1 : term.monomial[0]);
+      if (newest < 0 || variables_[newest].definition.op != Op::kFloorDiv) break;
+      const Formula quotient = variables_[newest].definition;
+      const Wide divisor = polynomials_[quotient.b].constant();
+      if (!polynomials_[quotient.b].is_constant() || divisor < 1 || divisor >= kMostScale) break;
+      Polynomial factor;
+      for (Polynomial::Term term : least.terms()) {
+        if (term.monomial.empty() || term.monomial[0] != newest) continue;
+        term.monomial.erase(term.monomial.begin());
+        factor = factor + Polynomial(std::move(term));
+      }
+      const Polynomial remainder(IsNeverNegative(factor) ? divisor - 1 : 0);
+      least = (least - factor * Polynomial::Of(newest)) * Polynomial(divisor) +
+              polynomials_[Multiply(factor, polynomials_[quotient.a] - remainder)];
+      scale *= divisor;
+      if (IsNeverNegative(Polynomial(-scale) - least)) return known->second = true;
+    }
+    return false;
   }
 
   int64_t Typical(Id id) {
@@ -407,6 +438,7 @@ class SizeRecorder::Algebra {
   absl::flat_hash_map<int64_t, Id> constants_;
   absl::flat_hash_map<Id, Id> normal_;
   absl::flat_hash_map<Id, int64_t> typical_;
+  absl::flat_hash_map<std::pair<Id, Id>, bool> hangs_on_remainder_;
   absl::flat_hash_map<std::tuple<Operation, Id, Id>, Id> results_;
   absl::flat_hash_set<std::tuple<Id, Id, Question, int64_t>> asked_;
 
@@ -478,6 +510,13 @@ bool SizeRecorder::Same(Dim a, Dim b) {
 bool SizeRecorder::Divides(Dim a, Dim b) {
   const Polynomial& divisor = (*algebra_)[Intern(a)];
   return !divisor.terms().empty() && (*algebra_)[Intern(b)].DividedBy(divisor).has_value();
+}
+
+bool SizeRecorder::AtMost(Dim a, Dim b) {
+  if (algebra_->FailsForSomeRemainder(Intern(b), Intern(a))) return false;
+  const bool holds = a.example() <= b.example();
+  RecordOrder(a, b, holds);
+  return holds;
 }
 
 void SizeRecorder::RecordEquality(Dim a, Dim b) {

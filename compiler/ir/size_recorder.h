@@ -50,6 +50,7 @@ class SizeRecorder {
   int64_t Typical(Dim dim);
   bool Same(Dim a, Dim b);
   bool Divides(Dim a, Dim b);
+  bool AtMost(Dim a, Dim b);
 
   // Each keeps to the answer that the examples give. A guard that is not needed is only preferred.
   void RecordEquality(Dim a, Dim b);

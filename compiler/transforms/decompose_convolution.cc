@@ -36,10 +36,6 @@ ir::Axes Joined(std::initializer_list<ir::Axes> lists) {
   return axes;
 }
 
-// What is zero now is taken to stay so: another shape may then need other kernels, but the usual
-// ones need no copy.
-Dim PositivePart(Dim amount) { return amount > 0 ? amount : Dim(0); }
-
 // [..., G * C, ...] -> [..., G, C, ...]
 Value SplitGroups(Value x, int axis, int64_t groups) {
   if (!x.builder().ok()) return x;

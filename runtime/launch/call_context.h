@@ -82,6 +82,9 @@ struct CallContext {
   // Positions of the arguments whose memory an output may take. Such an output has no owner.
   std::span<const int> donated;
 
+  // For each of the first of those, the only output that may. A graph with host nodes ignores it.
+  std::span<const int> heirs;
+
   LogCallback log;
   int64_t* kernels_launched = nullptr;  // If given, the call adds to it. Not atomically.
   Profile* profile = nullptr;

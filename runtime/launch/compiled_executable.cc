@@ -55,8 +55,9 @@ class CompiledExecutable final : public Executable {
   int64_t kernel_count() const override { return program_.LaunchesAt(sizes_); }
   DerivedBuffers derived_buffers() const override { return ready_->constants.buffers; }
 
-  void TakeDonated(std::span<const TensorView> arguments, std::span<const int> donated,
+  void TakeDonated(std::span<const TensorView> arguments, const CallContext& context,
                    std::span<TensorView> outputs) const override {
+    const std::span<const int> donated = context.donated;
     PooledVector<bool, 64> is_free(arguments.size());
     WrittenRanges offered;
     for (const int i : donated) {
@@ -76,7 +77,11 @@ class CompiledExecutable final : public Executable {
       if (view.data == nullptr || view.device != device_id_) continue;
       offered.Meet({view.data, FootprintOf(view)}, keep);
     }
-    const auto take = [&](size_t argument, TensorView& output) {
+    PooledVector<int, 64> heirs(arguments.size(), -1);
+    for (size_t i = 0; i < context.heirs.size(); ++i) heirs[donated[i]] = context.heirs[i];
+    const auto take = [&](size_t argument, size_t position) {
+      TensorView& output = outputs[position];
+      if (heirs[argument] >= 0 && heirs[argument] != position) return;
       if (!is_free[argument] || output.data != nullptr || output.device != device_id_) return;
       if (!IsAlignedAsOutput(arguments[argument].data, output.dtype)) return;
       output.data = arguments[argument].data;
@@ -84,10 +89,10 @@ class CompiledExecutable final : public Executable {
     };
     // These come first, since each saves a copy as well.
     for (const Start& start : starts_) {
-      if (!start.weight) take(start.argument, outputs[start.output]);
+      if (!start.weight) take(start.argument, start.output);
     }
     for (const int i : donated) {
-      for (const size_t output : arguments_[i].aliases) take(i, outputs[output]);
+      for (const size_t output : arguments_[i].aliases) take(i, output);
     }
   }
 

@@ -21,6 +21,7 @@
 #include "runtime/launch/ready_program.h"
 #include "runtime/launch/weight.h"
 #include "runtime/tensor/tensor_view.h"
+#include "runtime/launch/call_context.h"
 
 namespace subjit {
 
@@ -39,10 +40,10 @@ class Executable {
   // What it holds of the store of derived buffers.
   virtual DerivedBuffers derived_buffers() const = 0;
 
-  // Points outputs that have no data yet at the `donated` arguments that they can be computed in.
+  // Points outputs that have no data yet at the donated arguments that they can be computed in.
   // It leaves alone an argument that overlaps anything else in the call.
   virtual void TakeDonated(std::span<const TensorView> /*arguments*/,
-                           std::span<const int> /*donated*/,
+                           const CallContext& /*context*/,
                            std::span<TensorView> /*outputs*/) const {}
 
   // Requires arguments with the CallKey that it was made for, and well-formed outputs of the right

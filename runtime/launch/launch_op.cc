@@ -58,7 +58,7 @@ class LaunchOp::Impl {
                             executables_.Ready(arguments, context));
     PooledVector<TensorView, 4> views;
     SUBJIT_RETURN_IF_ERROR(PlaceGiven(*executable, arguments, context, views));
-    if (!context.donated.empty()) executable->TakeDonated(arguments, context.donated, views);
+    if (!context.donated.empty()) executable->TakeDonated(arguments, context, views);
 
     const std::span<const OutputType> types = executable->outputs();
     PooledVector<std::shared_ptr<std::byte>, 4>
@@ -107,7 +107,7 @@ class LaunchOp::Impl {
     PooledVector<TensorView, 4> views;
     SUBJIT_RETURN_IF_ERROR(PlaceGiven(*executable, arguments, context, views));
     const bool has_addresses = std::ranges::none_of(arguments, LacksData);
-    if (has_addresses) executable->TakeDonated(arguments, context.donated, views);
+    if (has_addresses) executable->TakeDonated(arguments, context, views);
 
     // An output is taken to need a temporary if that depends on an address which is not known yet.
     int64_t bytes = 0;

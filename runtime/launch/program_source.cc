@@ -189,9 +189,9 @@ absl::Status ProgramSource::WarmOtherSizes(const Query& query, const SizedProgra
   }
   SUBJIT_ASSIGN_OR_RETURN(const bool is_complete, CoverAllSizes(as_program(first), start, warm));
   if (!is_complete && query.log) {
-    query.log(LogLevel::kInfo,
-              "a launch is planned for each value of some of its sizes, so of those only the ones "
-              "that are warmed will be found");
+    query.log(LogLevel::kWarning,
+              "a launch needs too many programs to serve all of its sizes, so warm each shape that "
+              "compile_mode=never must find");
   }
   return absl::OkStatus();
 }

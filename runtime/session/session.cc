@@ -108,6 +108,7 @@ struct Session::Impl {
     inner.output_place = OutputPlace::kDevice;
     inner.destinations = {};
     inner.donated = {};
+    inner.heirs = {};
     PooledVector<OwnedTensor> results(outputs.size());
     SUBJIT_RETURN_IF_ERROR(
         executor->Consume(handover.inputs(), {}, results, inner, handover.direct_destinations()));

@@ -150,8 +150,10 @@ absl::Status SessionState::RunWhole(std::span<const TensorView> inputs,
                                     const CallContext& context) const {
   PooledVector<TensorView> views(session_->graph().inputs.size());
   PooledVector<int> donated;
+  PooledVector<int> heirs;  // So that a failed run does not leave another output in the state.
   for (size_t pair = 0; pair < size(); ++pair) {
     views[donated.emplace_back(pairs_[pair].input)] = ViewOf(*tensors_[pair]);
+    heirs.push_back(pairs_[pair].output);
   }
   for (size_t i = 0; i < inputs.size(); ++i) views[other_inputs_[i]] = inputs[i];
   for (const int i : context.donated) donated.push_back(other_inputs_[i]);
@@ -163,6 +165,7 @@ absl::Status SessionState::RunWhole(std::span<const TensorView> inputs,
   whole.allocator = nullptr;
   whole.output_place = OutputPlace::kDevice;
   whole.donated = donated;
+  whole.heirs = heirs;
   whole.destinations = destinations;
   return session_->Run(views, results, whole);
 }

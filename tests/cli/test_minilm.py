@@ -64,12 +64,12 @@ def run_and_compare(model, length):
     return stats
 
 
-def test_it_is_one_launch_and_a_new_length_generates_no_kernel(model):
+def test_it_is_one_launch_and_a_new_length_is_not_planned(model):
     first = run_and_compare(model, 96)
     assert (first["launch_ops"], first["host_ops"]) == (1, 0)
     assert first["kernels_compiled"] > 0
     second = run_and_compare(model, 100)
-    assert (second["programs_planned"], second["kernels_compiled"]) == (1, 0)
+    assert (second["programs_planned"], second["kernels_compiled"]) == (0, 0)
 
 
 def test_a_warmed_cache_leaves_nothing_to_compile(model):

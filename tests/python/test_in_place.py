@@ -245,3 +245,17 @@ def test_another_thread_cancels_a_run_and_the_session_stays_usable(model):
         session.run({"trips": np.int64(2**62), "x": np.float32(1)}, cancel=token)
     timer.join()
     assert session.run({"trips": np.int64(3), "x": np.float32(1)})["y"] == -1
+
+
+def test_a_failed_run_leaves_no_other_output_in_the_state(model):
+    source = model("""
+    (float[n] a, int64[1] i) => (float[?] grown, float[n] other) {
+      item = Gather(a, i)
+      grown = Concat<axis=0>(a, item)
+      other = Neg(a)
+    }""")
+    start = np.array([1, 2, 3], np.float32)
+    state = subjit.State(subjit.Session(source), {"a": "grown"}, {"a": start})
+    with pytest.raises(subjit.Error, match="index out of range"):
+        state.run({"i": np.array([99])})
+    np.testing.assert_array_equal(state.get("a"), start)

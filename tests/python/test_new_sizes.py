@@ -163,3 +163,35 @@ def test_a_range_of_floats_follows_a_size_until_its_cast_rounds(model):
     assert planned() - before == 1
     for size in (2**24 + 1, 2**24 + 3, 5):
         check(session, source, {"x": np.zeros(size, np.uint8)})
+
+
+def test_size_arithmetic_wraps_as_int64_does(model):
+    source = model("""
+    (float[n] x) => (bool[1] y) {
+      shape = Shape(x)
+      large = Constant<value_ints=[9223372036854775800]>()
+      zero = Constant<value_ints=[0]>()
+      sum = Add(shape, large)
+      y = Less(sum, zero)
+    }""")
+    session = subjit.Session(source, disk_cache=False)
+    for size in (5, 6, 7, 8):
+        assert session.run({"x": np.zeros(size, np.float32)})["y"].tolist() == [size == 8]
+
+
+def test_a_bundle_serves_odd_and_even_images_through_strides_and_back(model, tmp_path):
+    window = "kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1]"
+    source = model(f"""
+    (float[n,2,h,w] x, float[2,2,3,3] k) => (float[n,2,h,w] y) {{
+      a = Conv<{window}>(x, k)
+      b = MaxPool<{window}>(a)
+      c = Conv<{window}>(b, k)
+      d = Conv<{window}>(c, k)
+      shape = Shape(x)
+      y = Resize<mode="linear">(d, , , shape)
+    }}""")
+    session = bundled(source, tmp_path, "x=1x2x64x96")
+    random = np.random.default_rng(0)
+    for n, h, w in [(1, 65, 97), (2, 50, 75), (3, 101, 38), (1, 17, 200)]:
+        shapes = {"x": (n, 2, h, w), "k": (2, 2, 3, 3)}
+        check(session, source, {k: random.random(shape, np.float32) for k, shape in shapes.items()})

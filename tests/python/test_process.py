@@ -169,8 +169,9 @@ def test_a_new_session_sees_a_replaced_bundle_and_an_old_one_keeps_its_own(
     path.write_bytes(model(TANH))
     for rows in (2, 3):
         warm = ["warm", path, "--shape", f"x={rows}x5", "--bundle", tmp_path / f"{rows}.bundle"]
-        subprocess.run([ROOT / "build/bin/subjit", *warm], check=True)
+        subprocess.run([ROOT / "build/bin/subjit", *warm, "--bake-shapes"], check=True)
     options = {"bundle": tmp_path / "2.bundle", "compile_mode": "never", "disk_cache": False}
+    options["bake_shapes"] = True
     old = subjit.Session(path, **options)
     replace(tmp_path / "3.bundle", tmp_path / "2.bundle")
     new = subjit.Session(path, **options)

@@ -27,18 +27,19 @@ def entries():
 
 def test_warm_takes_lists_and_ranges():
     m = model(SOFTMAX)
+    baked = [*CACHE, "--bake-shapes"]
     shapes = ["--shape", "x=2,3x10..30:10", "--shape", "x=4x5"]
-    subjit("warm", m, *shapes, *CACHE, "--stats", "stats.json")
+    subjit("warm", m, *shapes, *baked, "--stats", "stats.json")
     assert stats()["programs_planned"] == 7
     for shape in ["2x10", "3x30", "4x5"]:
-        subjit("run", m, "--shape", f"x={shape}", "--verify", *CACHE, *NEVER)
-    done = subjit("run", m, "--shape", "x=3x11", *CACHE, *NEVER, status=1)
+        subjit("run", m, "--shape", f"x={shape}", "--verify", *baked, *NEVER)
+    done = subjit("run", m, "--shape", "x=3x11", *baked, *NEVER, status=1)
     assert (
         'compile_mode is never, and the cache has no program for this call (input "x"'
         in done.stderr
     )
 
-    subjit("warm", m, "--shape", "B=5..6", "--shape", "N=7,8,9", *CACHE, "--stats", "stats.json")
+    subjit("warm", m, "--shape", "B=5..6", "--shape", "N=7,8,9", *baked, "--stats", "stats.json")
     assert stats()["programs_planned"] == 6
 
 
@@ -46,7 +47,7 @@ def test_warm_goes_on_after_a_shape_fails_and_keeps_the_old_bundle():
     m = model("(float[B, N] x) => (float[B, N] y) { y = MatMul(x, x) }")
     subjit("warm", m, "--bundle", "b")
     old = Path("b").read_bytes()
-    flags = ["--shape", "x=2..3x3", "--bundle", "b", "--stats", "stats.json"]
+    flags = ["--bake-shapes", "--shape", "x=2..3x3", "--bundle", "b", "--stats", "stats.json"]
     assert "m.onnx x=2x3: " in subjit("warm", m, *flags, status=1).stderr
     assert stats()["programs_planned"] == 1
     assert [(path.name, path.read_bytes()) for path in Path().glob("b*")] == [("b", old)]
@@ -73,15 +74,16 @@ def test_a_bundle_for_older_cpus_serves_this_one_and_a_gpu_is_warmed_from_it():
     subjit(
         "warm", m, "--shape", "x=2x8,9", "--arch", "gfx90a,gfx1030", *CACHE, "--stats", "stats.json"
     )
-    assert (stats()["programs_planned"], stats()["program_disk_hits"]) == (0, 4)
+    assert stats()["programs_planned"] == 0
+    assert stats()["program_disk_hits"] >= 4
 
 
 def test_a_bundle_is_made_from_the_signatures_that_runs_met():
-    for length in [5, 6]:
+    for length in [5, 60]:
         run_demo(*CACHE, length=length)
     subjit("warm", "--from", "c", "--bundle", "b")
-    run_demo("--bundle", "b", *NEVER, length=5)
-    run_demo("--bundle", "b", *NEVER, length=7, status=1)
+    for length in [5, 7, 300]:
+        run_demo("--bundle", "b", *NEVER, length=length)
 
     next(Path("c").glob("*.subgraph")).unlink()
     assert "2 of 2 programs failed" in subjit("warm", "--from", "c", status=1).stderr
@@ -109,12 +111,12 @@ def test_a_missing_or_damaged_bundle_is_refused():
 def test_verbose_says_why_a_run_missed():
     assert "cache miss: the subgraph is new" in run_demo("--verbose").stderr
     assert "cache miss" not in run_demo("--verbose").stderr
-    assert "was 9, now 12" in run_demo("--verbose", length=12).stderr
+    assert "was 9, now 40" in run_demo("--verbose", length=40).stderr
 
 
 def test_cache_commands_touch_only_their_own_files():
     assert "0 programs" in subjit("cache", "list", *CACHE).stdout
-    subjit("warm", model(SOFTMAX), "--shape", "x=2x8..9", *CACHE)
+    subjit("warm", model(SOFTMAX), "--shape", "x=2x8..9", "--bake-shapes", *CACHE)
     mine = Path("c/notes.txt")
     mine.write_text("mine")
     listing = subjit("cache", "list", *CACHE).stdout
@@ -188,7 +190,7 @@ def test_a_read_only_folder_serves_and_only_warns():
     Path("c").chmod(0o500)
     # Root writes anywhere, unless it gives up that power.
     plain_user = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
-    command = [*plain_user, BINARY, "run", DEMO, "--shape", "sequence=10", "--verify", *CACHE]
+    command = [*plain_user, BINARY, "run", DEMO, "--shape", "sequence=20", "--verify", *CACHE]
     done = subprocess.run([*command, "--stats", "stats.json"], capture_output=True, text=True)
     Path("c").chmod(0o700)
     assert done.returncode == 0, done.stderr

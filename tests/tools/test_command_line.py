@@ -119,7 +119,7 @@ def test_warm_goes_on_after_a_failure_and_fills_the_cache():
 
 
 def test_warm_needs_no_gpu_for_a_gpus_arch():
-    assert "compiled 1 kernel" in subjit("warm", model(), "--arch", "gfx90a").stdout
+    assert "compiled 2 kernels" in subjit("warm", model(), "--arch", "gfx90a").stdout
     assert "compiled 0" in subjit("warm", model(), "--arch", "gfx90a", "--device", "hip").stdout
 
 

@@ -35,7 +35,7 @@ def explain(model, *flags):
 def test_the_pages_dumps_are_real(model):
     text = explain(model, "--arch", "x86-64-v3", "--dump-after", "all").stdout
     lines = iter(map(str.strip, text.splitlines()))
-    assert len(blocks("dump")) == 4
+    assert len(blocks("dump")) == 5
     for line in map(str.strip, "".join(blocks("dump")).splitlines()):
         assert line == "..." or line in lines, line
 

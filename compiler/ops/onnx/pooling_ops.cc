@@ -24,7 +24,7 @@ Value Windows(Value x, const SlidingAxes& axes, Operand fill) {
   for (size_t i = 0; i < axes.size(); ++i) {
     const Dim overhang = axes[i].reach() - axes[i].before - x.dim(2 + i);
     before.push_back(axes[i].before);
-    after.push_back(overhang > 0 ? overhang : 0);
+    after.push_back(PositivePart(overhang));
   }
   x = Pad(x, before, after, fill);
   for (size_t i = 0; i < axes.size(); ++i) {

@@ -38,9 +38,10 @@ struct ResizedAxis {
   std::optional<Value> crop;  // [start, end], as fractions of the input.
 
   double scale() const {
-    return factor.value_or(static_cast<double>(numerator.value()) /
-                           static_cast<double>(denominator.value()));
+    return factor ? *factor
+                  : static_cast<double>(numerator.value()) / static_cast<double>(denominator.value());
   }
+  bool is_unscaled() const { return factor ? *factor == 1 : numerator == denominator; }
   bool shrinks() const { return factor ? *factor < 1 : numerator < denominator; }
 };
 
@@ -167,7 +168,7 @@ Value Resize(Value x, std::vector<ResizedAxis> axes, const Method& method) {
     return builder.Invalid("X is empty, and cannot be resized to ", Describe(dims));
 
   std::erase_if(axes, [](const ResizedAxis& axis) {
-    return axis.scale() == 1 && axis.input == axis.output && !axis.crop;
+    return axis.is_unscaled() && axis.input == axis.output && !axis.crop;
   });
   // The last axis takes a gather per element, so it goes while the tensor is smallest.
   const auto order = [](const ResizedAxis& axis) {
