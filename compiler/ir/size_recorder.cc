@@ -151,7 +151,10 @@ class SizeRecorder::Algebra {
     normal_.clear();
   }
 
+  bool has_pinned() const { return has_pinned_; }
+
   void Pin(Id id, int64_t value) {
+    has_pinned_ = true;
     RecordEqual(id, Constant(value));
     Entangle(polynomials_[id]);
     ForEachVariable(polynomials_[id], [](VariableInfo& variable) { variable.is_pinned = true; });
@@ -433,6 +436,7 @@ class SizeRecorder::Algebra {
   std::map<Id, Guard> guards_;
   bool has_eliminated_ = false;
   bool has_given_up_ = false;
+  bool has_pinned_ = false;
 
   // A model's layers ask the same things over and over.
   absl::flat_hash_map<int64_t, Id> constants_;
@@ -462,7 +466,10 @@ Dim SizeRecorder::WithPolynomial(Dim dim, Id id) {
   const Polynomial& polynomial = (*algebra_)[id];
   if (polynomial.is_constant()) return dim.example();
   const int64_t content = Narrow(polynomial.content());
-  if (content % dim.multiple_of() == 0) dim = Dim::Varying(dim.example(), content);
+  // A coefficient may come from a pinned size, and a kernel that knew its factors would not be
+  // shared.
+  if (!algebra_->has_pinned() && content % dim.multiple_of() == 0)
+    dim = Dim::Varying(dim.example(), content);
   dim.reference_ = Dim::kNone - 1 - id;
   return dim;
 }

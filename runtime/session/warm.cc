@@ -6,7 +6,9 @@
 #include <tuple>
 #include <utility>
 
+#include "runtime/device/registry/transfer.h"
 #include "runtime/session/shape_inference.h"
+#include "runtime/tensor/strides.h"
 #include "support/status.h"
 
 namespace subjit {
@@ -14,6 +16,7 @@ namespace {
 
 // What a dynamic dimension of 0 or 1 is raised by.
 constexpr int64_t kRaise = 22;
+constexpr int64_t kMostSizes = 8;
 
 class Warmer final : public ShapeInference {
  public:
@@ -67,6 +70,39 @@ std::vector<Dimension> DynamicDimensions(const Graph& graph, std::span<const Ten
   return dimensions;
 }
 
+// False if the graph refuses these inputs.
+absl::StatusOr<bool> TryWarming(const Executor& executor, std::span<const OwnedTensor> inputs,
+                                const Target& target, const CallContext& context) {
+  std::vector<TensorView> views;
+  for (const OwnedTensor& tensor : inputs) views.push_back(ViewOf(tensor));
+  const absl::Status status =
+      Warmer(target, Fit::kRight, /*guesses=*/true, context).Walk(executor, views);
+  return status.ok() || RefusesSizes(status) ? absl::StatusOr<bool>(status.ok()) : status;
+}
+
+// Raises each 0 or 1 of the short lists of integers, which may be sizes, such as the k of a TopK.
+absl::Status WarmRaisedValues(const Executor& executor, std::vector<OwnedTensor> inputs,
+                              const Target& target, const CallContext& context) {
+  for (OwnedTensor& input : inputs) {
+    const int64_t count = ElementCount(input.shape);
+    if (!IsSigned(input.dtype) || count > kMostSizes || LacksData(ViewOf(input))) continue;
+    SUBJIT_ASSIGN_OR_RETURN(const Tensor given, ToHost(input, context.stream));
+    Shape values;
+    for (int64_t i = 0; i < count; ++i) values.push_back(given.GetInt(i));
+    for (int64_t& value : values) {
+      if (value != 0 && value != 1) continue;
+      const int64_t old_value = std::exchange(value, 2);
+      OwnedTensor old =
+          std::exchange(input, ToOwned(Tensor::OfInts(given.dtype(), given.shape(), values)));
+      SUBJIT_ASSIGN_OR_RETURN(const bool is_raised, TryWarming(executor, inputs, target, context));
+      if (is_raised) continue;
+      value = old_value;
+      input = std::move(old);
+    }
+  }
+  return absl::OkStatus();
+}
+
 // A program that is planned for a size of 0 or 1 serves no other. So this raises each such
 // dimension in turn, by itself or with one other that the graph ties to it, and warms those shapes
 // too.
@@ -84,13 +120,9 @@ absl::Status WarmRaised(const Executor& executor, std::span<const TensorView> in
         tensor.shape[axis] += amount;
       }
     }
-    std::vector<TensorView> views;
-    for (const OwnedTensor& tensor : tensors) views.push_back(ViewOf(tensor));
-    const absl::Status status =
-        Warmer(target, Fit::kRight, /*guesses=*/true, context).Walk(executor, views);
-    if (!status.ok()) return RefusesSizes(status) ? absl::StatusOr<bool>(false) : status;
-    raised = std::move(tensors);
-    return true;
+    SUBJIT_ASSIGN_OR_RETURN(const bool is_raised, TryWarming(executor, tensors, target, context));
+    if (is_raised) raised = std::move(tensors);
+    return is_raised;
   };
   const std::vector<Dimension> dimensions = DynamicDimensions(executor.graph(), inputs);
   for (int count = 0; const Dimension& small : dimensions) {
@@ -106,7 +138,7 @@ absl::Status WarmRaised(const Executor& executor, std::span<const TensorView> in
       SUBJIT_ASSIGN_OR_RETURN(is_raised, try_raising({&small, &*other}, kRaise));
     }
   }
-  return absl::OkStatus();
+  return WarmRaisedValues(executor, std::move(raised), target, context);
 }
 
 }  // namespace

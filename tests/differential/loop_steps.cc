@@ -71,9 +71,8 @@ void AddLoop(Draft& draft) {
       rows.push_back(Pick({"Unsqueeze"}, {Neg(last), Ints(last, {0})}, dtype));
     }
     stack = Pick({"Concat", {{"axis", int64_t{0}}}}, rows, dtype);
-  } else {
-    draft.NoteUnspecified();  // The products overflow.
   }
+  draft.NoteUnspecified();  // Its body takes the weights as captures, which ONNX spells otherwise.
   last.id = scan;
   stack.id = scan + 1;
   draft.Keep(last, cell.state);

@@ -195,3 +195,14 @@ def test_a_bundle_serves_odd_and_even_images_through_strides_and_back(model, tmp
     for n, h, w in [(1, 65, 97), (2, 50, 75), (3, 101, 38), (1, 17, 200)]:
         shapes = {"x": (n, 2, h, w), "k": (2, 2, 3, 3)}
         check(session, source, {k: random.random(shape, np.float32) for k, shape in shapes.items()})
+
+
+def test_a_bundle_serves_other_values_of_an_input_that_was_0_or_1(model, tmp_path):
+    source = model("""
+    (float[40] x, int64[1] n) => (float[?] y) {
+      zero = Constant<value_ints=[0]>()
+      y = Slice(x, zero, n)
+    }""")
+    session = bundled(source, tmp_path)
+    for n in (0, 1, 2, 17, 40, 90):
+        check(session, source, {"x": np.arange(40, dtype=np.float32), "n": np.array([n])})
