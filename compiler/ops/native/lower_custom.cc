@@ -61,11 +61,11 @@ absl::Status CheckPlan(const CustomPlan& plan, const GraphNode& node) {
 // at the same axis if there is one. A wrong guess costs only a compile.
 Dim GuessDim(int64_t extent, int axis, std::span<const Value> inputs) {
   for (const Value input : inputs) {
-    if (input.dim(axis) == extent) return input.dim(axis);
+    if (input.dim(axis).value() == extent) return input.dim(axis);
   }
   bool any_varies = false;
   for (const Value input : inputs) {
-    const auto* equal = std::ranges::find(input.dims(), Dim(extent));
+    const auto* equal = std::ranges::find(input.dims(), extent, &Dim::value);
     if (equal != input.dims().end()) return *equal;
     any_varies |= AnyVaries(input.dims());
   }
