@@ -26,7 +26,7 @@ Inputs = dict[str, torch.Tensor]
 PAST = [f"past.{layer}.{kind}" for layer in range(30) for kind in ("key", "value")]
 
 
-class Encoder(torch.nn.Module):
+class Encoder(torch.nn.Module):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         sizes = {"hidden_size": 384, "num_hidden_layers": 6, "intermediate_size": 1536}
@@ -37,7 +37,7 @@ class Encoder(torch.nn.Module):
         return self.model(ids).last_hidden_state
 
 
-class Decoder(torch.nn.Module):
+class Decoder(torch.nn.Module):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         config = transformers.AutoConfig.for_model(
@@ -50,7 +50,9 @@ class Decoder(torch.nn.Module):
             num_key_value_heads=3,
             tie_word_embeddings=True,
         )
-        self.model = transformers.AutoModelForCausalLM.from_config(config, attn_implementation="eager")
+        self.model = transformers.AutoModelForCausalLM.from_config(
+            config, attn_implementation="eager"
+        )
 
     def forward(self, ids: Any, mask: Any, positions: Any, *past: Any) -> tuple[torch.Tensor, ...]:
         cache = transformers.DynamicCache()

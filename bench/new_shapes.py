@@ -7,7 +7,6 @@ Times are the CPU time of the process at one thread, so they count every thread 
 
 import argparse
 import resource
-import statistics
 import tempfile
 import time
 from collections.abc import Callable
@@ -41,19 +40,17 @@ def measure_time(cache: str, figures: record.Figures) -> None:
     options.intra_op_num_threads = 1
     theirs = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
-    kernels = subjit.counters()["kernels_compiled"]
-    readying, running, baseline = [], 0.0, 0.0
+    before = subjit.counters()
+    running, baseline = 0.0, 0.0
     for length in np.random.default_rng(0).permutation(LONGEST) + 1:
         inputs = {value.name: np.ones((1, length), np.int64) for value in ours.inputs}
-        before = subjit.counters()["compile_ms"]
         running += cpu_seconds(partial(ours.run, inputs))
-        readying.append(subjit.counters()["compile_ms"] - before)
         baseline += cpu_seconds(partial(theirs.run, None, inputs))
-    kernels = subjit.counters()["kernels_compiled"] - kernels
+    counts = {name: count - before[name] for name, count in subjit.counters().items()}
     figures.add(f"MiniLM at lengths 1 to {LONGEST} in random order", running, "s of CPU time")
     figures.add("The same in ONNX Runtime", baseline, "s of CPU time")
-    figures.add("Compiled meanwhile", kernels, "kernels")
-    figures.add("Planning a new length, median", statistics.median(readying), "ms")
+    figures.add("Compiled meanwhile", counts["kernels_compiled"], "kernels")
+    figures.add("Planned meanwhile", counts["programs_planned"], "programs")
 
 
 def measure_memory(figures: record.Figures) -> None:

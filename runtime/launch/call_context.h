@@ -44,10 +44,10 @@ class ScratchAllocator {
  public:
   virtual ~ScratchAllocator() = default;
 
-    // Working memory on `device`, aligned to kVectorAlignment. A launch asks at most once, on the
+  // Working memory on `device`, aligned to kVectorAlignment. A launch asks at most once, on the
   // caller's thread. Until a queued call is done, only later work on its stream may reuse the
   // memory. A captured call uses it in every replay.
-virtual absl::StatusOr<std::byte*> AllocateScratch(int64_t bytes, DeviceId device) = 0;
+  virtual absl::StatusOr<std::byte*> AllocateScratch(int64_t bytes, DeviceId device) = 0;
 };
 
 // Host arguments up to this size travel inside the commands of a queued call.

@@ -17,11 +17,11 @@
 #include "compiler/program/program.h"
 #include "graph/graph.h"
 #include "runtime/device/device.h"
+#include "runtime/launch/call_context.h"
 #include "runtime/launch/constants.h"
 #include "runtime/launch/ready_program.h"
 #include "runtime/launch/weight.h"
 #include "runtime/tensor/tensor_view.h"
-#include "runtime/launch/call_context.h"
 
 namespace subjit {
 

@@ -157,7 +157,9 @@ def main() -> int:
     parser.add_argument("--folder", type=Path, default=EXPORTS, help="for exports")
     parser.add_argument("--subjit", default=str(ROOT / "build/bin/subjit"), help="the command")
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--bundle", type=Path, help="warm it for each first case, and never compile")
+    parser.add_argument(
+        "--bundle", type=Path, help="warm it for each first case, and never compile"
+    )
     args = parser.parse_args()
 
     failures = 0

@@ -86,7 +86,9 @@ def bundled(source, tmp_path, *shapes):
     flags = [flag for shape in shapes for flag in ("--shape", shape)]
     command = [CLI, "warm", tmp_path / "model.onnx", *flags, "--bundle", tmp_path / "bundle"]
     subprocess.run(command, check=True, capture_output=True)
-    return subjit.Session(source, bundle=tmp_path / "bundle", compile_mode="never", disk_cache=False)
+    return subjit.Session(
+        source, bundle=tmp_path / "bundle", compile_mode="never", disk_cache=False
+    )
 
 
 def test_a_new_length_plans_nothing_and_writes_no_file(model, tmp_path):
@@ -104,7 +106,9 @@ def test_a_new_length_plans_nothing_and_writes_no_file(model, tmp_path):
 
 def test_a_result_does_not_depend_on_the_sizes_that_came_before(model):
     source = model(DECODER)
-    sessions = [subjit.Session(source, disk_cache=False, memory_cache_bytes=n << 20) for n in (2, 3)]
+    sessions = [
+        subjit.Session(source, disk_cache=False, memory_cache_bytes=n << 20) for n in (2, 3)
+    ]
     sizes = [(2, 8, 8), (2, 7, 6), (2, 5, 40), (2, 8, 64), (2, 8, 33), (2, 6, 5)]
     forward = [sessions[0].run(decoder_inputs(*size))["y"] for size in sizes]
     backward = [sessions[1].run(decoder_inputs(*size))["y"] for size in reversed(sizes)]

@@ -143,7 +143,8 @@ class TileScheduler {
   Dim columns() const { return kernel_.extents[schedule_.lane_axis]; }
   const Dims& left_strides() const { return kernel_[gemm_.left].index.strides; }
 
-  // A loop finds its weights in cache, so a row or two need more sums to hide the latency of an FMA.
+  // A loop finds its weights in cache, so a row or two need more sums to hide the latency of an
+  // FMA.
   int WidestTile() const {
     const auto is_slice = [&](kernel::BufferId id) { return plan_.WholeOf(id) != id; };
     const bool is_repeated = std::ranges::any_of(dispatch_.buffers, is_slice);
@@ -153,8 +154,8 @@ class TileScheduler {
   // Each row takes `vectors` accumulators and a pointer. The rest hold one step's operands.
   void ChooseTile(Choices& choices) {
     static constexpr int kVectors[] = {1, 2, 3, 4};
-    const int64_t useful = std::min<int64_t>(WidestTile(),
-                                             CeilDiv(Nominal(columns()), schedule_.lanes).value());
+    const int64_t useful =
+        std::min<int64_t>(WidestTile(), CeilDiv(Nominal(columns()), schedule_.lanes).value());
     const int vectors = choices.Among(schedule_.vectors, std::span(kVectors).first(useful));
     const int most = std::min(8, (target_.vector_registers - vectors - 1) / vectors);
     const int even =

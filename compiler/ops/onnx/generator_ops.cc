@@ -87,8 +87,7 @@ std::optional<Dim> AsWhole(OpContext& op, Value value) {
     return static_cast<int64_t>(number);
   }
   const auto* cast = value.instruction().As<ir::Elementwise>();
-  if (cast == nullptr || cast->fn != Fn::kCast || !IsSigned(value.operand(0).dtype()))
-    return {};
+  if (cast == nullptr || cast->fn != Fn::kCast || !IsSigned(value.operand(0).dtype())) return {};
   const Dim size = Truncated(op, value.operand(0));
   return size >= -most && size <= most ? std::optional(size) : std::nullopt;
 }

@@ -38,8 +38,9 @@ struct ResizedAxis {
   std::optional<Value> crop;  // [start, end], as fractions of the input.
 
   double scale() const {
-    return factor ? *factor
-                  : static_cast<double>(numerator.value()) / static_cast<double>(denominator.value());
+    return factor
+               ? *factor
+               : static_cast<double>(numerator.value()) / static_cast<double>(denominator.value());
   }
   bool is_unscaled() const { return factor ? *factor == 1 : numerator == denominator; }
   bool shrinks() const { return factor ? *factor < 1 : numerator < denominator; }
