@@ -188,7 +188,7 @@ absl::Status ProgramSource::WarmOtherSizes(const Query& query, const SizedProgra
     TakeSizes(graph.values[graph.inputs[i]], argument, start);
   }
   SUBJIT_ASSIGN_OR_RETURN(const bool is_complete, CoverAllSizes(as_program(first), start, warm));
-  if (!is_complete && query.log) {
+  if (!is_complete && query.log && !has_warned_.exchange(true)) {
     query.log(LogLevel::kWarning,
               "a launch needs too many programs to serve all of its sizes, so warm each shape that "
               "compile_mode=never must find");

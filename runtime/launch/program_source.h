@@ -3,6 +3,7 @@
 #ifndef SUBJIT_RUNTIME_LAUNCH_PROGRAM_SOURCE_H_
 #define SUBJIT_RUNTIME_LAUNCH_PROGRAM_SOURCE_H_
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -69,8 +70,9 @@ class ProgramSource {
   const CachedBody& body_;
 
   mutable ForkSafeMutex mutex_;
-  mutable absl::flat_hash_set<Digest>
-      covered_;  // Programs around which all sizes have been warmed.
+  // Programs around which all sizes have been warmed.
+  mutable absl::flat_hash_set<Digest> covered_;
+  mutable std::atomic<bool> has_warned_ = false;
 };
 
 }  // namespace subjit
