@@ -14,9 +14,8 @@
 namespace subjit {
 namespace {
 
-// For a size that only a run can tell, and the longest list of those.
+// For a size that only a run can tell.
 constexpr int64_t kGuessedSize = 93;
-constexpr int64_t kMostGuessed = 8;
 
 InferredValues Gather(std::span<const InferredValue> values, std::span<const ValueId> ids) {
   InferredValues gathered;
@@ -79,7 +78,7 @@ absl::StatusOr<InferredValues> ShapeInference::WalkOp(const Graph& graph,
     if (step.is_interpreted && view.device.is_gpu()) view = {view.dtype, view.shape};
     if (LacksData(view) && needed[body.inputs[step.op->argument_inputs()[i]]]) {
       const int64_t count = ElementCount(view.shape);
-      if (!guesses_ || !IsInteger(view.dtype) || count > kMostGuessed) {
+      if (!guesses_ || !IsInteger(view.dtype) || count > kLongestSizeList) {
         return skip("its shapes depend on the elements of \"" + name + "\"");
       }
       view = ViewOf(guesses.emplace_back(

@@ -17,6 +17,9 @@
 
 namespace subjit {
 
+// Warming tries values of its own for a list of integers no longer than this.
+inline constexpr int64_t kLongestSizeList = 8;
+
 using OutputTypes = std::vector<OutputType>;
 
 // Whether the error may only mean that a graph does not take these sizes.

@@ -16,7 +16,6 @@ namespace {
 
 // What a dynamic dimension of 0 or 1 is raised by.
 constexpr int64_t kRaise = 22;
-constexpr int64_t kMostSizes = 8;
 
 class Warmer final : public ShapeInference {
  public:
@@ -85,7 +84,7 @@ absl::Status WarmRaisedValues(const Executor& executor, std::vector<OwnedTensor>
                               const Target& target, const CallContext& context) {
   for (OwnedTensor& input : inputs) {
     const int64_t count = ElementCount(input.shape);
-    if (!IsSigned(input.dtype) || count > kMostSizes || LacksData(ViewOf(input))) continue;
+    if (!IsSigned(input.dtype) || count > kLongestSizeList || LacksData(ViewOf(input))) continue;
     SUBJIT_ASSIGN_OR_RETURN(const Tensor given, ToHost(input, context.stream));
     Shape values;
     for (int64_t i = 0; i < count; ++i) values.push_back(given.GetInt(i));
