@@ -68,6 +68,15 @@ absl::Status CheckArity(const OpInfo& op, const GraphNode& node) {
   return absl::OkStatus();
 }
 
+absl::Status CheckNode(const OpInfo& op, const GraphNode& node) {
+  absl::Status status = CheckArity(op, node);
+  if (status.ok()) status = CheckAttributeNames(node);
+  // Other domains add inputs and attributes within an opset, so the node may be right.
+  if (!status.ok())
+    return node.domain.empty() ? status : absl::UnimplementedError(status.message());
+  return op.traits.check_support != nullptr ? op.traits.check_support(node) : status;
+}
+
 // The inputs of a Scan that its body must know at compile time, if it can be a counted loop.
 absl::StatusOr<Inputs> KnownInputsOfScan(const GraphNode& node) {
   const std::optional<ScanParts> parts = PartsOfScan(node);
@@ -108,8 +117,7 @@ absl::StatusOr<const OpInfo*> FindOp(const GraphNode& node) {
     SUBJIT_RETURN_IF_ERROR(CheckArity(kCustomOp, node));
     return &kCustomOp;
   }
-  const std::span<const OpInfo* const> rows =
-      RowsNamed(node.domain.empty() ? node.op_type : absl::StrCat(node.domain, ".", node.op_type));
+  const std::span<const OpInfo* const> rows = RowsNamed(QualifiedName(node));
   if (rows.empty() && !node.domain.empty()) {
     return Unimplemented("the op ", node.op_type, " of domain \"", node.domain,
                          "\" is not supported");
@@ -117,8 +125,7 @@ absl::StatusOr<const OpInfo*> FindOp(const GraphNode& node) {
   if (rows.empty()) return Unimplemented("the op ", node.op_type, " is not supported");
   for (const OpInfo* op : rows) {
     if (!op->opsets.contains(node.opset)) continue;
-    SUBJIT_RETURN_IF_ERROR(CheckArity(*op, node));
-    SUBJIT_RETURN_IF_ERROR(CheckAttributeNames(node));
+    SUBJIT_RETURN_IF_ERROR(CheckNode(*op, node));
     if (IsScan(*op)) SUBJIT_RETURN_IF_ERROR(KnownInputsOfScan(node).status());
     return op;
   }

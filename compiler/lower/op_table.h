@@ -15,8 +15,8 @@ namespace subjit::ops {
 std::span<const OpInfo* const> AllOps();
 
 // The row for `node`. An error says why there is none, without naming the node: Unimplemented for
-// an unknown op or opset, or for a Scan that cannot be a counted loop, and InvalidArgument for a
-// wrong number of inputs or outputs, or for an attribute that the op does not have.
+// an unknown op, opset or feature, or for a Scan that cannot be a counted loop, and InvalidArgument
+// if one of ONNX's ops has a wrong number of inputs or outputs, or an attribute that it lacks.
 absl::StatusOr<const OpInfo*> FindOp(const GraphNode& node);
 
 // Those of the node's row, or the defaults if it has none. What a Scan must know at compile time

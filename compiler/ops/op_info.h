@@ -19,7 +19,9 @@
 #include <cstdint>
 #include <limits>
 
+#include "absl/status/status.h"
 #include "compiler/ir/elementwise.h"
+#include "graph/graph.h"
 
 namespace subjit::ops {
 
@@ -67,6 +69,9 @@ struct OpTraits {
   bool is_view = false;    // It only rearranges its first input.
   bool has_loop = false;   // It is never folded, and no loop's body may have it.
   bool is_custom = false;  // A host registered it. It is never folded, and its row has no `build`.
+
+  // Gives Unimplemented for a node that asks for what `build` lacks, so that a host may keep it.
+  absl::Status (*check_support)(const GraphNode& node) = nullptr;
 };
 
 struct OpInfo {

@@ -19,7 +19,7 @@ def lists_sizes(x):
 
 @dataclass
 class Node:
-    op: str
+    op: str  # After its domain and a dot, unless that is ONNX's own.
     opset: int
     inputs: list  # Arrays, or None for an input that is left out.
     attributes: dict = field(default_factory=dict)
@@ -44,11 +44,13 @@ class Node:
             for name, x in arrays.items()
         ]
         results = [f"out{i}" for i in range(self.outputs)]
-        node = helper.make_node(self.op, names, results, **self.attributes)
+        domain, _, op = self.op.rpartition(".")
+        node = helper.make_node(op, names, results, domain=domain, **self.attributes)
         outputs = [helper.make_empty_tensor_value_info(name) for name in results]
+        opsets = {"": 21, domain: self.opset}
         model = helper.make_model(
             helper.make_graph([node], "g", inputs, outputs, weights),
-            opset_imports=[helper.make_opsetid("", self.opset)],
+            opset_imports=[helper.make_opsetid(*pair) for pair in opsets.items()],
             ir_version=10,
         )
         return model, list(arrays.values())

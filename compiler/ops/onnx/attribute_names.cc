@@ -65,7 +65,6 @@ constexpr Row kRows[] = {
      "value_float value_floats value_int value_ints value_string value_strings"},
     {"ConstantOfShape", Since(9), "value"},
     {"Conv", Since(1), "auto_pad dilations group kernel_shape pads strides"},
-    {"ConvGrad", {1, 1}, "auto_pad dilations group kernel_shape pads strides"},
     {"ConvInteger", Since(10), "auto_pad dilations group kernel_shape pads strides"},
     {"ConvTranspose", Since(1),
      "auto_pad dilations group kernel_shape output_padding output_shape pads strides"},
@@ -234,6 +233,22 @@ constexpr Row kRows[] = {
     {"Upsample", {1, 6}, "height_scale width_scale"},
     {"Upsample", {7, 8}, "scales"},
     {"Xor", {1, 6}, "axis broadcast"},
+    {"com.microsoft.Attention",
+     {1, 1},
+     "do_rotary mask_filter_value num_heads past_present_share_buffer qkv_hidden_sizes "
+     "rotary_embedding_dim scale unidirectional"},
+    {"com.microsoft.ConvGrad", {1, 1}, "auto_pad dilations group kernel_shape pads strides"},
+    {"com.microsoft.GroupQueryAttention",
+     {1, 1},
+     "causal do_rotary k_norm_epsilon k_quant_type kv_cache_bit_width kv_num_heads "
+     "local_window_size num_heads q_norm_epsilon qk_norm_epsilon qk_output rotary_interleaved "
+     "scale sliding_window_cache smooth_softmax softcap v_quant_type"},
+    {"com.microsoft.MultiHeadAttention",
+     {1, 1},
+     "mask_filter_value num_heads scale unidirectional"},
+    {"com.microsoft.RotaryEmbedding",
+     {1, 1},
+     "interleaved is_packed_batching num_heads rotary_embedding_dim scale"},
 };
 static_assert(std::ranges::is_sorted(kRows, {}, &Row::op_type));
 
@@ -263,9 +278,14 @@ absl::Status NoSuchAttribute(const GraphNode& node, const std::string& name,
 
 }  // namespace
 
+std::string QualifiedName(const GraphNode& node) {
+  return node.domain.empty() ? node.op_type : absl::StrCat(node.domain, ".", node.op_type);
+}
+
 absl::Status CheckAttributeNames(const GraphNode& node) {
+  const std::string op = QualifiedName(node);
   const std::span<const Row> rows =
-      std::ranges::equal_range(kRows, std::string_view(node.op_type), {}, &Row::op_type);
+      std::ranges::equal_range(kRows, std::string_view(op), {}, &Row::op_type);
   for (const auto& attribute : node.attributes) {
     const std::string& name = attribute.first;
     if (name.starts_with("__") || name == kCapturesAttribute) continue;

@@ -18,6 +18,8 @@
   X(IndexingOps)              \
   X(LossOps)                  \
   X(MatrixOps)                \
+  X(MicrosoftAttentionOps)    \
+  X(MicrosoftGroupQueryOps)   \
   X(NormalizationOps)         \
   X(PoolingOps)               \
   X(QuantizationOps)          \

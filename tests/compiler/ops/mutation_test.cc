@@ -62,6 +62,17 @@ const std::map<std::string, std::string>& Examples() {
       {"ConvTranspose",
        "group=2,strides=[2,3],pads=[1,0,0,1],dilations=[1,2],output_padding=[1,0],output_shape=[6,"
        "9]|f1,4,3,3 f4,1,2,3 f2"},
+      {"com.microsoft.Attention",
+       "num_heads=2,unidirectional=1,qkv_hidden_sizes=[4,4,4],past_present_share_buffer=1,mask_"
+       "filter_value=-9.0|f2,3,5 f5,12 f12 i4 f2,2,2,6,2 f1,2,3,5 i=2"},
+      {"com.microsoft.GroupQueryAttention",
+       "num_heads=4,kv_num_heads=2,do_rotary=1,local_window_size=2,softcap=1.0,qk_output=1|f2,1,16 "
+       "f2,1,8 f2,1,8 f2,2,5,4 f2,2,5,4 i2=2,1 i=3 f5,2 f5,2 l2,1 f1,4,1,3 f4"},
+      {"com.microsoft.MultiHeadAttention",
+       "num_heads=2,unidirectional=1,scale=1.0|f2,3,4 f2,2,4 f2,2,6 f14 i2,3 f2,1,3,3 f2,2,4,2 "
+       "f2,2,4,3 i=1"},
+      {"com.microsoft.RotaryEmbedding",
+       "num_heads=2,interleaved=1,rotary_embedding_dim=2|f2,3,8 l2,3 f5,1 f5,1"},
       {"com.microsoft.ConvGrad",
        "group=2,strides=[2,1],pads=[1,0,0,1],dilations=[1,2]|f1,2,3,3 f1,4,5,6 f2,2,2,3"},
       {"CumProd", "exclusive=1|f2,3 l=1"},
