@@ -8,6 +8,7 @@ endif()
 
 add_executable(custom_kernel custom_kernel.cc)
 add_executable(first_launch first_launch.cc)
+add_executable(generate_text generate_text/generate.cc generate_text/tokenizer.cc)
 add_executable(run_model run_model.c)
 add_executable(tiny_framework
   tiny_framework/framework.cc
@@ -15,6 +16,6 @@ add_executable(tiny_framework
   tiny_framework/main.cc)
 add_executable(update_cache update_cache.cc)
 
-foreach(example custom_kernel first_launch run_model tiny_framework update_cache)
+foreach(example custom_kernel first_launch generate_text run_model tiny_framework update_cache)
   target_link_libraries(${example} PRIVATE subjit::subjit)
 endforeach()

@@ -2,6 +2,7 @@
 
 Each PyTorch model is exported with both of PyTorch's exporters, and must run as one Launch node.
 A Piper voice must run as a mix of Launch and host nodes. Downloads and exports are made once.
+The examples that generate text with SmolLM2 must give the tokens that Transformers gives.
 """
 
 import argparse
@@ -19,6 +20,7 @@ import huggingface_hub
 import numpy as np
 import numpy.typing as npt
 import onnxruntime
+from generate_text import check_examples
 
 ROOT = Path(__file__).resolve().parents[2]
 EXPORTS = ROOT / ".cache/published"
@@ -151,9 +153,24 @@ def serve_from_bundle(subjit: str, model: list[str], feeds: Feeds, bundle: Path)
     return ["--bundle", str(bundle), "--compile-mode", "never", "--no-disk-cache"]
 
 
+def check_model(name: str, args: argparse.Namespace) -> Iterator[tuple[bool, str, str, str]]:
+    for path in model_files(name, args.folder):
+        session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+        reference = functools.partial(session.run, None)
+        model = [str(path), "--device", args.device]
+        command = [args.subjit, "run", *model]
+        cases = list(CASES[name](reference))
+        if args.bundle:
+            command += serve_from_bundle(args.subjit, model, cases[0][1], args.bundle)
+        for case, feeds in cases:
+            passed, detail = check(command, feeds, reference(feeds), mixed=name == "piper")
+            yield passed, path.stem, case, detail
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=list(CASES), default=list(CASES))
+    names = [*CASES, "smollm2"]
+    parser.add_argument("--only", nargs="+", choices=names, default=names)
     parser.add_argument("--folder", type=Path, default=EXPORTS, help="for exports")
     parser.add_argument("--subjit", default=str(ROOT / "build/bin/subjit"), help="the command")
     parser.add_argument("--device", default="cpu")
@@ -164,18 +181,14 @@ def main() -> int:
 
     failures = 0
     for name in args.only:
-        for path in model_files(name, args.folder):
-            session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-            reference = functools.partial(session.run, None)
-            model = [str(path), "--device", args.device]
-            command = [args.subjit, "run", *model]
-            cases = list(CASES[name](reference))
-            if args.bundle:
-                command += serve_from_bundle(args.subjit, model, cases[0][1], args.bundle)
-            for case, feeds in cases:
-                passed, detail = check(command, feeds, reference(feeds), mixed=name == "piper")
-                failures += not passed
-                print(f"{'ok' if passed else 'FAIL':5}{path.stem:30}{case:22}{detail}", flush=True)
+        results = (
+            check_examples(args.folder / name, args.device)
+            if name == "smollm2"
+            else check_model(name, args)
+        )
+        for passed, subject, case, detail in results:
+            failures += not passed
+            print(f"{'ok' if passed else 'FAIL':5}{subject:30}{case:22}{detail}", flush=True)
     print(f"{failures} failed" if failures else "all passed")
     return int(failures > 0)
 
