@@ -189,3 +189,8 @@ def test_a_batch_of_chunks_gives_what_each_does_alone(subjit):
     for b, total in enumerate((6, 5)):
         alone = {i: node.inputs[i][b : b + 1] for i in range(6)} | {6: i32(total)}
         assert_close([y[b : b + 1]], reference(with_inputs(node, alone))[:1], 1e-4, 2e-5)
+
+
+def test_a_mask_of_one_element_fits_any_batch(subjit):
+    node = with_inputs(SELF, {0: f(2, 1, 5), 3: np.zeros((1, 1), np.int32)})
+    assert_close(subjit(*node.model("dynamic")).outputs, reference(node), 1e-4, 2e-5)

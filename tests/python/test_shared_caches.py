@@ -12,16 +12,20 @@ RESULTS = "(float[b,s,h] y, float[b,2,d,16] next_keys, float[b,2,d,16] next_valu
 PAIRS = {"keys": "next_keys", "values": "next_values"}
 
 
-def parse(inputs, node):
+def parse(inputs, node, before=""):
     opsets = '<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>'
-    body = f"{{ y, next_keys, next_values = com.microsoft.{node} }}"
+    body = f"{{ {before} y, next_keys, next_values = com.microsoft.{node} }}"
     text = f"{opsets} g (float[b,s,32] k, float[b,s,32] v, {inputs}, {CACHES}) => {RESULTS} {body}"
     return onnx.parser.parse_model(text).SerializeToString()
 
 
-GROUPED = parse(
-    "float[b,s,64] q, int32[b] last, int32 total",
-    "GroupQueryAttention<num_heads=4, kv_num_heads=2>(q, k, v, keys, values, last, total)",
+NODE = "GroupQueryAttention<num_heads=4, kv_num_heads=2>(q, k, v, keys, values, last, total)"
+GROUPED = parse("float[b,s,64] q, int32[b] last, int32 total", NODE)
+FROM_MASK = parse(
+    "float[b,s,64] q, int64[b,t] mask",
+    NODE,
+    """one = Constant<value_ints=[1]>()  sums = ReduceSum(mask, one)  ends = Sub(sums, one)
+       last = Cast<to=6>(ends)  width = Shape<start=1>(mask)  total = Cast<to=6>(width)""",
 )
 MULTI_HEAD = parse(
     "float[b,s,32] q, int32[1] past",
@@ -32,10 +36,12 @@ MULTI_HEAD = parse(
 def step(source, lengths):
     """The inputs of the step after which the sequences have these lengths."""
     rng = np.random.default_rng(lengths)
-    widths = {"q": 64 if source is GROUPED else 32, "k": 32, "v": 32}
+    widths = {"q": 32 if source is MULTI_HEAD else 64, "k": 32, "v": 32}
     feeds = {name: rng.random((len(lengths), 1, n), np.float32) for name, n in widths.items()}
     if source is MULTI_HEAD:
         return feeds | {"past": np.int32(lengths[:1]) - 1}
+    if source is FROM_MASK:
+        return feeds | {"mask": np.int64(np.arange(max(lengths)) < np.c_[lengths])}
     return feeds | {"last": np.int32(lengths) - 1, "total": np.array(max(lengths), np.int32)}
 
 
@@ -51,14 +57,17 @@ def caches(batch, rows):
         (GROUPED, [17], CAPACITY),
         (GROUPED, [17, 3], CAPACITY),
         (GROUPED, [3, 17], 16),
+        (FROM_MASK, [17, 3], CAPACITY),
         (MULTI_HEAD, [17, 17], CAPACITY),
     ],
-    ids=["shared", "ragged", "growing", "multi_head"],
+    ids=["shared", "ragged", "growing", "from_mask", "multi_head"],
 )
 def test_a_new_length_plans_no_program(source, first, rows, device):
     stock = onnxruntime.InferenceSession(source)
     past = caches(len(first), rows)
-    state = subjit.State(subjit.Session(source, device=device), PAIRS, past)
+    session = subjit.Session(source, device=device)
+    assert session.stats()["launch_ops"] == 1
+    state = subjit.State(session, PAIRS, past)
     counts = []
     for later in range(1, 12):
         feeds = step(source, [length + later - 1 for length in first])

@@ -44,7 +44,8 @@ Value UnpaddedKeys(Value mask, const char* name, Value q, Dim keys) {
     return Unsqueeze(mask, 1) > 0;
   }
   // One column stands for all keys, and to mask them all changes nothing.
-  if (!Same(mask.dim(1), keys) && mask.dim(1) == 1 && CheckBroadcasts(mask, name, {batch, 1})) {
+  if (mask.dims() != Dims{batch, keys} && mask.dim(1) == 1 &&
+      CheckBroadcasts(mask, name, {batch, 1})) {
     return mask.builder().Scalar(DType::kBool, 1);
   }
   CheckDims(mask, name, {batch, keys});
