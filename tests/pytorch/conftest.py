@@ -17,3 +17,9 @@ def device(clean_environment):
         torch.set_default_device(DEVICE)
     yield DEVICE
     torch.set_default_device(None)
+
+
+@pytest.fixture
+def flex_trains_on_a_cpu(monkeypatch):
+    """PyTorch refuses that before any backend sees it."""
+    monkeypatch.setattr("torch.nn.attention.flex_attention._validate_device", lambda *_: None)

@@ -9,6 +9,7 @@ import random
 
 import pytest
 import torch
+from subjit.torch._attention import inline_attention
 from subjit.torch._backend import compile_graph
 from subjit.torch._decompositions import decompositions
 from subjit.torch._mutations import Mutations
@@ -46,6 +47,7 @@ INFOS = {info.full_name: info for info in op_db}
 def scalar_overloads(x, i):
     tests = [op.Scalar(i, 2) for op in (aten.eq, aten.ne, aten.lt, aten.le, aten.gt, aten.ge)]
     bits = [op.Scalar(i, 5) for op in (aten.bitwise_and, aten.bitwise_or, aten.bitwise_xor)]
+    bits.append(aten.bitwise_right_shift.Tensor_Scalar(i, 2))
     sums = [op.Scalar(x, 0.3) for op in (aten.add, aten.sub, aten.mul, aten.div)]
     return tests, bits, sums, x**3, 2**x, x.clamp_min(0.1), x.clamp_max(0.1)
 
@@ -100,6 +102,7 @@ finished = set()
 
 def compiled(function, dynamic=False):
     def compiler(module, _):
+        inline_attention(module, module.graph, decompositions())
         translation = Translation(module.graph, Mutations(module.graph), {})
         lowered.update(node.target for node in [*translation.compiled, *translation.views])
         return make_boxed_func(compile_graph(module, "forward", {"disk_cache": False}))
@@ -166,7 +169,7 @@ def test_samples(name, device, record_property):
             continue
         differentiate = dtype.is_floating_point and dtype in info.supported_backward_dtypes(device)
         samples = list(info.sample_inputs(device, dtype, requires_grad=differentiate))
-        # Tracing alone changes what attention's dropout draws.
+        # Attention's dropout draws other numbers than in eager mode.
         samples = [sample for sample in samples if not sample.kwargs.get("dropout_p")]
         for sample in random.Random(0).sample(samples, min(count, len(samples))):
             print(dtype, sample.summary())
@@ -218,11 +221,10 @@ def test_attention_stays_in_pytorch_where_its_logsumexp_may_be_in_base_2(
         results = forward(x, x, x, None, True)
         return backward(x, x, x, x, None, *results, 0.0, [True, True, True, False])[0]
 
-    graph = make_fx(both, tracing_mode="fake")(torch.randn(1, 2, 32, 8)).graph
     monkeypatch.setattr(torch, "__version__", type(torch.__version__)(version))
     monkeypatch.setattr(torch.version, "hip", hip)
-    reasons = Translation(graph, Mutations(graph), {}).reasons
-    left = {node.target for node, why in reasons.items() if "base 2" in why}
+    graph = make_fx(both, decompositions(), tracing_mode="fake")(torch.randn(1, 2, 32, 8)).graph
+    left = {node.target for node in graph.nodes} & {forward, backward}
     assert left == ({forward, backward} if stays else set())
 
 

@@ -149,6 +149,7 @@ class Builder:
         self.node = ""
         self.dtype = torch.float32
         self.shapes: list[Shape] = []
+        self.one: Value | None = None  # From `one_after`, if the node has to wait.
         self._numbers = itertools.count()
         self._sources: dict[object, Value] = {}
 
@@ -222,7 +223,11 @@ class Builder:
 
     def iota(self, count: Size) -> Value:
         start, end, step = (self.cast(size, torch.int64) for size in (0, count, 1))
-        return start.apply("Range", end, step)
+        return start.apply("Range", end, self.one.reshape([]) if self.one else step)
+
+    def one_after(self, gate: Value) -> Value:
+        """The vector [1], which no launch can read before the host node that makes `gate` ran."""
+        return self.know(gate.apply("Shape"), [1])
 
     def _constant(self, array: np.ndarray[tuple[int, ...], np.dtype], dtype: torch.dtype) -> Value:
         key = (dtype, array.shape, array.tobytes())

@@ -9,6 +9,7 @@ import torch
 from torch._decomp import core_aten_decompositions, get_decompositions
 from torch._inductor import inductor_prims
 
+from subjit.torch._attention import fused_op_rules
 from subjit.torch._ops import TABLE, is_random
 
 aten = torch.ops.aten
@@ -96,10 +97,12 @@ def _optimizer_rules() -> dict[Any, Rule]:
 
 
 @functools.cache
-def decompositions() -> dict[Any, Rule]:
+def decompositions(takes_attention: bool = True) -> dict[Any, Rule]:
     """Random ops stay whole, so that they draw what they do in eager mode."""
-    return _optimizer_rules() | {
+    attention = fused_op_rules()
+    rules = _optimizer_rules() | {
         op: _AT_NAN_ON_A_CPU[op](rule) if op in _AT_NAN_ON_A_CPU else rule
         for op, rule in {**core_aten_decompositions(), **get_decompositions(_ALSO)}.items()
-        if op not in TABLE and not is_random(op)
+        if op not in TABLE and op not in attention and not is_random(op)
     }
+    return rules | attention if takes_attention else rules

@@ -9,6 +9,7 @@ from torch import fx
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.utils.checkpoint import CheckpointPolicy
 
+from subjit.torch._attention import plan_saving
 from subjit.torch._mutations import views_of
 from subjit.torch._ops import TABLE
 from subjit.torch._sizes import memory_order
@@ -18,11 +19,12 @@ aten = torch.ops.aten
 
 # The ops that add terms in an order of subjit's choosing, which another graph need not share.
 _SUMS = """
-_log_softmax _scaled_dot_product_cudnn_attention _scaled_dot_product_efficient_attention
-_scaled_dot_product_flash_attention _scaled_dot_product_flash_attention_for_cpu _softmax addmm
-avg_pool2d bmm convolution cumsum dot mean mm mv prod sum var var_mean
+_log_softmax _softmax addmm avg_pool2d bmm convolution cumsum dot mean mm mv prod sum var var_mean
 """
-_SUM_OPS = {getattr(aten, name) for name in _SUMS.split()}
+_SUM_OPS = {getattr(aten, name) for name in _SUMS.split()} | {
+    torch.ops.subjit.attention,
+    torch.ops.higher_order.flex_attention,
+}
 
 
 def split_joint_graph(
@@ -32,6 +34,7 @@ def split_joint_graph(
 
     A copy on each side changes the layout and changes it back. Compiled, both cost nothing.
     """
+    plan_saving(joint.graph)
     _save_sums(joint.graph)
     forward, backward = min_cut_rematerialization_partition(
         joint, inputs, num_fwd_outputs=num_fwd_outputs, compiler="subjit", **settings
@@ -85,7 +88,7 @@ def _save_sums(graph: fx.Graph) -> None:
     """
     compared: set[fx.Node] = set()
     for node in reversed(graph.nodes):
-        if getattr(node.target, "overloadpacket", None) in _SUM_OPS:
+        if getattr(node.target, "overloadpacket", node.target) in _SUM_OPS:
             if node in compared or "recompute" not in node.meta:
                 node.meta["recompute"] = CheckpointPolicy.MUST_SAVE
         elif node in compared or node.target in (aten.eq.Tensor, aten.ne.Tensor):

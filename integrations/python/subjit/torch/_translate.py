@@ -6,7 +6,7 @@ makes its own from the tensor beneath. So they cost no copy, and alias what they
 
 import functools
 import operator
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -53,10 +53,11 @@ def computes(node: fx.Node) -> bool:
 
 
 def partition(
-    graph: fx.Graph, options: Mapping[str, OptionValue]
+    graph: fx.Graph, units: Sequence[Sequence[fx.Node]], options: Mapping[str, OptionValue]
 ) -> tuple["Translation", list[Step]]:
     """Where options keep a part of a node from being compiled, all of it stays in PyTorch.
 
+    The nodes of a unit are adjacent, and none runs before the inputs of all are ready.
     It changes `graph`.
     """
     if "device" in options:
@@ -64,7 +65,7 @@ def partition(
     mutations = Mutations(graph)
     refused: dict[str, str] = {}
     while True:
-        translation = Translation(graph, mutations, refused)
+        translation = Translation(graph, mutations, refused, units)
         settings = encode_options({**options, "device": _device_option(translation.device)})
         steps = [Step(*step) for step in translation.builder.graph.partition(settings)]
         steps = [step for step in steps if step.launch or step.name != _GATE]
@@ -76,7 +77,13 @@ def partition(
 
 
 class Translation:
-    def __init__(self, graph: fx.Graph, mutations: Mutations, refused: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        graph: fx.Graph,
+        mutations: Mutations,
+        refused: Mapping[str, str],
+        units: Sequence[Sequence[fx.Node]] = (),
+    ) -> None:
         self.mutations = mutations
         self.builder = Builder()
         self.symbols = Symbols(graph)
@@ -96,7 +103,12 @@ class Translation:
         self._gates: dict[int, Value] = {}
         self._last_effect: list[Value] = []
         self._pieces: dict[fx.Node, tuple[Value, ...]] = {}  # A split is lowered once for all.
+        # For the nodes of units that wait for a host node: the unit, and its gate.
+        self._delayed: dict[fx.Node, tuple[set[fx.Node], Value]] = {}
+        starts = {unit[0]: unit for unit in units if unit}
         for node in graph.nodes:
+            if node in starts:
+                self._delay(starts[node])
             self._add(node)
 
     def is_size(self, node: fx.Node) -> bool:
@@ -112,7 +124,7 @@ class Translation:
             for value in dict.fromkeys([*self._needs(results), *self._last_effect]):
                 self.builder.graph.add_output(value.id)
         elif node.op == "call_function" and not self.is_size(node):
-            self._waits[node] = self._waits_of(node.all_input_nodes)
+            self._waits[node] = self._waits_of([node, *node.all_input_nodes])
             try:
                 self._compile(node)
             except UnsupportedError as reason:
@@ -178,6 +190,15 @@ class Translation:
         readers of what it overwrites."""
         waits = self._waits_of([write, *self.mutations.readers(write.args[0])])
         self._waits[write] = waits
+        return self._gate_after(waits)
+
+    def _delay(self, unit: Sequence[fx.Node]) -> None:
+        waits = self._waits_of(source for node in unit for source in node.all_input_nodes)
+        if gate := self._gate_after(waits):
+            self._waits |= dict.fromkeys(unit, waits)
+            self._delayed |= dict.fromkeys(unit, ({*unit}, gate))
+
+    def _gate_after(self, waits: int) -> Value | None:
         if waits and waits not in self._gates:
             hosts = [self.imports[node] for i, node in enumerate(self.reasons) if waits >> i & 1]
             self.builder.node = _GATE
@@ -223,12 +244,23 @@ class Translation:
 
     def _lower(self, node: fx.Node, owner: str) -> Any:
         """The ops that it adds count as `owner`'s."""
-        args, kwargs = fx.map_arg(_all_arguments(node), lambda source: self._read(source, owner))
+        builder = self.builder
+        unit, gate = self._delayed.get(node, (set(), None))
+        builder.node = owner
+        one = gate and builder.one_after(gate)
+
+        def read(source: fx.Node) -> Any:
+            x = self._read(source, owner)
+            if one and source not in unit and isinstance(x, Value) and x.rank > 0:
+                builder.node = owner
+                return replace(x.apply("Expand", one), shape=x.shape)
+            return x
+
+        args, kwargs = fx.map_arg(_all_arguments(node), read)
         examples = _example(node)
         is_tuple = isinstance(examples, tuple | list)
         examples = examples if is_tuple else [examples]
-        builder = self.builder
-        builder.node = owner
+        builder.node, builder.one = owner, one
         if given := [example for example in examples if example is not None]:
             builder.dtype, builder.shapes = given[0].dtype, [shape_of(x.shape) for x in given]
         results = TABLE[node.target](builder, *args, **kwargs)

@@ -80,9 +80,24 @@ function("maximum clamp_min clamp_min.Tensor", "Max")
 function("minimum clamp_max clamp_max.Tensor", "Min")
 function("mul.Tensor mul.Scalar", "Mul")
 function("div.Tensor div.Scalar", "Div")
-function("bitwise_and.Tensor bitwise_and.Scalar", "BitwiseAnd")
-function("bitwise_or.Tensor bitwise_or.Scalar", "BitwiseOr")
-function("bitwise_xor.Tensor bitwise_xor.Scalar", "BitwiseXor")
+
+
+def bitwise(op: str) -> None:
+    @lowers(f"bitwise_{op.lower()}.Tensor bitwise_{op.lower()}.Scalar")
+    def combine(b: Builder, x: Operand, y: Operand) -> Value:
+        return b.cast(x, b.dtype).combine(op if b.dtype == torch.bool else f"Bitwise{op}", y)
+
+
+bitwise("And")
+bitwise("Or")
+bitwise("Xor")
+
+
+@lowers("bitwise_right_shift.Tensor_Scalar")
+def shift_right(b: Builder, x: Value, amount: Operand) -> Value:
+    if not isinstance(amount, int) or not 0 <= amount < 8 * b.dtype.itemsize:
+        raise UnsupportedError("it may shift by less than 0, or by all the bits")
+    return x.to(b.dtype).apply("BitShift", b.cast(amount, b.dtype), direction="RIGHT")
 
 
 def _scaled(b: Builder, x: Operand, alpha: Operand) -> Value:

@@ -31,6 +31,12 @@ def is_random(op: object) -> bool:
     return torch.Tag.nondeterministic_seeded in getattr(op, "tags", ())
 
 
+def is_elementwise(op: Any) -> bool:
+    if torch.Tag.pointwise in getattr(op, "tags", ()):
+        return not is_random(op) and not op._schema.is_mutable
+    return op in (torch.ops.aten._to_copy.default, torch.ops.aten.full_like.default)
+
+
 def axis_of(dim: int, rank: int) -> int:
     """A scalar counts as having one axis."""
     return dim % max(rank, 1)

@@ -46,9 +46,7 @@ class Region:
     def __init__(self, whole: Value, gate: Value | None) -> None:
         check_not_scalar(whole.shape)
         self._whole, self._builder = whole, whole.builder
-        self._one = (
-            self._builder.know(gate.apply("Shape"), [1]) if gate else whole.builder.sizes([1])
-        )
+        self._one = self._builder.one_after(gate) if gate else self._builder.sizes([1])
         self._axes = [_Axis(axis, size) for axis, size in enumerate(whole.shape)]
         self._coordinates: dict[int, Value] = {}  # Per axis of `whole`, to broadcast to the update.
 
