@@ -113,6 +113,13 @@ def test_outputs_alias_what_they_do_in_eager_mode():
     y.resize_(100)
 
 
+def test_a_reshaped_result_may_be_changed_in_place():
+    x = torch.ones(6, requires_grad=True)
+    y, _ = run(lambda x: (x * 2).view(2, 3), x)
+    y.mul_(3).sum().backward()
+    assert_close((y, x.grad), (torch.full((2, 3), 6.0), torch.full((6,), 6.0)))
+
+
 def test_inputs_are_changed_in_place():
     def function(x, y):
         x[1:, ::2] += y

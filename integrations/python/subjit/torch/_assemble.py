@@ -54,6 +54,12 @@ class _Assembler:
         for index, name in enumerate(step.outputs):
             self._launched[name] = self._call(operator.getitem, outputs, index)
 
+    def finish(self) -> fx.Graph:
+        for node in self._launched.values():
+            if not node.users:
+                self.graph.erase_node(node)
+        return self.graph
+
     def fetch(self, node: fx.Node) -> fx.Node:
         """The node of the new graph that has the value of `node`."""
         if node in self._translation.exports:
@@ -148,4 +154,4 @@ def assemble(
         if (mutation.value, mutation.input) not in written:
             assembler.add_copy(mutation.input, mutation.value)
     assembler.fetch(graph.output_node())
-    return fx.GraphModule(module, assembler.graph)
+    return fx.GraphModule(module, assembler.finish())

@@ -148,10 +148,23 @@ class Translation:
             self.compiled[node] = self._write(nest)
             return
         results = self._lower(node, node.name)
-        if node.target.is_view and not (node in self.mutations.orders and self._is_computed(node)):
+        is_version = node in self.mutations.orders and self._is_computed(node)
+        if node.target.is_view and not is_version and not self._is_reshaped_result(node):
             self.views.add(node)
         else:
             self.compiled[node] = results
+
+    def _is_reshaped_result(self, view: fx.Node) -> bool:
+        """Whether the launch can give it in its source's place, which saves PyTorch a call."""
+        source = view.args[0]
+        return (
+            view.target is torch.ops.aten.view.default
+            and source in self.compiled
+            and source not in self.mutations.owners
+            and len(source.users) == 1
+            and [user.op for user in view.users] == ["output"]
+            and memory_order(_example(view)) is not None
+        )
 
     def _is_computed(self, view: fx.Node) -> bool:
         source = view.args[0]
