@@ -10,6 +10,8 @@
 #include "graph/tensor_file.h"
 #include "runtime/device/registry/devices.h"
 #include "runtime/device/registry/transfer.h"
+#include "runtime/tensor/overlap.h"
+#include "runtime/tensor/strides.h"
 #include "runtime/tensor/tensor_view.h"
 
 namespace subjit::api {
@@ -32,6 +34,10 @@ extern "C" subjit_status* subjit_tensor_copy(const DLTensor* from, const DLTenso
     SUBJIT_REQUIRE(to);
     SUBJIT_ASSIGN_OR_RETURN(const TensorView source, ImportView(*from));
     SUBJIT_ASSIGN_OR_RETURN(const TensorView destination, ImportView(*to));
+    SUBJIT_RETURN_IF_ERROR(CheckLayout(destination));
+    if (OverlapsItself(destination)) {
+      return InvalidArgument("elements of `to` share memory, so some would be lost");
+    }
     return CopyTensor(source, destination, stream);
   });
 }

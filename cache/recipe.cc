@@ -52,7 +52,8 @@ std::string DescribeChange(const Recipe::Argument& before, const Recipe::Argumen
 std::vector<Recipe::Argument> ToArguments(const Signature& signature) {
   std::vector<Recipe::Argument> arguments;
   arguments.reserve(signature.size());
-  for (const auto& [dtype, shape, strides, aligned, value] : signature) {
+  // A growth is among the switches.
+  for (const auto& [dtype, shape, strides, aligned, value, growth] : signature) {
     arguments.push_back({Info(dtype).onnx_code, shape, strides, aligned, value});
   }
   return arguments;
@@ -80,8 +81,9 @@ std::string DescribeChange(const Recipe& cached, const Recipe& wanted,
   }
   const auto [before, now] = std::ranges::mismatch(cached.arguments, wanted.arguments);
   if (before == cached.arguments.end() || now == wanted.arguments.end()) {
-    return cached.switches == wanted.switches ? "its entry was evicted or damaged"
-                                              : "the plan of a custom op changed";
+    return cached.switches == wanted.switches
+               ? "its entry was evicted or damaged"
+               : "the plan of a custom op, or which inputs a state holds, changed";
   }
   return absl::StrCat(describe_input(static_cast<int>(now - wanted.arguments.begin())), ": ",
                       DescribeChange(*before, *now));

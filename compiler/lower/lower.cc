@@ -8,6 +8,7 @@
 
 #include "compiler/builder/builder.h"
 #include "compiler/lower/arguments.h"
+#include "compiler/lower/grow.h"
 #include "compiler/lower/op_table.h"
 #include "compiler/ops/checks.h"
 #include "compiler/ops/native/lower_custom.h"
@@ -134,7 +135,10 @@ absl::StatusOr<ir::Function> Lower(const Graph& subgraph, const Signature& signa
       return InvalidArgument("nothing makes the output \"", subgraph.values[id].name, "\"");
     outputs.push_back(*values[id]);
   }
-  return builder.Finish(outputs);
+  SUBJIT_ASSIGN_OR_RETURN(ir::Function function, builder.Finish(outputs));
+  const auto grows = [](const ArgumentSignature& argument) { return argument.growth.has_value(); };
+  if (std::ranges::any_of(signature, grows)) return GrowInPlace(function, signature);
+  return function;
 }
 
 }  // namespace subjit

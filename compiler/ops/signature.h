@@ -16,6 +16,15 @@ namespace subjit {
 // The alignment that lets a GPU kernel use its widest accesses.
 inline constexpr int kVectorAlignment = 16;
 
+// An output that is an argument followed by new rows, as a decoder's present is its past.
+struct Growth {
+  int32_t output = 0;
+  int32_t axis = 0;  // A negative one counts from the end.
+
+  bool operator==(const Growth&) const = default;
+  SUBJIT_FIELDS(output, axis)
+};
+
 struct ArgumentSignature {
   DType dtype = DType::kFloat32;
   Shape shape;
@@ -30,8 +39,11 @@ struct ArgumentSignature {
   // The dense bytes of an argument that determines shapes.
   std::optional<std::string> value;
 
+  // If it is set, the argument and that output share one buffer (compiler/lower/grow.h).
+  std::optional<Growth> growth;
+
   bool operator==(const ArgumentSignature&) const = default;
-  SUBJIT_FIELDS(dtype, shape, strides, aligned, value)
+  SUBJIT_FIELDS(dtype, shape, strides, aligned, value, growth)
 };
 
 // One entry per input of the subgraph.

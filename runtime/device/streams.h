@@ -4,6 +4,7 @@
 #ifndef SUBJIT_RUNTIME_DEVICE_STREAMS_H_
 #define SUBJIT_RUNTIME_DEVICE_STREAMS_H_
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -24,10 +25,24 @@ class CallOwner {
   virtual absl::Status DescribeFault(int32_t code) const = 0;
 };
 
+// It is set once a wait has reported a fault of a call that was given it.
+using FaultFlag = std::shared_ptr<std::atomic<bool>>;
+
 struct QueuedCall {
   std::shared_ptr<const CallOwner> owner;
   std::shared_ptr<const void> kept;        // What its work uses.
   const std::byte* status_word = nullptr;  // On the device. Null if there is none to report.
+  FaultFlag fault_flag;                    // It may be null.
+};
+
+// `count` rows of `bytes` each. A pitch is the distance between rows, and is at least `bytes`.
+struct RowCopy {
+  std::byte* to;
+  size_t to_pitch;
+  const std::byte* from;
+  size_t from_pitch;
+  size_t bytes;
+  size_t count;
 };
 
 class Streams {
@@ -49,6 +64,9 @@ class Streams {
 
   // Copies a few bytes to the device inside commands, so that the host's need not last.
   virtual absl::Status Write(void* stream, std::byte* to, std::span<const std::byte> bytes) = 0;
+
+  // Queues a copy within the device.
+  virtual absl::Status CopyRows(void* stream, const RowCopy& rows) = 0;
 
   // Holds the call until the work that is now on the stream is done, and then leaves its fault for
   // Device::Wait. The call is let go within a later method, on any thread.

@@ -186,8 +186,10 @@ absl::StatusOr<Signature> CachedBody::Translate(Signature signature, bool bake_s
   }
   std::vector<Tensor> shapes;
   if (shapes_ != nullptr) {
+    Signature plain = signature;  // That graph has other outputs.
+    for (ArgumentSignature& argument : plain) argument.growth.reset();
     SUBJIT_ASSIGN_OR_RETURN(const ir::Function function,
-                            Lower(*shapes_, signature, bake_shapes, plans));
+                            Lower(*shapes_, plain, bake_shapes, plans));
     SUBJIT_ASSIGN_OR_RETURN(shapes, ir::Evaluate(function, {}));
     const CustomPlans original = std::exchange(plans, {});
     for (int node = 0; node < origins_.size(); ++node) {

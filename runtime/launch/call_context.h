@@ -15,6 +15,8 @@
 #include "runtime/device/interrupt.h"
 #include "runtime/device/parallel_for.h"
 #include "runtime/device/profile.h"
+#include "runtime/device/streams.h"
+#include "runtime/launch/growing.h"
 #include "runtime/tensor/tensor_view.h"
 
 namespace subjit {
@@ -82,8 +84,14 @@ struct CallContext {
   // Positions of the arguments whose memory an output may take. Such an output has no owner.
   std::span<const int> donated;
 
-  // For each of the first of those, the only output that may. A graph with host nodes ignores it.
+  // For each of the first of those, the only output that may, or -1. Nothing else is written there.
   std::span<const int> heirs;
+
+  // Arguments that an output extends in place. Neither is donated, and that output has no owner and
+  // no destination. If it has an owner after all, it is a dense tensor in new memory.
+  Growing growing;
+
+  FaultFlag fault_flag;  // For a queued call. It may be null.
 
   LogCallback log;
   int64_t* kernels_launched = nullptr;  // If given, the call adds to it. Not atomically.

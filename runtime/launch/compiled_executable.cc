@@ -1,8 +1,9 @@
 // Runs a loaded program on a host's tensors.
 //
 // Kernels want their arguments on the device and their outputs dense, aligned and apart from all
-// else. Tensors that are so are used in place, and the rest go through temporaries. The one
-// exception is an output that lies exactly on an argument that the program lets it alias.
+// else. Tensors that are so are used in place, and the rest go through temporaries. The
+// exceptions are an output that lies exactly on an argument that the program lets it alias, and one
+// that extends a growing argument.
 
 #include <algorithm>
 #include <cstdint>
@@ -27,7 +28,8 @@ namespace {
 class CompiledExecutable final : public Executable {
  public:
   CompiledExecutable(std::shared_ptr<const ReadyProgram> ready,
-                     std::span<const TensorView> arguments, std::vector<int64_t> sizes)
+                     std::span<const TensorView> arguments, Growing growing,
+                     std::vector<int64_t> sizes)
       : ready_(std::move(ready)),
         program_(ready_->program()),
         runner_(ready_->runner),
@@ -37,14 +39,15 @@ class CompiledExecutable final : public Executable {
         outputs_(program_.OutputsAt(sizes_)),
         arena_bytes_(program_.ArenaBytesAt(sizes_)) {
     arguments_.reserve(arguments.size());
-    output_bytes_.reserve(outputs_.size());
     for (const TensorView& view : arguments) {
       const bool in_place = IsReadInPlace(view, device_id_);
       const bool is_used = runner_.Uses(StepRunner::kFirstArgumentBase + arguments_.size());
       arguments_.push_back(
           {.in_place = in_place, .is_read = in_place && is_used, .footprint = FootprintOf(view)});
     }
+    AddGrowing(growing);
     for (const kernel::Alias& alias : program_.aliases) AddAlias(alias, arguments);
+    output_bytes_.reserve(outputs_.size());
     for (const OutputType& type : outputs_) {
       output_bytes_.push_back(ElementCount(type.shape) * SizeOf(type.dtype));
     }
@@ -52,6 +55,9 @@ class CompiledExecutable final : public Executable {
 
   Device& device() const override { return *ready_->loaded.device; }
   std::span<const OutputType> outputs() const override { return outputs_; }
+  const Shape* StorageOf(int argument) const override {
+    return arguments_[argument].grows_into ? &arguments_[argument].storage : nullptr;
+  }
   int64_t kernel_count() const override { return program_.LaunchesAt(sizes_); }
   DerivedBuffers derived_buffers() const override { return ready_->constants.buffers; }
 
@@ -144,7 +150,9 @@ class CompiledExecutable final : public Executable {
     bool in_place = false;
     bool is_read = false;  // Where it lies, once the writing of outputs has begun.
     Footprint footprint;
-    std::vector<size_t> aliases;  // The outputs that may lie exactly on it.
+    std::vector<size_t> aliases;    // The outputs that may lie exactly on it.
+    std::optional<int> grows_into;  // An output.
+    Shape storage;
   };
 
   // An output that the steps only update, with the argument or the weight that it starts as.
@@ -153,6 +161,22 @@ class CompiledExecutable final : public Executable {
     size_t argument = 0;
     std::optional<TensorView> weight;  // On the device.
   };
+
+  // The program gives the storage's shape for such an output, and its own in a further one.
+  void AddGrowing(Growing growing) {
+    for (const GrowingArgument& each : growing)
+      arguments_[each.argument].grows_into = each.growth.output;
+    const size_t count = outputs_.size() - growing.size();
+    size_t further = count;
+    for (Argument& argument : arguments_) {
+      if (!argument.grows_into) continue;
+      argument.is_read = false;
+      argument.storage =
+          std::exchange(outputs_[*argument.grows_into].shape, std::move(outputs_[further++].shape));
+      outputs_[*argument.grows_into].shape.pop_back();
+    }
+    outputs_.resize(count);
+  }
 
   void AddAlias(const kernel::Alias& alias, std::span<const TensorView> views) {
     const size_t output = alias.output;
@@ -166,6 +190,7 @@ class CompiledExecutable final : public Executable {
     }
     const size_t i = ready_->argument_of_input[alias.argument];
     Argument& argument = arguments_[i];
+    if (argument.grows_into) return;
     if (alias.starts_as_argument) {
       starts_.push_back({.output = output, .argument = i});
       argument.is_read = views[i].device == device_id_;
@@ -195,7 +220,9 @@ class CompiledExecutable final : public Executable {
       const Argument& argument = arguments_[i];
       std::byte*& base = bases[StepRunner::kFirstArgumentBase + i];
       if (!runner_.Uses(StepRunner::kFirstArgumentBase + i)) continue;
-      if (argument.in_place) {
+      if (argument.grows_into) {
+        base = bases[first_output_base_ + *argument.grows_into];
+      } else if (argument.in_place) {
         base = views[i].data + argument.footprint.offset;
       } else {
         SUBJIT_ASSIGN_OR_RETURN(base, submission.Allocate(ByteSize(views[i])));
@@ -271,7 +298,7 @@ class CompiledExecutable final : public Executable {
   const DeviceId device_id_;
   const size_t first_output_base_;
   const std::vector<int64_t> sizes_;
-  const std::vector<OutputType> outputs_;
+  std::vector<OutputType> outputs_;
   const int64_t arena_bytes_;
 
   std::vector<Argument> arguments_;
@@ -283,8 +310,10 @@ class CompiledExecutable final : public Executable {
 
 std::shared_ptr<const Executable> MakeCompiledExecutable(std::shared_ptr<const ReadyProgram> ready,
                                                          std::span<const TensorView> arguments,
+                                                         Growing growing,
                                                          std::vector<int64_t> sizes) {
-  return std::make_shared<const CompiledExecutable>(std::move(ready), arguments, std::move(sizes));
+  return std::make_shared<const CompiledExecutable>(std::move(ready), arguments, growing,
+                                                    std::move(sizes));
 }
 
 }  // namespace subjit

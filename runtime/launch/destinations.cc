@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/str_join.h"
 #include "runtime/launch/signatures.h"
+#include "runtime/launch/written_ranges.h"
+#include "runtime/tensor/overlap.h"
 #include "runtime/tensor/strides.h"
 #include "support/status.h"
 
@@ -36,6 +39,30 @@ absl::Status CheckDestination(const Graph& graph, int output, const TensorView& 
   absl::Status status = CheckReachable(view, device);
   if (status.ok() && !view.strides.empty()) status = CheckLayout(view);
   return status.ok() ? status : Annotate(status, DescribeOutput(graph, output));
+}
+
+absl::Status CheckApart(const Graph& graph, std::span<const TensorView> outputs) {
+  WrittenRanges ranges;
+  for (int i = 0; i < std::ssize(outputs); ++i) {
+    const TensorView& view = outputs[i];
+    if (view.data == nullptr) continue;
+    if (!view.strides.empty() && OverlapsItself(view)) {
+      return InvalidArgument(DescribeOutput(graph, i), " would lose elements: with the strides [",
+                             absl::StrJoin(view.strides.begin(), view.strides.end(), ","),
+                             "] some share memory, as in a broadcast; give it a dense tensor");
+    }
+    if (outputs.size() > 1) ranges.Add({view.data, FootprintOf(view)}, i);
+  }
+  bool any_meet = false;
+  ranges.Seal([&](size_t /*output*/) { any_meet = true; });
+  for (int i = 0; any_meet && i < std::ssize(outputs); ++i) {
+    for (int j = 0; outputs[i].data != nullptr && j < i; ++j) {
+      if (outputs[j].data == nullptr || !Overlap(outputs[j], outputs[i])) continue;
+      return InvalidArgument(DescribeOutput(graph, j), " and ", DescribeOutput(graph, i),
+                             " share memory, so one would be lost; give each its own");
+    }
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace subjit

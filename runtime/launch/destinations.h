@@ -21,6 +21,10 @@ absl::Status CheckPlaces(const CallContext& context, size_t arguments, size_t ou
 absl::Status CheckDestination(const Graph& graph, int output, const TensorView& view, DType dtype,
                               std::span<const int64_t> shape, DeviceId device);
 
+// Whether each element of these outputs of `graph` has memory to itself. One with no data is left
+// out, and the others must have passed CheckLayout.
+absl::Status CheckApart(const Graph& graph, std::span<const TensorView> outputs);
+
 }  // namespace subjit
 
 #endif  // SUBJIT_RUNTIME_LAUNCH_DESTINATIONS_H_

@@ -34,6 +34,9 @@ class Executable {
   virtual Device& device() const = 0;
   virtual std::span<const OutputType> outputs() const = 0;
 
+  // The shape of the storage that a run needs for this growing argument. Null for any other.
+  virtual const Shape* StorageOf(int /*argument*/) const { return nullptr; }
+
   // How many kernels a run launches.
   virtual int64_t kernel_count() const = 0;
 
@@ -48,7 +51,7 @@ class Executable {
 
   // Requires arguments with the CallKey that it was made for, and well-formed outputs of the right
   // types, on the host or the device. They may have any layout, and overlap anything. The
-  // submission is on device().
+  // submission is on device(). The output of a growing argument must point at its storage.
   virtual absl::Status Run(std::span<const TensorView> arguments,
                            std::span<const TensorView> outputs, Submission& submission) const = 0;
 
@@ -64,6 +67,7 @@ class Executable {
 // values of the program's formulas in it.
 std::shared_ptr<const Executable> MakeCompiledExecutable(std::shared_ptr<const ReadyProgram> ready,
                                                          std::span<const TensorView> arguments,
+                                                         Growing growing,
                                                          std::vector<int64_t> sizes);
 
 // Runs the reference evaluator, on the host.

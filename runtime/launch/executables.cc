@@ -87,7 +87,7 @@ absl::Status Executables::BindConstant(int input, OwnedTensor tensor) {
 absl::StatusOr<std::shared_ptr<const Executable>> Executables::Ready(
     std::span<const TensorView> arguments, const CallContext& context) {
   CallKey key;
-  SUBJIT_RETURN_IF_ERROR(signatures_.MakeKey(arguments, DeviceOf(context), context.stream, key));
+  SUBJIT_RETURN_IF_ERROR(signatures_.MakeKey(arguments, DeviceOf(context), context, key));
   std::shared_ptr<const Executable> executable = bindings_.Find(key);
   if (executable == nullptr) {
     SUBJIT_ASSIGN_OR_RETURN(executable, Resize(key, arguments, context));
@@ -98,7 +98,7 @@ absl::StatusOr<std::shared_ptr<const Executable>> Executables::Ready(
     SUBJIT_ASSIGN_OR_RETURN(const CallContext preparing, ForPreparation(context));
     SUBJIT_ASSIGN_OR_RETURN(
         Signature signature,
-        signatures_.SignatureOf(arguments, weights, DeviceOf(context), preparing.stream));
+        signatures_.SignatureOf(arguments, weights, DeviceOf(context), preparing));
     SUBJIT_ASSIGN_OR_RETURN(executable,
                             MakeExecutable(std::move(signature), arguments, weights, preparing));
     bindings_.Add(key, weights, executable);
@@ -113,7 +113,7 @@ absl::StatusOr<bool> Executables::Poll(std::span<const TensorView> arguments,
     return true;
   }
   CallKey key;
-  SUBJIT_RETURN_IF_ERROR(signatures_.MakeKey(arguments, DeviceOf(context), context.stream, key));
+  SUBJIT_RETURN_IF_ERROR(signatures_.MakeKey(arguments, DeviceOf(context), context, key));
   SUBJIT_RETURN_IF_ERROR(background_.Collect(key, context.log));
   if (bindings_.Find(key) != nullptr) return true;
   SUBJIT_ASSIGN_OR_RETURN(const std::shared_ptr<const Executable> resized,
@@ -166,7 +166,7 @@ absl::StatusOr<Signature> Executables::SignatureFor(const Target& target,
                                                     std::span<const TensorView> arguments,
                                                     const CallContext& context) const {
   const DeviceId device = {target.platform, target.is_gpu() ? DeviceOf(context).index : 0};
-  return signatures_.SignatureOf(arguments, bindings_.weights(), device, context.stream);
+  return signatures_.SignatureOf(arguments, bindings_.weights(), device, context);
 }
 
 // An executable from a program that was readied for other sizes, or null.
@@ -174,12 +174,12 @@ absl::StatusOr<std::shared_ptr<const Executable>> Executables::Resize(
     const CallKey& key, std::span<const TensorView> arguments, const CallContext& context) {
   if (options_.reference || options_.bake_shapes || cached_body_.computes_shapes()) return nullptr;
   SUBJIT_ASSIGN_OR_RETURN(const SizedCall call,
-                          signatures_.SizedCallOf(arguments, DeviceOf(context), context.stream));
+                          signatures_.SizedCallOf(arguments, DeviceOf(context), context));
   std::vector<int64_t> values;
   const std::shared_ptr<const ReadyProgram> ready = bindings_.FindProgram(call, values);
   if (ready == nullptr) return nullptr;
   std::shared_ptr<const Executable> executable =
-      MakeCompiledExecutable(ready, arguments, std::move(values));
+      MakeCompiledExecutable(ready, arguments, context.growing, std::move(values));
   bindings_.AddResized(key, *ready, executable);
   return executable;
 }
@@ -210,7 +210,7 @@ absl::StatusOr<std::shared_ptr<const Executable>> Executables::MakeExecutable(
       if (std::ranges::any_of(program.sizes.inputs, &SizeRules::Input::is_free)) {
         bindings_.AddProgram(signatures_.SizedCallOf(signature, IdOf(*device)), weights, ready);
       }
-      return MakeCompiledExecutable(ready, arguments, std::move(sized.values));
+      return MakeCompiledExecutable(ready, arguments, context.growing, std::move(sized.values));
     };
     if (ready != nullptr && ready->weights == all_weights) return finish();
     absl::StatusOr<LoadedProgram> loaded =
@@ -238,7 +238,7 @@ absl::Status Executables::StartInBackground(const CallKey& key,
   Weights weights = bindings_.weights();
   SUBJIT_ASSIGN_OR_RETURN(const CallContext preparing, ForPreparation(context));
   SUBJIT_ASSIGN_OR_RETURN(Signature signature,
-                          signatures_.SignatureOf(arguments, weights, id, preparing.stream));
+                          signatures_.SignatureOf(arguments, weights, id, preparing));
   SUBJIT_ASSIGN_OR_RETURN(Device* const device, OpenDevice(id));
   SUBJIT_RETURN_IF_ERROR(device->Drain(QueueOf(preparing)));  // The host may be writing weights.
   void* stream = nullptr;

@@ -33,6 +33,8 @@ class Executables {
   const Graph& compiled_body() const { return cached_body_.graph(); }
   std::span<const int> argument_inputs() const { return signatures_.argument_inputs(); }
 
+  bool may_compile() const { return options_.compile_mode != CompileMode::kNever; }
+
   DeviceId DeviceOf(const CallContext& context) const {
     if (!options_.device.is_gpu()) return {};
     return {options_.device.platform, context.device_index.value_or(options_.device.index)};

@@ -1,12 +1,15 @@
 #include "runtime/launch/launch_op.h"
 
 #include <algorithm>
+#include <atomic>
 #include <utility>
+#include <vector>
 
 #include "cache/subgraph_registry.h"
 #include "runtime/device/cpu/memory_pool.h"
 #include "runtime/device/device_buffer.h"
 #include "runtime/device/registry/devices.h"
+#include "runtime/device/registry/transfer.h"
 #include "runtime/launch/destinations.h"
 #include "runtime/launch/executables.h"
 #include "runtime/launch/queued_calls.h"
@@ -54,17 +57,31 @@ class LaunchOp::Impl {
                    const CallContext& context) {
     SUBJIT_RETURN_IF_ERROR(CheckCall(arguments, outputs.size()));
     SUBJIT_RETURN_IF_ERROR(CheckPlaces(context, arguments.size(), outputs.size()));
-    SUBJIT_ASSIGN_OR_RETURN(const std::shared_ptr<const Executable> executable,
-                            executables_.Ready(arguments, context));
+    absl::StatusOr<std::shared_ptr<const Executable>> ready =
+        executables_.Ready(arguments, context);
+    if (!ready.ok()) return RunWithoutGrowing(arguments, outputs, context, ready.status());
+    const std::shared_ptr<const Executable> executable = *std::move(ready);
     PooledVector<TensorView, 4> views;
     SUBJIT_RETURN_IF_ERROR(PlaceGiven(*executable, arguments, context, views));
     if (!context.donated.empty()) executable->TakeDonated(arguments, context, views);
 
     const std::span<const OutputType> types = executable->outputs();
-    PooledVector<std::shared_ptr<std::byte>, 4>
-        memory;  // A failed submission waits before it goes.
+    // A failed submission waits before these go.
+    PooledVector<std::shared_ptr<std::byte>, 4> memory;
+    PooledVector<std::shared_ptr<std::byte>, 1> outgrown;
     Submission submission(executable->device(), executables_.QueueOf(context), context.scratch);
-    SUBJIT_RETURN_IF_ERROR(submission.Begin(context.completion, queued_calls_, executable));
+    SUBJIT_RETURN_IF_ERROR(submission.Begin(context, queued_calls_, executable));
+    for (const auto& [argument, growth, storage] : context.growing) {
+      if (const Shape& wanted = *executable->StorageOf(argument); storage->shape != wanted) {
+        SUBJIT_ASSIGN_OR_RETURN(
+            outgrown.emplace_back(),
+            MoveStorage(*storage, arguments[argument].shape, wanted, submission));
+        // A CPU has made its copy, and need not hold both.
+        if (!storage->device.is_gpu()) outgrown.clear();
+      }
+      views[growth.output].data = storage->data.get();
+      views[growth.output].device = storage->device;
+    }
     for (int i = 0; i < types.size(); ++i) {
       if (views[i].data != nullptr || DestinationOf(context, i) != nullptr) {
         memory.emplace_back(std::shared_ptr<std::byte>(), views[i].data);
@@ -74,6 +91,8 @@ class LaunchOp::Impl {
                               AllocateOutput(i, views[i], submission, context));
       views[i].data = memory.back().get();
     }
+    if (context.allocator != nullptr || !context.destinations.empty())
+      SUBJIT_RETURN_IF_ERROR(CheckApart(body_, views));
     SUBJIT_RETURN_IF_ERROR(Launch(*executable, arguments, views, submission, context));
 
     // What `outputs` hold may be the arguments' only owners, so they change last.
@@ -94,8 +113,9 @@ class LaunchOp::Impl {
     for (int i = 0; i < types.size(); ++i) {
       SUBJIT_RETURN_IF_ERROR(CheckOutput(i, outputs[i], types[i], context));
     }
+    SUBJIT_RETURN_IF_ERROR(CheckApart(body_, outputs));
     Submission submission(executable->device(), executables_.QueueOf(context), context.scratch);
-    SUBJIT_RETURN_IF_ERROR(submission.Begin(context.completion, queued_calls_, executable));
+    SUBJIT_RETURN_IF_ERROR(submission.Begin(context, queued_calls_, executable));
     return Launch(*executable, arguments, outputs, submission, context);
   }
 
@@ -124,6 +144,35 @@ class LaunchOp::Impl {
   }
 
  private:
+  // A cache may have been warmed with no program that grows these arguments in place. Then the
+  // plain one copies them. Any other `failure` to ready the call is returned.
+  absl::Status RunWithoutGrowing(std::span<const TensorView> arguments,
+                                 std::span<OwnedTensor> outputs, const CallContext& context,
+                                 const absl::Status& failure) {
+    if (context.growing.empty() || executables_.may_compile() ||
+        !absl::IsFailedPrecondition(failure))
+      return failure;
+    std::vector<TensorView> dense(arguments.begin(), arguments.end());
+    for (const auto& [argument, growth, storage] : context.growing) {
+      const OwnedTensor part = PartOf(*storage, dense[argument].shape);
+      if (part.shape == storage->shape) continue;
+      SUBJIT_ASSIGN_OR_RETURN(OwnedTensor copy,
+                              AllocateTensor(part.dtype, part.shape, part.device));
+      SUBJIT_RETURN_IF_ERROR(CopyTensor(ViewOf(part), ViewOf(copy), context.stream));
+      dense[argument].data = copy.data.get();
+      *storage = std::move(copy);
+    }
+    CallContext plain = context;
+    plain.growing = {};
+    SUBJIT_RETURN_IF_ERROR(Run(dense, outputs, plain));
+    if (context.log && !has_warned_of_copies_.exchange(true)) {
+      context.log(LogLevel::kWarning,
+                  absl::StrCat("each step copies the state, which could grow in place: ",
+                               failure.message()));
+    }
+    return absl::OkStatus();
+  }
+
   // What a CallKey does not cover.
   absl::Status CheckCall(std::span<const TensorView> arguments, size_t output_count) const {
     if (output_count != body_.outputs.size()) {
@@ -185,6 +234,7 @@ class LaunchOp::Impl {
   Executables executables_;
   const Graph& body_;
   const std::shared_ptr<QueuedCalls> queued_calls_;
+  std::atomic<bool> has_warned_of_copies_ = false;
 };
 
 absl::StatusOr<std::unique_ptr<LaunchOp>> LaunchOp::Create(const Digest& key,

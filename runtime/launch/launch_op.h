@@ -8,9 +8,9 @@
 // The body's inputs are of two kinds. Its constant arguments are bound once. The others are the
 // `arguments` of each call, in the body's order with the constant ones left out.
 //
-// Tensors may have any strides and alignment, and may overlap each other. Those of a GPU launch may
-// lie on the host or on that GPU. A call returns when its outputs are complete, unless its context
-// has it queued.
+// Tensors may have any strides and alignment, and may overlap each other, but no two elements of
+// the outputs may share memory. Those of a GPU launch may lie on the host or on that GPU. A call
+// returns when its outputs are complete, unless its context has it queued.
 //
 // Every method may be called from many threads at once.
 

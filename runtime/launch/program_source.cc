@@ -26,13 +26,22 @@ constexpr char kNoConvolution[] = "no_vendor_convolution";
 constexpr char kCandidate[] = "candidate_";               // Its number follows.
 constexpr std::string_view kCustomPlan = "custom_plan=";  // An encoded NodePlan follows.
 
+constexpr char kGrowsState[] = "growing_state";  // For the reason of a miss.
+constexpr std::string_view kGrowth = "growth=";  // An encoded InputGrowth follows.
+
+struct InputGrowth {
+  int32_t input = 0;
+  Growth growth;
+  SUBJIT_FIELDS(input, growth)
+};
+
 struct NodePlan {
   int32_t node = 0;
   CustomPlan plan;
   SUBJIT_FIELDS(node, plan)
 };
 
-std::vector<std::string> ToSwitches(const CompileOptions& options) {
+std::vector<std::string> ToSwitches(const CompileOptions& options, const Signature& signature) {
   // A new option fails to compile here, until it has a place in the key.
   const auto& [bake_shapes, libraries, custom_plans, candidate] = options;
   std::vector<std::string> switches;
@@ -43,16 +52,29 @@ std::vector<std::string> ToSwitches(const CompileOptions& options) {
   for (const auto& [node, plan] : custom_plans) {
     switches.push_back(std::string(kCustomPlan) + Encode(NodePlan{node, plan}));
   }
+  const size_t count = switches.size();
+  for (int32_t input = 0; input < std::ssize(signature); ++input) {
+    if (const std::optional<Growth>& growth = signature[input].growth)
+      switches.push_back(std::string(kGrowth) + Encode(InputGrowth{input, *growth}));
+  }
+  if (switches.size() > count) switches.emplace_back(kGrowsState);
   return switches;
 }
 
-absl::StatusOr<CompileOptions> FromSwitches(std::span<const std::string> switches) {
+// It also sets the signature's growths.
+absl::StatusOr<CompileOptions> FromSwitches(std::span<const std::string> switches,
+                                            Signature& signature) {
   CompileOptions options = {.libraries = Libraries::kAll};
   for (const std::string_view name : switches) {
+    if (name == kGrowsState) continue;
+    std::optional<InputGrowth> grown;
+    if (name.starts_with(kGrowth)) grown = Decode<InputGrowth>(name.substr(kGrowth.size()));
     std::optional<NodePlan> custom;
     if (name.starts_with(kCustomPlan)) custom = Decode<NodePlan>(name.substr(kCustomPlan.size()));
     if (custom) {
       options.custom_plans[custom->node] = std::move(custom->plan);
+    } else if (grown && grown->input >= 0 && grown->input < std::ssize(signature)) {
+      signature[grown->input].growth = grown->growth;
     } else if (name == kBakeShapes) {
       options.bake_shapes = true;
     } else if (name == kNoLibraries || name == kNoConvolution) {
@@ -95,8 +117,8 @@ absl::StatusOr<SizedProgram> ProgramSource::Warm(const Signature& signature, Com
   Query query = {stored, std::move(options), {&target, 1}, ProgramCache::Purpose::kWarm, least_fit,
                  log};
   SUBJIT_ASSIGN_OR_RETURN(SizedProgram program, WarmWithFallbacks(query));
-  const Digest name = Digest::Of(target, ToSwitches(query.options), program.cached->program.kernels,
-                                 program.cached->program.sizes);
+  const Digest name = Digest::Of(target, ToSwitches(query.options, stored),
+                                 program.cached->program.kernels, program.cached->program.sizes);
   std::unique_lock lock(mutex_);
   const bool is_new = covered_.insert(name).second || query.planning;
   lock.unlock();
@@ -113,7 +135,7 @@ absl::StatusOr<SizedProgram> ProgramSource::Ask(Query& query) const {
   if (target.platform != Platform::kCuda) options.libraries = Libraries::kAll;
   const Recipe recipe = {.subgraph = body_.key(),
                          .arguments = ToArguments(query.signature),
-                         .switches = ToSwitches(options),
+                         .switches = ToSwitches(options, query.signature),
                          .arch = target.arch,
                          .compiler = CompilerFingerprint()};
   const Graph& graph = body_.graph();
@@ -198,8 +220,8 @@ absl::Status ProgramSource::WarmOtherSizes(const Query& query, const SizedProgra
 
 absl::Status ProgramSource::Rebuild(const Recipe& recipe, const Target& target,
                                     const LogCallback& log) const {
-  SUBJIT_ASSIGN_OR_RETURN(const Signature signature, ToSignature(recipe.arguments));
-  SUBJIT_ASSIGN_OR_RETURN(CompileOptions options, FromSwitches(recipe.switches));
+  SUBJIT_ASSIGN_OR_RETURN(Signature signature, ToSignature(recipe.arguments));
+  SUBJIT_ASSIGN_OR_RETURN(CompileOptions options, FromSwitches(recipe.switches, signature));
   return Warm(signature, std::move(options), target, log).status();
 }
 

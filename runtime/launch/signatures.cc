@@ -89,13 +89,15 @@ absl::Status SignatureMaker::Check(int input, const TensorView& view) const {
 }
 
 absl::Status SignatureMaker::MakeKey(std::span<const TensorView> arguments, DeviceId device,
-                                     void* stream, CallKey& key) const {
+                                     const CallContext& context, CallKey& key) const {
   SUBJIT_RETURN_IF_ERROR(CheckCount(arguments));
-  size_t length = 1;
+  size_t length = 1 + context.growing.size();
   for (const TensorView& view : arguments) length += 2 + view.shape.size() + view.strides.size();
   key.resize(length);
   int64_t* word = key.data();
-  *word++ = device.index;
+  *word++ = device.index | std::ssize(context.growing) << 32;
+  for (const GrowingArgument& each : context.growing)
+    *word++ = each.argument | int64_t{each.growth.output} << 32;
   for (const TensorView& view : arguments) {
     const int alignment = view.device.is_gpu() ? kVectorAlignment : SizeOf(view.dtype);
     const int64_t misalignment = reinterpret_cast<uintptr_t>(view.data) & (alignment - 1);
@@ -106,14 +108,14 @@ absl::Status SignatureMaker::MakeKey(std::span<const TensorView> arguments, Devi
     word = std::ranges::copy(view.strides, word).out;
   }
   for (const int i : arguments_by_value_) {
-    SUBJIT_RETURN_IF_ERROR(AppendValue(argument_inputs_[i], arguments[i], stream, key));
+    SUBJIT_RETURN_IF_ERROR(AppendValue(argument_inputs_[i], arguments[i], context.stream, key));
   }
   return absl::OkStatus();
 }
 
 absl::StatusOr<Signature> SignatureMaker::SignatureOf(std::span<const TensorView> arguments,
                                                       const Weights& weights, DeviceId device,
-                                                      void* stream) const {
+                                                      const CallContext& context) const {
   SUBJIT_RETURN_IF_ERROR(CheckCount(arguments));
   Signature signature;
   auto argument = arguments.begin();
@@ -125,13 +127,16 @@ absl::StatusOr<Signature> SignatureMaker::SignatureOf(std::span<const TensorView
     }
     const TensorView view = is_constant ? ViewOf(weights[input]->tensor) : *argument++;
     SUBJIT_ASSIGN_OR_RETURN(signature.emplace_back(),
-                            SignatureOfInput(input, view, device, stream));
+                            SignatureOfInput(input, view, device, context.stream));
   }
+  for (const GrowingArgument& each : context.growing)
+    signature[argument_inputs_[each.argument]].growth = each.growth;
   return signature;
 }
 
 absl::StatusOr<SizedCall> SignatureMaker::SizedCallOf(std::span<const TensorView> arguments,
-                                                      DeviceId device, void* stream) const {
+                                                      DeviceId device,
+                                                      const CallContext& context) const {
   SUBJIT_RETURN_IF_ERROR(CheckCount(arguments));
   SizedCall call = {device.index};
   call.family.reserve(arguments.size());
@@ -139,9 +144,11 @@ absl::StatusOr<SizedCall> SignatureMaker::SizedCallOf(std::span<const TensorView
   for (size_t i = 0; i < arguments.size(); ++i) {
     const int input = argument_inputs_[i];
     SUBJIT_ASSIGN_OR_RETURN(call.family.emplace_back(),
-                            SignatureOfInput(input, arguments[i], device, stream));
+                            SignatureOfInput(input, arguments[i], device, context.stream));
     TakeSizes(body_.values[body_.inputs[input]], call.family.back(), call.sizes);
   }
+  for (const GrowingArgument& each : context.growing)
+    call.family[each.argument].growth = each.growth;
   return call;
 }
 

@@ -14,6 +14,7 @@
 #include "compiler/ops/signature.h"
 #include "graph/graph.h"
 #include "runtime/device/cpu/memory_pool.h"
+#include "runtime/launch/call_context.h"
 #include "runtime/launch/weight.h"
 #include "runtime/tensor/strides.h"
 #include "runtime/tensor/tensor_view.h"
@@ -59,15 +60,15 @@ class SignatureMaker {
   absl::Status Check(int input, const TensorView& view) const;
 
   // `key` must start empty.
-  absl::Status MakeKey(std::span<const TensorView> arguments, DeviceId device, void* stream,
-                       CallKey& key) const;
+  absl::Status MakeKey(std::span<const TensorView> arguments, DeviceId device,
+                       const CallContext& context, CallKey& key) const;
 
   absl::StatusOr<Signature> SignatureOf(std::span<const TensorView> arguments,
                                         const Weights& weights, DeviceId device,
-                                        void* stream) const;
+                                        const CallContext& context) const;
 
   absl::StatusOr<SizedCall> SizedCallOf(std::span<const TensorView> arguments, DeviceId device,
-                                        void* stream) const;
+                                        const CallContext& context) const;
   SizedCall SizedCallOf(const Signature& signature, DeviceId device) const;
 
  private:

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <tuple>
 #include <utility>
 
@@ -28,10 +29,12 @@ Submission::~Submission() {
   }
 }
 
-absl::Status Submission::Begin(Completion completion, const std::shared_ptr<QueuedCalls>& calls,
+absl::Status Submission::Begin(const CallContext& context,
+                               const std::shared_ptr<QueuedCalls>& calls,
                                const std::shared_ptr<const Executable>& code) {
   if (streams_ == nullptr) return absl::OkStatus();
-  completion_ = completion;
+  completion_ = context.completion;
+  fault_flag_ = &context.fault_flag;
   calls_ = &calls;
   code_ = &code;
   const bool is_captured = streams_->IsCapturing(queue_.stream);
@@ -132,7 +135,10 @@ absl::Status Submission::Copy(const TensorView& from, const TensorView& to) {
     }
     SUBJIT_RETURN_IF_ERROR(RequireWait("a large argument is on the host; move it to the GPU"));
   }
-  if (!is_dense) return CopyTensor(from, to, queue_.stream);
+  if (!is_dense) {
+    const std::optional<RowCopy> rows = AsRowCopy(from, to);
+    return rows ? streams_->CopyRows(queue_.stream, *rows) : CopyTensor(from, to, queue_.stream);
+  }
   return device_.Copy(DirectionOf(from.device, to.device), to.data, from.data, bytes, queue_);
 }
 
@@ -140,7 +146,8 @@ absl::Status Submission::Finish(const Graph& body) {
   if (queue_.is_captured) return absl::OkStatus();
   if (!waits()) {
     (*calls_)->Register(device_, /*can_fault=*/status_word_ != nullptr);
-    SUBJIT_RETURN_IF_ERROR(streams_->Track(queue_.stream, {*calls_, *code_, status_word_}));
+    SUBJIT_RETURN_IF_ERROR(
+        streams_->Track(queue_.stream, {*calls_, *code_, status_word_, *fault_flag_}));
     finished_ = true;
     return absl::OkStatus();
   }

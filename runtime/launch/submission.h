@@ -34,9 +34,9 @@ class Submission {
   Submission(const Submission&) = delete;
   Submission& operator=(const Submission&) = delete;
 
-  // Comes first in a host's call. `code` holds all that the work uses besides tensors. Both must
-  // outlive the submission.
-  absl::Status Begin(Completion completion, const std::shared_ptr<QueuedCalls>& calls,
+  // Comes first in a host's call. `code` holds all that the work uses besides tensors. All three
+  // must outlive the submission.
+  absl::Status Begin(const CallContext& context, const std::shared_ptr<QueuedCalls>& calls,
                      const std::shared_ptr<const Executable>& code);
 
   const Queue& queue() const { return queue_; }
@@ -63,8 +63,8 @@ class Submission {
   // Memory from the device's pool that the caller may drop at any time.
   absl::StatusOr<std::shared_ptr<std::byte>> AllocateOutput(int64_t bytes);
 
-  // Like CopyTensor, but leaves a copy between dense tensors on the queue. One of them is on this
-  // device, and the other is too or is on the host.
+  // Like CopyTensor, but leaves a RowCopy, or a copy between dense tensors, on the queue. One of
+  // them is on this device, and the other is too or is on the host.
   absl::Status Copy(const TensorView& from, const TensorView& to);
 
   // What Copy will require for this destination.
@@ -87,6 +87,7 @@ class Submission {
   Completion completion_ = Completion::kBeforeReturn;
   const std::shared_ptr<QueuedCalls>* calls_ = nullptr;
   const std::shared_ptr<const Executable>* code_ = nullptr;
+  const FaultFlag* fault_flag_ = nullptr;
 
   int64_t scratch_request_ = 0;
   std::byte* scratch_next_ = nullptr;

@@ -7,6 +7,7 @@
 #include <variant>
 
 #include "compiler/lower/op_table.h"
+#include "passes/growths.h"
 #include "passes/launch_node.h"
 #include "passes/outline.h"
 #include "runtime/device/cpu/memory_pool.h"
@@ -77,6 +78,55 @@ absl::Status SetOp(Executor::Step& step, const Graph& graph, GraphNode launch,
   return absl::OkStatus();
 }
 
+// The context of each launch in turn, with the graph's places in the launch's positions.
+class StepContext {
+ public:
+  StepContext(CallContext context, const Executor::Places& places)
+      : context_(std::move(context)), places_(places) {}
+
+  void Begin(const Executor::Step& step) {
+    donated_.clear();
+    heirs_.clear();
+    destinations_.clear();
+    growing_.clear();
+    if (!places_.destinations.empty()) {
+      for (const int i : step.graph_outputs)
+        destinations_.push_back(i < 0 ? nullptr : places_.destinations[i]);
+    }
+    for (const auto& [input, argument] : step.growing) {
+      const auto asked = std::ranges::find(places_.growing, input, &GrowingArgument::argument);
+      if (asked != places_.growing.end()) growing_.emplace_back(argument).storage = asked->storage;
+    }
+  }
+
+  // Donates an argument. Unless `heir` is -1, it is the only output of the graph that may take it.
+  void Offer(const Executor::Step& step, int argument, int heir) {
+    if (heir >= 0) {
+      const auto output = std::ranges::find(step.graph_outputs, heir);
+      if (output == step.graph_outputs.end()) return;
+      heir = static_cast<int>(output - step.graph_outputs.begin());
+    }
+    donated_.push_back(argument);
+    heirs_.push_back(heir);
+  }
+
+  const CallContext& get() {
+    context_.donated = donated_;
+    context_.heirs = heirs_;
+    context_.destinations = destinations_;
+    context_.growing = growing_;
+    return context_;
+  }
+
+ private:
+  CallContext context_;
+  const Executor::Places& places_;
+  PooledVector<int> donated_;
+  PooledVector<int> heirs_;
+  PooledVector<const TensorView*> destinations_;
+  PooledVector<GrowingArgument, 1> growing_;
+};
+
 absl::Status RunOp(const Executor::Step& step, Operands inputs, std::span<OwnedTensor> outputs,
                    const CallContext& context) {
   std::vector<Tensor> copies;
@@ -100,11 +150,13 @@ absl::Status RunOp(const Executor::Step& step, Operands inputs, std::span<OwnedT
 absl::StatusOr<std::unique_ptr<const Executor>> Executor::Create(const Graph& graph,
                                                                  const Options& options) {
   SUBJIT_RETURN_IF_ERROR(CheckRunnable(graph));
-  return Build(graph, options);
+  SUBJIT_ASSIGN_OR_RETURN(std::unique_ptr<Executor> executor, Build(graph, options));
+  executor->FindGrowingInputs();
+  return executor;
 }
 
-absl::StatusOr<std::unique_ptr<const Executor>> Executor::Build(const Graph& graph,
-                                                                const Options& options) {
+absl::StatusOr<std::unique_ptr<Executor>> Executor::Build(const Graph& graph,
+                                                          const Options& options) {
   Options interpreting = options;
   interpreting.device = {};
   interpreting.reference = true;
@@ -176,9 +228,42 @@ void Executor::AssignSlots() {
   }
 }
 
+void Executor::FindGrowingInputs() {
+  for (Step& step : steps_) {
+    if (step.op == nullptr || step.is_interpreted) continue;
+    const std::span<const int> inputs = step.op->argument_inputs();
+    for (const auto& [input, growth] : FindGrowths(step.op->body())) {
+      const auto argument = static_cast<int>(std::ranges::find(inputs, input) - inputs.begin());
+      const ValueId past = step.inputs[argument];
+      const ValueId present = step.outputs[growth.output];
+      const auto found = std::ranges::find(graph_.inputs, past);
+      if (found == graph_.inputs.end() || std::ranges::count(step.inputs, past) != 1 ||
+          std::ranges::count(graph_.outputs, past) != 0 ||
+          std::ranges::count(graph_.outputs, present) != 1 || IsReadBesides(step, past) ||
+          IsReadBesides(step, present)) {
+        continue;
+      }
+      step.growing.push_back({static_cast<int>(found - graph_.inputs.begin()), {argument, growth}});
+    }
+  }
+}
+
+// A compiled launch that takes only its shape does not count.
+bool Executor::IsReadBesides(const Step& reader, ValueId id) const {
+  for (const Step& step : steps_) {
+    for (size_t i = 0; &step != &reader && i < step.inputs.size(); ++i) {
+      if (step.inputs[i] != id) continue;
+      if (step.op == nullptr || step.is_interpreted ||
+          ReadsElements(step.op->body(), step.op->argument_inputs()[i]))
+        return true;
+    }
+  }
+  return false;
+}
+
 absl::Status Executor::Consume(std::span<OwnedTensor> given, Operands borrowed,
                                std::span<OwnedTensor> outputs, const CallContext& context,
-                               std::span<const TensorView* const> destinations) const {
+                               const Places& places) const {
   const size_t first_borrowed = constants_.size() + given.size();
   const size_t first_made = first_borrowed + borrowed.size();
   PooledVector<OwnedTensor> made(slot_count_ - first_made);
@@ -196,23 +281,23 @@ absl::Status Executor::Consume(std::span<OwnedTensor> given, Operands borrowed,
     return slot < constants_.size() ? &constants_[slot] : borrowed[slot - first_borrowed];
   };
 
-  CallContext op_context = context;
-  PooledVector<int> donated;
-  PooledVector<const TensorView*> places;
+  // With one more owner, such an input's memory is never offered through a view of it.
+  PooledVector<std::shared_ptr<std::byte>> guarded;
+  for (size_t i = 0; i < places.heirs.size(); ++i) {
+    if (places.heirs[i] >= 0) guarded.push_back(given[i].data);
+  }
+  StepContext step_context(context, places);
   const auto context_of = [&](const Step& step) -> const CallContext& {
     if (step.is_interpreted) return context;
-    donated.clear();
+    step_context.Begin(step);
     for (const int position : step.last_reads) {
       const OwnedTensor* own = find_own(step.inputs[position]);
-      if (own != nullptr && own->data.use_count() == 1) donated.push_back(position);
+      if (own == nullptr) continue;
+      const size_t input = slots_[step.inputs[position]] - constants_.size();
+      const int heir = input < places.heirs.size() ? places.heirs[input] : -1;
+      if (own->data.use_count() == (heir < 0 ? 1 : 2)) step_context.Offer(step, position, heir);
     }
-    places.clear();
-    if (!destinations.empty()) {
-      for (const int i : step.graph_outputs) places.push_back(i < 0 ? nullptr : destinations[i]);
-    }
-    op_context.donated = donated;
-    op_context.destinations = places;
-    return op_context;
+    return step_context.get();
   };
 
   std::span<OwnedTensor> unmade = made;

@@ -2,7 +2,8 @@
 // Session has one for its graph, and If, Loop and Scan have one for each body.
 //
 // A launch that is the last to read a value is offered its memory, if the value's count of owners
-// is 1. Views share their base's count, and borrowed tensors have none, so neither is written.
+// is 1. Views share their base's count, and borrowed tensors have none, so neither is written. An
+// input with an heir is offered only to the launch that computes that output, and for it alone.
 
 #ifndef SUBJIT_RUNTIME_SESSION_EXECUTOR_H_
 #define SUBJIT_RUNTIME_SESSION_EXECUTOR_H_
@@ -44,6 +45,21 @@ class Executor {
     std::vector<ValueId> last_uses;
     std::vector<int> last_reads;     // Positions in `inputs` of those of `last_uses`.
     std::vector<int> graph_outputs;  // Per output, its position among the graph's, or -1.
+
+    // The graph's inputs that it can extend in place, since no other step reads their elements or
+    // those of the results.
+    struct GrowingInput {
+      int input = 0;  // A position among the graph's.
+      GrowingArgument argument;
+    };
+    std::vector<GrowingInput> growing;
+  };
+
+  // What a host asks of the graph's inputs and outputs, as in CallContext. Each may be empty.
+  struct Places {
+    std::span<const TensorView* const> destinations;  // They must overlap nothing.
+    std::span<const int> heirs;                       // Per input.
+    Growing growing;                                  // Each is in a Step::growing.
   };
 
   // `graph` must outlive it. If nodes cannot be run, the error lists them all.
@@ -61,18 +77,20 @@ class Executor {
   }
 
   // The same, but it takes over the first inputs, `given`, and leaves them with no data. A launch
-  // that computes an output with a destination writes it there. Those must overlap nothing, and
-  // `context` must have no destinations or donations of its own.
+  // that computes an output with a destination writes it there. `context` must have no places of
+  // its own.
   absl::Status Consume(std::span<OwnedTensor> given, Operands borrowed,
                        std::span<OwnedTensor> outputs, const CallContext& context,
-                       std::span<const TensorView* const> destinations = {}) const;
+                       const Places& places = {}) const;
 
  private:
   explicit Executor(const Graph& graph) : graph_(graph) {}
 
-  static absl::StatusOr<std::unique_ptr<const Executor>> Build(const Graph& graph,
-                                                               const Options& options);
+  static absl::StatusOr<std::unique_ptr<Executor>> Build(const Graph& graph,
+                                                         const Options& options);
   void AssignSlots();
+  void FindGrowingInputs();
+  bool IsReadBesides(const Step& reader, ValueId id) const;
 
   const Graph& graph_;
   std::vector<Step> steps_;

@@ -65,6 +65,14 @@ absl::Status Deliver(int output, OwnedTensor& result, DeviceId home, const CallC
   return absl::OkStatus();
 }
 
+absl::Status CheckDelivered(const Graph& graph, std::span<const OwnedTensor> outputs,
+                            const CallContext& context) {
+  if (context.allocator == nullptr) return absl::OkStatus();
+  PooledVector<TensorView> views;
+  for (const OwnedTensor& output : outputs) views.push_back(ViewOf(output));
+  return CheckApart(graph, views);
+}
+
 absl::Status Handover::Begin() {
   SUBJIT_RETURN_IF_ERROR(Check());
   for (const TensorView& view : views_) inputs_.push_back(Borrow(view));
@@ -98,9 +106,11 @@ absl::Status Handover::Check() const {
       return Annotate(status, DescribeInput(graph_, i));
     }
   }
+  PooledVector<TensorView> destinations(context_.destinations.size());
   for (int i = 0; i < std::ssize(context_.destinations); ++i) {
     const TensorView* view = DestinationOf(i);
     if (view == nullptr) continue;
+    destinations[i] = *view;
     if (const absl::Status status = CheckLayout(*view); !status.ok()) {
       return Annotate(status, DescribeOutput(graph_, i));
     }
@@ -108,16 +118,20 @@ absl::Status Handover::Check() const {
     const DType dtype = graph_.values[graph_.outputs[i]].dtype.value_or(view->dtype);
     SUBJIT_RETURN_IF_ERROR(CheckDestination(graph_, i, *view, dtype, view->shape, device_));
   }
-  return absl::OkStatus();
+  return CheckApart(graph_, destinations);
 }
 
 void Handover::Lend() {
   PooledVector<bool, 64> is_lent(views_.size());
   for (const int input : context_.donated) is_lent[input] = true;
+  heirs_.assign(views_.size(), -1);
+  for (size_t i = 0; i < context_.heirs.size(); ++i)
+    heirs_[context_.donated[i]] = context_.heirs[i];
   for (size_t i = 0; i < views_.size(); ++i) {
     destinations_.Meet(RangeOf(views_[i]), [&](size_t output) {
       direct_[output] = nullptr;
       is_lent[i] = !is_shared_[output] && IsSameMemory(*DestinationOf(output), views_[i]);
+      heirs_[i] = static_cast<int>(output);
     });
     is_lent[i] = is_lent[i] && IsDense(views_[i]);
     if (is_lent[i]) offered_.Add(RangeOf(views_[i]), i);
@@ -155,12 +169,15 @@ absl::Status Handover::End(std::span<OwnedTensor> results) const {
     }
   }
   const DeviceId home = HomeOfOutputs(views_, device_, context_.output_place);
+  PooledVector<bool, 64> has_grown(results.size());
+  for (const GrowingArgument& each : context_.growing) has_grown[each.growth.output] = true;
   for (int i = 0; i < std::ssize(results); ++i) {
+    if (has_grown[i]) continue;
     if (const absl::Status status = Place(i, results[i], home); !status.ok()) {
       return Annotate(status, DescribeOutput(graph_, i));
     }
   }
-  return absl::OkStatus();
+  return CheckDelivered(graph_, results, context_);
 }
 
 absl::Status Handover::Place(int output, OwnedTensor& result, DeviceId home) const {

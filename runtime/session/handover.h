@@ -3,6 +3,8 @@
 // An input is lent to the executor, to be overwritten, if it is donated or is exactly a
 // destination, and overlaps nothing else. A destination that overlaps nothing is written by the
 // launch that computes it. Every other is filled at the end, when no input is needed any more.
+// An input that is a destination has that output as its heir, so a failed run leaves no other value
+// there.
 
 #ifndef SUBJIT_RUNTIME_SESSION_HANDOVER_H_
 #define SUBJIT_RUNTIME_SESSION_HANDOVER_H_
@@ -16,6 +18,7 @@
 #include "runtime/device/cpu/memory_pool.h"
 #include "runtime/launch/call_context.h"
 #include "runtime/launch/written_ranges.h"
+#include "runtime/session/executor.h"
 #include "runtime/tensor/tensor_view.h"
 
 namespace subjit {
@@ -32,6 +35,10 @@ absl::StatusOr<OwnedTensor> CopyOf(const TensorView& view, DeviceId device, void
 // Makes a result into an output: dense, in `home`, and the caller's alone.
 absl::Status Deliver(int output, OwnedTensor& result, DeviceId home, const CallContext& context);
 
+// CheckApart, for outputs that the context's allocator may have placed.
+absl::Status CheckDelivered(const Graph& graph, std::span<const OwnedTensor> outputs,
+                            const CallContext& context);
+
 // Lives for one run. What it is given must outlive it.
 class Handover {
  public:
@@ -43,7 +50,7 @@ class Handover {
   absl::Status Begin();
 
   std::span<OwnedTensor> inputs() { return inputs_; }
-  std::span<const TensorView* const> direct_destinations() const { return direct_; }
+  Executor::Places places() const { return {direct_, heirs_, context_.growing}; }
 
   // Turns the executor's results into the run's outputs.
   absl::Status End(std::span<OwnedTensor> results) const;
@@ -64,7 +71,8 @@ class Handover {
 
   PooledVector<OwnedTensor> inputs_;
   PooledVector<const TensorView*> direct_;
-  PooledVector<bool> is_shared_;  // Per destination, whether it meets another.
+  PooledVector<bool> is_shared_;  // Per destination, whether it interleaves with another.
+  PooledVector<int> heirs_;       // Empty, or per input.
   WrittenRanges destinations_;
   WrittenRanges offered_;  // The inputs that may have been lent.
 };

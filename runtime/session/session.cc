@@ -88,13 +88,17 @@ struct Session::Impl {
     if (sole.op == nullptr) return RunSteps(inputs, outputs, context);
     PooledVector<TensorView> arguments;
     for (const int input : sole.arguments) arguments.push_back(inputs[input]);
-    if (context.donated.empty()) return sole.op->Run(arguments, outputs, context);
+    if (context.donated.empty() && context.growing.empty())
+      return sole.op->Run(arguments, outputs, context);
 
     SUBJIT_RETURN_IF_ERROR(CheckPlaces(context, inputs.size(), outputs.size()));
     PooledVector<int> donated;
     for (const int input : context.donated) donated.push_back(sole.argument_of_input[input]);
+    PooledVector<GrowingArgument> growing(context.growing.begin(), context.growing.end());
+    for (GrowingArgument& each : growing) each.argument = sole.argument_of_input[each.argument];
     CallContext inner = context;
     inner.donated = donated;
+    inner.growing = growing;
     return sole.op->Run(arguments, outputs, inner);
   }
 
@@ -109,9 +113,10 @@ struct Session::Impl {
     inner.destinations = {};
     inner.donated = {};
     inner.heirs = {};
+    inner.growing = {};
     PooledVector<OwnedTensor> results(outputs.size());
     SUBJIT_RETURN_IF_ERROR(
-        executor->Consume(handover.inputs(), {}, results, inner, handover.direct_destinations()));
+        executor->Consume(handover.inputs(), {}, results, inner, handover.places()));
     SUBJIT_RETURN_IF_ERROR(handover.End(results));
     // What `outputs` hold may be the inputs' only owners, so they change last.
     std::ranges::move(results, outputs.begin());
@@ -144,6 +149,16 @@ Session::~Session() = default;
 const Graph& Session::graph() const { return impl_->graph; }
 
 DeviceId Session::DeviceOf(const CallContext& context) const { return impl_->DeviceOf(context); }
+
+std::optional<Growth> Session::GrowthOf(int input) const {
+  for (const Executor::Step& step : impl_->executor->steps()) {
+    const auto found = std::ranges::find(step.growing, input, &Executor::Step::GrowingInput::input);
+    if (found == step.growing.end()) continue;
+    const Growth growth = found->argument.growth;
+    return Growth{step.graph_outputs[growth.output], growth.axis};
+  }
+  return std::nullopt;
+}
 
 NodeCounts Session::counts() const {
   NodeCounts counts;

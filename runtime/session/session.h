@@ -14,6 +14,7 @@
 #define SUBJIT_RUNTIME_SESSION_SESSION_H_
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -52,13 +53,16 @@ class Session {
   const Graph& graph() const;
   NodeCounts counts() const;
 
+  // The output that can extend this input in place, if CallContext::growing asks for that.
+  std::optional<Growth> GrowthOf(int input) const;
+
   // The device that a call with this context runs on.
   DeviceId DeviceOf(const CallContext& context = {}) const;
 
   // Inputs must agree with their declared dtypes and shapes. Outputs are dense and share memory
   // with nothing, but for those in a destination or a donated input, as in LaunchOp::Run. A donated
-  // input may hold intermediate values even if no output takes it. After an error the outputs hold
-  // nothing.
+  // input may hold intermediate values even if no output takes it, unless it has an heir. After an
+  // error the outputs hold nothing.
   absl::Status Run(std::span<const TensorView> inputs, std::span<OwnedTensor> outputs,
                    const CallContext& context = {}) const;
 

@@ -50,11 +50,10 @@ absl::Status CheckPair(const Graph& graph, std::span<const Pair> pairs, Pair pai
 }
 
 // It keeps the tensor's memory if it can, since a host's graph may have captured that address.
-absl::Status Store(const TensorView& view, std::optional<OwnedTensor>& tensor, DeviceId device,
-                   void* stream) {
-  if (tensor && tensor->device == device && tensor->dtype == view.dtype &&
-      std::ranges::equal(tensor->shape, view.shape)) {
-    return CopyTensor(view, ViewOf(*tensor), stream);
+absl::Status Store(const TensorView& view, OwnedTensor& tensor, DeviceId device, void* stream) {
+  if (tensor.data != nullptr && tensor.device == device && tensor.dtype == view.dtype &&
+      std::ranges::equal(tensor.shape, view.shape)) {
+    return CopyTensor(view, ViewOf(tensor), stream);
   }
   SUBJIT_ASSIGN_OR_RETURN(tensor, CopyOf(view, device, stream));
   return absl::OkStatus();
@@ -81,23 +80,36 @@ SessionState::SessionState(std::shared_ptr<const Session> session, std::vector<P
       pairs_(std::move(pairs)),
       other_inputs_(Unpaired(session_->graph().inputs.size(), pairs_, &Pair::input)),
       other_outputs_(Unpaired(session_->graph().outputs.size(), pairs_, &Pair::output)),
-      tensors_(pairs_.size()) {}
+      storage_(pairs_.size()),
+      shapes_(pairs_.size()) {
+  for (size_t pair = 0; pair < size(); ++pair) {
+    const std::optional<Growth> growth = session_->GrowthOf(pairs_[pair].input);
+    const bool grows = growth && growth->output == pairs_[pair].output;
+    (grows ? growing_pairs_ : donated_pairs_).push_back(pair);
+    if (grows) growing_.push_back({pairs_[pair].input, *growth, &storage_[pair]});
+  }
+}
 
 absl::Status SessionState::Set(size_t pair, const TensorView& view, const CallContext& context) {
   if (is_busy_.exchange(true)) return Busy();
   const absl::Cleanup release = [this] { is_busy_ = false; };
   SUBJIT_RETURN_IF_ERROR(CheckDeclared(session_->graph(), pairs_[pair].input, view));
-  const absl::Status status =
-      Store(view, tensors_[pair], session_->DeviceOf(context), context.stream);
-  return status.ok() ? status
-                     : Annotate(status, DescribeInput(session_->graph(), pairs_[pair].input));
+  if (const absl::Status status =
+          Store(view, storage_[pair], session_->DeviceOf(context), context.stream);
+      !status.ok()) {
+    return Annotate(status, DescribeInput(session_->graph(), pairs_[pair].input));
+  }
+  shapes_[pair] = storage_[pair].shape;
+  queued_steps_.Replace(pair, shapes_[pair]);
+  return absl::OkStatus();
 }
 
 absl::StatusOr<OwnedTensor> SessionState::Get(size_t pair, const CallContext& context) {
   if (is_busy_.exchange(true)) return Busy();
   const absl::Cleanup release = [this] { is_busy_ = false; };
   SUBJIT_RETURN_IF_ERROR(CheckIsSet(pair));
-  const OwnedTensor& tensor = *tensors_[pair];
+  UndoFailedSteps();
+  const OwnedTensor tensor = PartOf(storage_[pair], shapes_[pair]);
   return CopyOf(ViewOf(tensor), HomeOfOutputs({}, tensor.device, context.output_place),
                 context.stream);
 }
@@ -107,28 +119,27 @@ absl::Status SessionState::Run(std::span<const TensorView> inputs, std::span<Own
   if (is_busy_.exchange(true)) return Busy();
   const absl::Cleanup release = [this] { is_busy_ = false; };
   SUBJIT_RETURN_IF_ERROR(CheckRun(inputs.size(), outputs.size(), context));
-  const Graph& graph = session_->graph();
-  PooledVector<OwnedTensor> results(graph.outputs.size());
-  SUBJIT_RETURN_IF_ERROR(RunWhole(inputs, results, context));
-  SUBJIT_RETURN_IF_ERROR(Keep(results, context));
+  UndoFailedSteps();
+  const DeviceId device = session_->DeviceOf(context);
+  const bool is_queued = context.completion != Completion::kBeforeReturn && device.is_gpu();
+  const bool is_captured = is_queued && IsCapturing(device, context.stream);
+  if (is_captured && !growing_.empty()) return NotInPlace(growing_pairs_.front());
+  const FaultFlag fault_flag =
+      is_queued && !growing_.empty() ? std::make_shared<std::atomic<bool>>() : nullptr;
 
-  const DeviceId home = HomeOfOutputs(inputs, session_->DeviceOf(context), context.output_place);
-  for (int i = 0; i < std::ssize(outputs); ++i) {
-    OwnedTensor& result = results[other_outputs_[i]];
-    const bool has_destination =
-        !context.destinations.empty() && context.destinations[i] != nullptr;
-    const bool took_donated = result.data.use_count() == 0 && result.device == home;
-    if (has_destination || took_donated) continue;
-    if (const absl::Status status = Deliver(i, result, home, context); !status.ok()) {
-      return Annotate(status, DescribeOutput(graph, other_outputs_[i]));
-    }
-  }
+  // The state changes last, when nothing can fail any more.
+  PooledVector<OwnedTensor> results(session_->graph().outputs.size());
+  SUBJIT_RETURN_IF_ERROR(RunWhole(inputs, results, fault_flag, context));
+  SUBJIT_RETURN_IF_ERROR(TakeOwnership(results, is_captured, context.stream));
+  SUBJIT_RETURN_IF_ERROR(DeliverOthers(inputs, results, context));
+  if (fault_flag != nullptr) queued_steps_.Add(fault_flag, shapes_);
+  Keep(results);
   for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = std::move(results[other_outputs_[i]]);
   return absl::OkStatus();
 }
 
 absl::Status SessionState::CheckIsSet(size_t pair) const {
-  if (tensors_[pair]) return absl::OkStatus();
+  if (storage_[pair].data != nullptr) return absl::OkStatus();
   return absl::FailedPreconditionError(
       absl::StrCat("the state has no value for ",
                    DescribeInput(session_->graph(), pairs_[pair].input), "; set it first"));
@@ -146,13 +157,18 @@ absl::Status SessionState::CheckRun(size_t inputs, size_t outputs,
 }
 
 absl::Status SessionState::RunWhole(std::span<const TensorView> inputs,
-                                    std::span<OwnedTensor> results,
+                                    std::span<OwnedTensor> results, const FaultFlag& fault_flag,
                                     const CallContext& context) const {
   PooledVector<TensorView> views(session_->graph().inputs.size());
   PooledVector<int> donated;
-  PooledVector<int> heirs;  // So that a failed run does not leave another output in the state.
+  PooledVector<int> heirs;  // So that a failed run does not leave another value in the state.
   for (size_t pair = 0; pair < size(); ++pair) {
-    views[donated.emplace_back(pairs_[pair].input)] = ViewOf(*tensors_[pair]);
+    const OwnedTensor& storage = storage_[pair];
+    views[pairs_[pair].input] = {
+        storage.dtype, shapes_[pair], {}, storage.data.get(), storage.device};
+  }
+  for (const size_t pair : donated_pairs_) {
+    donated.push_back(pairs_[pair].input);
     heirs.push_back(pairs_[pair].output);
   }
   for (size_t i = 0; i < inputs.size(); ++i) views[other_inputs_[i]] = inputs[i];
@@ -166,30 +182,65 @@ absl::Status SessionState::RunWhole(std::span<const TensorView> inputs,
   whole.output_place = OutputPlace::kDevice;
   whole.donated = donated;
   whole.heirs = heirs;
+  whole.growing = growing_;
+  whole.fault_flag = fault_flag;
   whole.destinations = destinations;
   return session_->Run(views, results, whole);
 }
 
-absl::Status SessionState::Keep(std::span<OwnedTensor> results, const CallContext& context) {
-  const bool is_captured = context.completion != Completion::kBeforeReturn &&
-                           IsCapturing(session_->DeviceOf(context), context.stream);
-  for (size_t pair = 0; is_captured && pair < size(); ++pair) {
-    if (results[pairs_[pair].output].data == tensors_[pair]->data) continue;
-    return absl::FailedPreconditionError(absl::StrCat(
-        "the stream is being captured into a graph, whose replays would not advance the state: ",
-        DescribeInput(session_->graph(), pairs_[pair].input), " is not updated in place"));
+absl::Status SessionState::NotInPlace(size_t pair) const {
+  return absl::FailedPreconditionError(absl::StrCat(
+      "the stream is being captured into a graph, whose replays would not advance the state: ",
+      DescribeInput(session_->graph(), pairs_[pair].input),
+      " is not updated in place, or changes its shape"));
+}
+
+absl::Status SessionState::TakeOwnership(std::span<OwnedTensor> results, bool is_captured,
+                                         void* stream) const {
+  for (const size_t pair : donated_pairs_) {
+    if (is_captured && results[pairs_[pair].output].data != storage_[pair].data)
+      return NotInPlace(pair);
+    ShareOwner(storage_[pair], results);
   }
-  for (const std::optional<OwnedTensor>& tensor : tensors_) ShareOwner(*tensor, results);
-  for (const Pair pair : pairs_) {
-    OwnedTensor& result = results[pair.output];
+  for (const size_t pair : donated_pairs_) {
+    OwnedTensor& result = results[pairs_[pair].output];
     if (result.data.use_count() > 0) continue;
     // It lies in an input that the host donated, and will free.
-    SUBJIT_ASSIGN_OR_RETURN(result, CopyOf(ViewOf(result), result.device, context.stream));
-  }
-  for (size_t pair = 0; pair < size(); ++pair) {
-    tensors_[pair] = std::move(results[pairs_[pair].output]);
+    SUBJIT_ASSIGN_OR_RETURN(result, CopyOf(ViewOf(result), result.device, stream));
   }
   return absl::OkStatus();
+}
+
+absl::Status SessionState::DeliverOthers(std::span<const TensorView> inputs,
+                                         std::span<OwnedTensor> results,
+                                         const CallContext& context) const {
+  const DeviceId home = HomeOfOutputs(inputs, session_->DeviceOf(context), context.output_place);
+  for (int i = 0; i < std::ssize(other_outputs_); ++i) {
+    OwnedTensor& result = results[other_outputs_[i]];
+    const bool has_destination =
+        !context.destinations.empty() && context.destinations[i] != nullptr;
+    const bool took_donated = result.data.use_count() == 0 && result.device == home;
+    if (has_destination || took_donated) continue;
+    if (const absl::Status status = Deliver(i, result, home, context); !status.ok()) {
+      return Annotate(status, DescribeOutput(session_->graph(), other_outputs_[i]));
+    }
+  }
+  return CheckDelivered(session_->graph(), results, context);
+}
+
+void SessionState::Keep(std::span<OwnedTensor> results) {
+  for (size_t pair = 0; pair < size(); ++pair) {
+    OwnedTensor& result = results[pairs_[pair].output];
+    shapes_[pair] = result.shape;
+    const bool grew_in_place = result.data.use_count() == 0;
+    if (!grew_in_place) storage_[pair] = std::move(result);
+  }
+}
+
+void SessionState::UndoFailedSteps() {
+  const std::optional<std::vector<Shape>> before = queued_steps_.TakeUndone();
+  if (!before) return;
+  for (const size_t pair : growing_pairs_) shapes_[pair] = (*before)[pair];
 }
 
 }  // namespace subjit

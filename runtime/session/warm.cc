@@ -33,9 +33,25 @@ class Warmer final : public ShapeInference {
                             step.op->Warm(arguments, target_, context(), least_fit_, fixed));
     for (size_t i = 0; i < step.outputs.size(); ++i)
       fixed_[&graph.values[step.outputs[i]]] = warmed.fixed[i];
+    SUBJIT_RETURN_IF_ERROR(WarmGrowing(step, arguments, fixed));
     ++report_.warmed;
     report_.kernels += warmed.steps;
     return std::move(warmed.outputs);
+  }
+
+  // The programs that a state runs, if it holds all the inputs that can grow in place.
+  absl::Status WarmGrowing(const Executor::Step& step, std::span<const TensorView> arguments,
+                           std::span<const FixedAxes> fixed) const {
+    if (step.growing.empty()) return absl::OkStatus();
+    std::vector<TensorView> views(arguments.begin(), arguments.end());
+    std::vector<GrowingArgument> growing;
+    for (const Executor::Step::GrowingInput& each : step.growing) {
+      TensorView& view = views[growing.emplace_back(each.argument).argument];
+      view = {view.dtype, view.shape};
+    }
+    CallContext with_state = context();
+    with_state.growing = growing;
+    return step.op->Warm(views, target_, with_state, least_fit_, fixed).status();
   }
 
   void OnSkippedLaunch(const Graph& graph, const Executor::Step& step,

@@ -11,11 +11,6 @@
 namespace subjit {
 namespace {
 
-Shape StridesOf(const TensorView& view) {
-  return view.strides.empty() ? DenseStrides(view.shape)
-                              : Shape(view.strides.begin(), view.strides.end());
-}
-
 // The axes longer than 1, from the smallest stride to the largest.
 Shape AxesByStride(std::span<const int64_t> shape, const Shape& strides) {
   Shape axes;
@@ -52,6 +47,11 @@ absl::Status CheckLayout(const TensorView& view) {
                          absl::StrJoin(view.strides.begin(), view.strides.end(), ","), "] of ",
                          FormatType(view.dtype, view.shape), " reach past a tensor's limit of ",
                          kMaxTensorBytes >> 40, " TiB; they count elements, not bytes");
+}
+
+Shape StridesOf(const TensorView& view) {
+  return view.strides.empty() ? DenseStrides(view.shape)
+                              : Shape(view.strides.begin(), view.strides.end());
 }
 
 bool IsDense(const TensorView& view) {

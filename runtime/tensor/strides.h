@@ -33,6 +33,9 @@ inline bool IsAligned(const void* address, int power_of_two) {
   return (reinterpret_cast<uintptr_t>(address) & (power_of_two - 1)) == 0;
 }
 
+// Its own, or the dense ones that it leaves out.
+Shape StridesOf(const TensorView& view);
+
 // Whether it is row-major with no gaps. Strides that never apply do not count.
 bool IsDense(const TensorView& view);
 

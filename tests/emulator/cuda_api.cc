@@ -163,6 +163,16 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstr
   return InContext(hipMemcpyDtoDAsync, to, from, bytes, stream);
 }
 
+CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D* copy, CUstream stream) {
+  if (copy->srcMemoryType != CU_MEMORYTYPE_DEVICE || copy->dstMemoryType != CU_MEMORYTYPE_DEVICE ||
+      copy->srcXInBytes + copy->srcY + copy->dstXInBytes + copy->dstY != 0) {
+    return CUDA_ERROR_NOT_SUPPORTED;
+  }
+  return InContext(hipMemcpy2DAsync, copy->dstDevice, copy->dstPitch, copy->srcDevice,
+                   copy->srcPitch, copy->WidthInBytes, copy->Height, hipMemcpyDeviceToDevice,
+                   stream);
+}
+
 CUresult cuMemsetD32Async(CUdeviceptr to, unsigned value, size_t count, CUstream stream) {
   return InContext(hipMemsetD32Async, to, value, count, stream);
 }

@@ -189,6 +189,20 @@ hipError_t hipMemcpyDtoDAsync(hipDeviceptr_t to, hipDeviceptr_t from, size_t byt
   return Copy(hipMemcpyDeviceToDevice, to, from, bytes, stream);
 }
 
+// Drivers may refuse a pitch. This one refuses one that is no multiple of 8.
+hipError_t hipMemcpy2DAsync(void* to, size_t to_pitch, const void* from, size_t from_pitch,
+                            size_t bytes, size_t count, hipMemcpyKind kind, hipStream_t stream) {
+  if (bytes > to_pitch || bytes > from_pitch || to_pitch % 8 != 0 || from_pitch % 8 != 0) {
+    return Report({hipErrorInvalidValue, "a pitch is not valid"});
+  }
+  hipError_t result = hipSuccess;
+  for (size_t i = 0; i < count && result == hipSuccess; ++i) {
+    result = Copy(kind, static_cast<char*>(to) + i * to_pitch,
+                  static_cast<const char*>(from) + i * from_pitch, bytes, stream);
+  }
+  return result;
+}
+
 hipError_t hipMemsetD32Async(hipDeviceptr_t to, int value, size_t count, hipStream_t stream) {
   return Report(Machine::Get().Fill(current_device, stream, to, value, sizeof value, count));
 }

@@ -153,6 +153,32 @@ def test_mistakes_are_refused(session, keywords, error, message):
     np.testing.assert_array_equal(cache, BEFORE)
 
 
+def test_destinations_that_share_memory_are_refused(session):
+    block = np.full(16, -1, np.float32)
+    even, inputs = block.reshape(4, 4)[:, ::2], {"cache": BEFORE, **STEP}
+    with pytest.raises(subjit.Error, match='output "next" and output "total" share memory'):
+        session.run(inputs, out={"next": even, "total": block[6, ...]})
+    windows = np.lib.stride_tricks.as_strided(block, (4, 2), (4, 4))
+    with pytest.raises(subjit.Error, match=r'output "next" would lose elements.*\[1,1\]'):
+        session.run(inputs, out={"next": windows})
+    np.testing.assert_array_equal(block, -1)
+    session.run(inputs, out={"next": even, "total": block[7, ...]})
+    np.testing.assert_array_equal(even, AFTER)
+    assert block[7] == 18
+
+
+def test_a_failed_run_leaves_no_other_value_in_an_input_that_is_a_destination(model):
+    source = model("""(float[2] x, int64[2] at) => (float[2] y) {
+        negated = Neg(x)
+        whole = Floor(negated)
+        y = Gather(whole, at)
+    }""")
+    x = np.float32([1, 2])
+    with pytest.raises(subjit.Error, match="out of range"):
+        subjit.Session(source, deny_ops=["Floor"]).run({"x": x, "at": np.arange(1, 3)}, out={"y": x})
+    assert x.tolist() == [1, 2]
+
+
 def test_a_queued_run_on_a_cpu_is_complete(session):
     np.testing.assert_array_equal(
         session.run({"cache": BEFORE, **STEP}, queued=True)["next"], AFTER

@@ -7,6 +7,7 @@ subjit_test(launch
     launch_recovery_test.cc
     launch_reuse_test.cc
     options_test.cc
+    overlap_test.cc
     tensor_view_test.cc
     written_ranges_test.cc
   LIBRARIES subjit_runtime subjit_testing)
@@ -26,6 +27,7 @@ subjit_use_emulator(loop_hip_graphs 64)
 
 subjit_test(session
   SOURCES
+    growing_state_test.cc
     host_ops_test.cc
     in_place_test.cc
     random_updates_test.cc

@@ -192,6 +192,19 @@ TEST_P(InPlace, RefusesMistakes) {
   EXPECT_THAT(Download(cache), TensorEq(before));
 }
 
+TEST_P(InPlace, RefusesAnAllocatorThatGivesTwoOutputsOneBlock) {
+  struct Allocator final : OutputAllocator {
+    absl::StatusOr<std::shared_ptr<std::byte>> Allocate(int /*output*/, DType /*dtype*/,
+                                                        std::span<const int64_t> /*shape*/,
+                                                        DeviceId /*device*/) override {
+      return block.storage();
+    }
+    Tensor block = Rows({7, 7, 7, 7});
+  } allocator;
+  EXPECT_THAT(Update(view, 2, {.allocator = &allocator, .output_place = OutputPlace::kHost}),
+              FailsWith(R"(output "next" and output "whole" share memory)"));
+}
+
 TEST_P(InPlace, ALoopNeverWritesWhatItStartedFromOrHasStacked) {
   const auto loop = Make(R"(
     (float[4, 4] start, int64 trips) => (float[4, 4] end, float[] all, float[4, 4] start) {

@@ -86,17 +86,27 @@ TEST_F(LaunchOpTest, AnOutputMayOverlapAnArgument) {
   }
 }
 
-TEST_F(LaunchOpTest, OutputsThatOverlapAreEachComputedRight) {
+TEST_F(LaunchOpTest, OutputsMayInterleaveButNotShareMemory) {
   const auto op = MakeOp(R"((float[2, 2] x) => (float[2, 2] a, float[2, 2] b) {
     a = MatMul(x, x)
     b = MatMul(a, a)
   })");
   const Tensor x = Floats({2, 2}, {1, 2, 3, 4});
   for (const DeviceId place : Places()) {
-    const OwnedTensor base = CopyTo(place, Counting(4));
-    const OwnedTensor both = Within(base, 0, {2, 2});
-    ASSERT_OK(op->RunInto({{ViewOf(x)}}, {{ViewOf(both), ViewOf(both)}}));
-    EXPECT_THAT(ToHost(both).value(), TensorEq(Floats({2, 2}, {199, 290, 435, 634})));
+    const OwnedTensor base = CopyTo(place, Counting(8));
+    const auto into = [&](const OwnedTensor& a, const OwnedTensor& b) {
+      return op->RunInto({{ViewOf(x)}}, {{ViewOf(a), ViewOf(b)}});
+    };
+    const OwnedTensor first = Within(base, 0, {2, 2});
+    for (const int64_t offset : {0, 12}) {
+      EXPECT_THAT(into(first, Within(base, offset, {2, 2})),
+                  FailsWith(R"(output "a" and output "b" share memory)"));
+    }
+    EXPECT_THAT(into(first, Within(base, 16, {2, 2}, {1, 1})),
+                FailsWith(R"(output "b" would lose elements)"));
+    EXPECT_THAT(ToHost(base).value(), TensorEq(Counting(8)));
+    ASSERT_OK(into(Within(base, 0, {2, 2}, {4, 2}), Within(base, 4, {2, 2}, {4, 2})));
+    EXPECT_THAT(ToHost(base).value(), TensorEq(Floats({8}, {7, 199, 10, 290, 15, 435, 22, 634})));
   }
 }
 

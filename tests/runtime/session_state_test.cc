@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "tests/runtime/session_fixture.h"
 
 namespace subjit {
@@ -134,8 +135,34 @@ TEST_P(StateTest, RefusesMistakesAndLosesNothing) {
   EXPECT_THAT(ValueOf(*state, 0), TensorEq(x));
 }
 
-TEST_P(StateTest, RefusesACallWhileAnotherIsUnderWay) {
-  ASSERT_OK_AND_ASSIGN(const auto state, Make(kAccumulate, {{1, 0}}));
+TEST_P(StateTest, AFailedRunLeavesNoOtherValueInIt) {
+  // `other` could be computed in the memory of `old`, which it reads directly or through a view.
+  for (const char* start : {"other = Neg(old)", "same = Identity(old) other = Neg(same)", R"(
+         yes = Constant<value = bool {1}>()
+         same = If(yes) <then_branch = t () => (float[2] old) {}, else_branch = e () => (float[2] old) {}>
+         other = Neg(same))"}) {
+    SCOPED_TRACE(start);
+    ASSERT_OK_AND_ASSIGN(
+        const auto state,
+        Make(absl::StrCat("(float[2] old, int64[2] at) => (float[2] next) {", start,
+                          " whole = Floor(other) next = Gather(whole, at) }"),
+             {{0, 0}}));
+    const Tensor old = Floats({2}, {1, 2});
+    ASSERT_OK(state->Set(0, ViewOf(old)));
+    EXPECT_THAT(state->Run({{ViewOf(Ints({2}, {0, 2}))}}, {}), FailsWith("out of range"));
+    EXPECT_THAT(ValueOf(*state, 0), TensorEq(old));
+    ASSERT_OK(state->Run({{ViewOf(Ints({2}, {1, 0}))}}, {}));
+    EXPECT_THAT(ValueOf(*state, 0), TensorEq(Floats({2}, {-2, -1})));
+  }
+}
+
+TEST_P(StateTest, RefusesACallWhileAnotherIsUnderWayAndDoesNotAdvance) {
+  ASSERT_OK_AND_ASSIGN(const auto state, Make(R"(
+    (float[2] x, float[P] past) => (float[T] present, float[2] whole) {
+      whole = Floor(x)
+      present = Concat<axis = 0>(past, x)
+    })",
+                                              {{1, 0}}));
   struct Allocator final : OutputAllocator {
     absl::StatusOr<std::shared_ptr<std::byte>> Allocate(int /*output*/, DType /*dtype*/,
                                                         std::span<const int64_t> /*shape*/,
@@ -148,6 +175,7 @@ TEST_P(StateTest, RefusesACallWhileAnotherIsUnderWay) {
   const Tensor x = Floats({2}, {1, 10});
   ASSERT_OK(state->Set(0, ViewOf(x)));
   EXPECT_THAT(state->Run({{ViewOf(x)}}, {&y, 1}, {.allocator = &allocator}), FailsWith("in use"));
+  EXPECT_THAT(ValueOf(*state, 0), TensorEq(x));
   EXPECT_OK(state->Run({{ViewOf(x)}}, {&y, 1}));
 }
 

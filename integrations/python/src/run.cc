@@ -21,14 +21,6 @@ bool IsEmpty(const DLTensor& tensor) {
   return std::count(tensor.shape, tensor.shape + tensor.ndim, 0) > 0;
 }
 
-bool RepeatsElements(const DLTensor& tensor) {
-  if (tensor.strides == nullptr || IsEmpty(tensor)) return false;
-  for (int axis = 0; axis < tensor.ndim; ++axis) {
-    if (tensor.shape[axis] > 1 && tensor.strides[axis] == 0) return true;
-  }
-  return false;
-}
-
 }  // namespace
 
 Names::Names(const char* role, GraphView graph, std::span<const ValueId> values) : role_(role) {
@@ -80,10 +72,6 @@ void WrittenArrays::ReadDestinations(const Interface& interface, nb::handle out)
     Written& target = targets_[interface.outputs.Find(name)];
     target = {out[name], inputs_.tensors.size()};
     interface.reader.Append(name, target.array, inputs_, Use::kDestination);
-    if (RepeatsElements(inputs_.tensors.back())) {
-      Helper("refuse_writing")(nb::str("output {!r}").format(name),
-                               "it is broadcast, so its elements share memory");
-    }
   }
   for (const Written& target : targets_) {
     destinations_.push_back(target.array.is_valid() ? &inputs_.tensors[target.tensor] : nullptr);

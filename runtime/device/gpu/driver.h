@@ -21,6 +21,7 @@
 #include "compiler/program/program.h"
 #include "runtime/device/device.h"
 #include "runtime/device/replay.h"
+#include "runtime/device/streams.h"
 #include "support/shared_library.h"
 #include "support/status.h"
 
@@ -189,6 +190,9 @@ class Driver {
 
   // Whether the bus can reach this host memory. A device must be current.
   virtual bool IsPinned(const void* memory) const = 0;
+
+  // Queues a 2-D copy within the device that is current.
+  virtual Result CopyRows(const RowCopy& rows, void* stream) const = 0;
 
   // Tells a stream that is not being captured from all others whose work may be unfinished, even
   // if one had the same handle. A device must be current.

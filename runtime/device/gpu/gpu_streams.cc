@@ -1,6 +1,7 @@
 #include "runtime/device/gpu/gpu_streams.h"
 
 #include <cstring>
+#include <utility>
 
 #include "support/status.h"
 
@@ -32,6 +33,20 @@ absl::StatusOr<void*> GpuStreams::OwnStream() {
     own_stream_ = stream;
   }
   return own_stream_;
+}
+
+// A driver may refuse a pitch that it did not choose, or that is too large.
+absl::Status GpuStreams::CopyRows(void* stream, const RowCopy& rows) {
+  return driver_.On(device_, [&] {
+    Result result = driver_.CopyRows(rows, stream);
+    if (result == kSuccess) return absl::OkStatus();
+    driver_.Ignore(std::exchange(result, kSuccess));
+    for (size_t i = 0; i < rows.count && result == kSuccess; ++i) {
+      result = driver_.api().copy_on_device(rows.to + i * rows.to_pitch,
+                                            rows.from + i * rows.from_pitch, rows.bytes, stream);
+    }
+    return driver_.Check(result, "copy on the GPU");
+  });
 }
 
 absl::Status GpuStreams::Write(void* stream, std::byte* to, std::span<const std::byte> bytes) {

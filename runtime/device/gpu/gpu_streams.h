@@ -21,6 +21,7 @@ class GpuStreams final : public Streams {
 
   bool IsCapturing(void* stream) override;
   absl::StatusOr<void*> OwnStream() override;
+  absl::Status CopyRows(void* stream, const RowCopy& rows) override;
   absl::Status Write(void* stream, std::byte* to, std::span<const std::byte> bytes) override;
 
   absl::StatusOr<std::byte*> AllocateOn(void* stream, int64_t bytes) override {

@@ -152,6 +152,7 @@ void InFlight::RetireFirst(size_t count, Stream& stream, Retired& retired) {
     auto& [serial, event, fault, call] = stream.records.front();
     if (fault != nullptr) {
       if (*fault != 0) stream.fault.Update(call.owner->DescribeFault(*fault));
+      if (*fault != 0 && call.fault_flag != nullptr) stream.fault_flags.push_back(call.fault_flag);
       free_fault_slots_.push_back(fault);
     }
     if (event.use_count() == 1) free_events_.push_back(std::move(event));
@@ -172,6 +173,7 @@ absl::Status InFlight::TakeFault(StreamId id) {
   const auto found = streams_.find(id);
   if (found == streams_.end()) return absl::OkStatus();
   absl::Status fault = std::exchange(found->second.fault, {});
+  for (const FaultFlag& flag : std::exchange(found->second.fault_flags, {})) *flag = true;
   ForgetUnusedStreams();
   return fault;
 }

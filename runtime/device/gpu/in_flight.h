@@ -78,6 +78,7 @@ class InFlight {
     void* handle = nullptr;  // The host may have destroyed it.
     std::deque<Record> records;
     absl::Status fault;
+    std::vector<FaultFlag> fault_flags;  // To be set when that is taken.
   };
 
   // Where a driver's thread leaves what a graph kept, since that thread may free nothing.

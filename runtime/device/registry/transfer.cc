@@ -7,7 +7,6 @@
 
 #include "runtime/device/device_buffer.h"
 #include "runtime/device/registry/devices.h"
-#include "runtime/device/streams.h"
 #include "runtime/tensor/strides.h"
 #include "support/status.h"
 
@@ -44,7 +43,7 @@ void CopyOnHost(const TensorView& from, const TensorView& to) {
   });
 }
 
-// Between one GPU and itself or the host, with one transfer per block.
+// Between one GPU and itself or the host, with one transfer for a RowCopy, or else one per block.
 absl::Status Transfer(const TensorView& from, const TensorView& to, void* stream) {
   SUBJIT_ASSIGN_OR_RETURN(Device* const gpu,
                           OpenDevice(to.device.is_gpu() ? to.device : from.device));
@@ -54,12 +53,16 @@ absl::Status Transfer(const TensorView& from, const TensorView& to, void* stream
   const Device::Direction direction = DirectionOf(from.device, to.device);
   const Queue queue{.stream = stream};
   absl::Status status;
-  ForEachBlocks(from, to, [&](const Blocks& blocks) {
-    for (int64_t i = 0; i < blocks.count && status.ok(); ++i) {
-      status = gpu->Copy(direction, to.data + blocks.to + i * blocks.to_step,
-                         from.data + blocks.from + i * blocks.from_step, blocks.bytes, queue);
-    }
-  });
+  if (const std::optional<RowCopy> rows = AsRowCopy(from, to)) {
+    status = gpu->streams()->CopyRows(stream, *rows);
+  } else {
+    ForEachBlocks(from, to, [&](const Blocks& blocks) {
+      for (int64_t i = 0; i < blocks.count && status.ok(); ++i) {
+        status = gpu->Copy(direction, to.data + blocks.to + i * blocks.to_step,
+                           from.data + blocks.from + i * blocks.from_step, blocks.bytes, queue);
+      }
+    });
+  }
   status.Update(gpu->Wait(queue));
   return status;
 }
@@ -101,6 +104,22 @@ absl::Status CopyFromGpu(const TensorView& from, const TensorView& to, void* str
 
 }  // namespace
 
+std::optional<RowCopy> AsRowCopy(const TensorView& from, const TensorView& to) {
+  if (!from.device.is_gpu() || from.device != to.device) return std::nullopt;
+  std::optional<Blocks> only;
+  int64_t count = 0;
+  ForEachBlocks(from, to, [&](const Blocks& blocks) {
+    only = ++count == 1 ? std::optional(blocks) : std::nullopt;
+  });
+  if (!only || std::min(only->from_step, only->to_step) < only->bytes) return std::nullopt;
+  return RowCopy{to.data + only->to,
+                 static_cast<size_t>(only->to_step),
+                 from.data + only->from,
+                 static_cast<size_t>(only->from_step),
+                 static_cast<size_t>(only->bytes),
+                 static_cast<size_t>(only->count)};
+}
+
 absl::Status CopyTensor(const TensorView& from, const TensorView& to, void* stream) {
   SUBJIT_RETURN_IF_ERROR(CheckView(from));
   SUBJIT_RETURN_IF_ERROR(CheckView(to));
@@ -111,7 +130,8 @@ absl::Status CopyTensor(const TensorView& from, const TensorView& to, void* stre
   if (ElementCount(to.shape) == 0) return absl::OkStatus();
   const bool one_gpu = from.device.is_gpu() != to.device.is_gpu() ||
                        (to.device.is_gpu() && from.device == to.device);
-  if (one_gpu && IsDense(from) && IsDense(to)) return Transfer(from, to, stream);
+  if ((one_gpu && IsDense(from) && IsDense(to)) || AsRowCopy(from, to))
+    return Transfer(from, to, stream);
   return from.device.is_gpu() ? CopyFromGpu(from, to, stream) : CopyFromHost(from, to, stream);
 }
 

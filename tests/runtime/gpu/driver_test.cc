@@ -44,6 +44,11 @@ TEST(DriverTest, MatchesCudaHeader) {
   EXPECT_EQ(kCudaDependentLaunch.from_port, CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC);
   EXPECT_EQ(kCudaDependentLaunch.type, CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC);
 #endif
+  EXPECT_EQ(offsetof(CudaRowCopy, from.memory_type), offsetof(CUDA_MEMCPY2D, srcMemoryType));
+  EXPECT_EQ(offsetof(CudaRowCopy, from.device), offsetof(CUDA_MEMCPY2D, srcDevice));
+  EXPECT_EQ(offsetof(CudaRowCopy, to.pitch), offsetof(CUDA_MEMCPY2D, dstPitch));
+  EXPECT_EQ(offsetof(CudaRowCopy, count), offsetof(CUDA_MEMCPY2D, Height));
+  EXPECT_EQ(CudaRowCopy().to.memory_type, CU_MEMORYTYPE_DEVICE);
   EXPECT_EQ(kSuccess, CUDA_SUCCESS);
   EXPECT_EQ(kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY);
   EXPECT_EQ(kNoDevice, CUDA_ERROR_NO_DEVICE);
@@ -88,6 +93,7 @@ TEST(DriverTest, MatchesHipHeader) {
   EXPECT_EQ(kCapturing, hipStreamCaptureStatusActive);
   EXPECT_EQ(kUserObjectNoSync, hipUserObjectNoDestructorSync);
   EXPECT_EQ(kMoveUserObject, hipGraphUserObjectMove);
+  EXPECT_EQ(kHipDeviceToDevice, hipMemcpyDeviceToDevice);
   EXPECT_EQ(kSuccess, hipSuccess);
   EXPECT_EQ(kOutOfMemory, hipErrorOutOfMemory);
   EXPECT_EQ(kNoDevice, hipErrorNoDevice);

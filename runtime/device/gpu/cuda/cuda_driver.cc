@@ -84,6 +84,14 @@ class CudaDriver final : public Driver {
     return cuda_.pointer_attributes(1, &attribute, &value, memory) == kSuccess && type != 0;
   }
 
+  Result CopyRows(const RowCopy& rows, void* stream) const override {
+    const CudaRowCopy copy = {{.device = rows.from, .pitch = rows.from_pitch},
+                              {.device = rows.to, .pitch = rows.to_pitch},
+                              rows.bytes,
+                              rows.count};
+    return cuda_.copy_rows(&copy, stream);
+  }
+
   // A destroyed stream's work goes on, and a new stream may get its handle.
   StreamId IdOf(void* stream) const override {
     StreamId id = 0;

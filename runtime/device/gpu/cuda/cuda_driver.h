@@ -17,6 +17,23 @@ absl::StatusOr<std::unique_ptr<Driver>> LoadCudaDriver();
 
 // What follows is the rest of the binary interface, in view for the test that checks it.
 
+// CUDA_MEMCPY2D, between two places in device memory.
+struct CudaRowCopy {
+  struct Side {
+    size_t x = 0;
+    size_t y = 0;
+    int memory_type = 2;  // CU_MEMORYTYPE_DEVICE
+    const void* host = nullptr;
+    const void* device = nullptr;
+    void* array = nullptr;
+    size_t pitch = 0;
+  };
+  Side from;
+  Side to;
+  size_t bytes = 0;
+  size_t count = 0;
+};
+
 // X(member, symbol, type), beyond SUBJIT_GPU_FUNCTIONS.
 #define SUBJIT_CUDA_FUNCTIONS(X)                                                           \
   X(error_name, cuGetErrorName, Result(Result error, const char** name))                   \
@@ -30,6 +47,7 @@ absl::StatusOr<std::unique_ptr<Driver>> LoadCudaDriver();
   X(set_context, cuCtxSetCurrent, Result(void* context))                                   \
   X(pointer_attributes, cuPointerGetAttributes,                                            \
     Result(unsigned count, int* attributes, void** values, const void* memory))            \
+  X(copy_rows, cuMemcpy2DAsync_v2, Result(const CudaRowCopy* copy, void* stream))          \
   X(kernel_attribute, cuFuncGetAttribute, Result(int* value, int attribute, void* kernel)) \
   X(set_kernel_attribute, cuFuncSetAttribute, Result(void* kernel, int attribute, int value))
 

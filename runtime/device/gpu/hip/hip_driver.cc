@@ -80,6 +80,11 @@ class HipDriver final : public Driver {
     return Check(hip_.pinned_flags(&flags, const_cast<void*>(memory)), "query memory").ok();
   }
 
+  Result CopyRows(const RowCopy& rows, void* stream) const override {
+    return hip_.copy_rows(rows.to, rows.to_pitch, rows.from, rows.from_pitch, rows.bytes,
+                          rows.count, kHipDeviceToDevice, stream);
+  }
+
   // ROCm looks at an event's stream, which must exist (ROCm/clr#157) and must not be capturing. It
   // finishes a stream's work before destroying it, and recognizes the handle as stale.
   EventAccess AccessEventsOf(void* stream) const override {

@@ -30,15 +30,21 @@ struct HipDeviceProperties {
 };
 
 // X(member, symbol, type), beyond SUBJIT_GPU_FUNCTIONS.
-#define SUBJIT_HIP_FUNCTIONS(X)                                           \
-  X(error_name, hipGetErrorName, const char*(Result error))               \
-  X(error_string, hipGetErrorString, const char*(Result error))           \
-  X(take_last_error, hipGetLastError, Result())                           \
-  X(version, hipRuntimeGetVersion, Result(int* version))                  \
-  X(get_device, hipGetDevice, Result(int* device))                        \
-  X(set_device, hipSetDevice, Result(int device))                         \
-  X(pinned_flags, hipHostGetFlags, Result(unsigned* flags, void* memory)) \
+#define SUBJIT_HIP_FUNCTIONS(X)                                                          \
+  X(error_name, hipGetErrorName, const char*(Result error))                              \
+  X(error_string, hipGetErrorString, const char*(Result error))                          \
+  X(take_last_error, hipGetLastError, Result())                                          \
+  X(version, hipRuntimeGetVersion, Result(int* version))                                 \
+  X(get_device, hipGetDevice, Result(int* device))                                       \
+  X(set_device, hipSetDevice, Result(int device))                                        \
+  X(pinned_flags, hipHostGetFlags, Result(unsigned* flags, void* memory))                \
+  X(copy_rows, hipMemcpy2DAsync,                                                         \
+    Result(void* to, size_t to_pitch, const void* from, size_t from_pitch, size_t bytes, \
+           size_t count, int kind, void* stream))                                        \
   X(properties, hipGetDeviceProperties, Result(HipDeviceProperties* properties, int device))
+
+// Of hipMemcpyKind.
+inline constexpr int kHipDeviceToDevice = 3;
 
 // From ROCm 6.3, where the instances and launches of a graph hold its user objects.
 #define SUBJIT_HIP_CAPTURE_FUNCTIONS(X)                                                         \
