@@ -66,7 +66,7 @@ def test_random_options(seed):
     trains = kind == "learned bias" or generator.random() < 0.75
     for x in tensors:
         x.requires_grad_(trains)
-    scores = (*batch, shared * group, queries, keys)
+    scores, shares = (*batch, shared * group, queries, keys), group > 1
     shape = [choose([1, size, size]) for size in scores][generator.randrange(len(scores) - 1) :]
     if kind == "bool":
         tensors.append(scattered(generator, *shape) > -0.5)
@@ -82,7 +82,7 @@ def test_random_options(seed):
             mask = (columns <= rows[:, None] + 2) & (rows[:, None] - columns < 9)
         elif kind == "lengths":
             mask = columns < mask
-        return attend(q, k, v, mask, 0.0, kind == "causal", scale=scale, enable_gqa=group > 1)
+        return attend(q, k, v, mask, 0.0, kind == "causal", scale=scale, enable_gqa=shares)
 
     gots, partitions = check(function, tensors, dynamic=generator.random() < 0.25)
     assert_one_launch_each(partitions)

@@ -120,10 +120,10 @@ def test_blocks_hide_and_show_whatever_the_mask_mod_says():
 
 
 def test_keys_shared_by_a_batch_and_a_mod_on_vectors():
-    places = torch.randn(40, 3)
+    places = torch.randn(40, 3, requires_grad=True)
 
-    def score_mod(s, b, h, i, j):
-        return s - (places[i] - places[j]).square().sum(-1)
+    def by_distance(places):
+        return lambda s, b, h, i, j: s - (places[i] - places[j]).square().sum(-1)
 
     def mask(b, h, i, j):
         return i >= j
@@ -131,8 +131,8 @@ def test_keys_shared_by_a_batch_and_a_mod_on_vectors():
     blocks = flex.create_block_mask(mask, 3, None, 40, 40, places.device, 16)
     tensors = [torch.randn(n, 40, 2, 16).transpose(1, 2).requires_grad_() for n in (3, 1, 1)]
     y, *_ = check(
-        lambda *x: flex.flex_attention(*x, score_mod, blocks),
-        lambda *x: dense(*x, score_mod, mask)[0],
-        tensors,
+        lambda *x: flex.flex_attention(*x[:3], by_distance(x[3]), blocks),
+        lambda *x: dense(*x[:3], by_distance(x[3]), mask)[0],
+        [*tensors, places],
     )
     assert y.stride() == tensors[0].stride()

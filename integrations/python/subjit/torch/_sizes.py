@@ -52,14 +52,15 @@ def memory_order(tensor: torch.Tensor, at_any_offset: bool = False) -> tuple[int
     return tuple(order) if at_any_offset or size_of(tensor.storage_offset()) == 0 else None
 
 
+def hints(sizes: Iterable[int | torch.SymInt]) -> list[Any]:
+    """Their values in the call that was traced, or None for those that depend on data."""
+    return [size if isinstance(size, int) else size.node.hint for size in sizes]
+
+
 def stride_order(tensor: torch.Tensor) -> list[int]:
     """The axes from the outermost inwards in the call that was traced. It may have gaps."""
-
-    def place(axis: int) -> tuple[int, bool]:
-        size, stride = tensor.shape[axis], tensor.stride(axis)
-        return -(stride if isinstance(stride, int) else stride.node.hint), size_of(size) == 1
-
-    return sorted(range(tensor.ndim), key=place)
+    shape, strides = hints(tensor.shape), hints(tensor.stride())
+    return sorted(range(tensor.ndim), key=lambda axis: (-strides[axis], shape[axis] == 1))
 
 
 def _is_at_least_one(expression: Size) -> bool:

@@ -24,7 +24,7 @@ from subjit.torch._attention.formulas import Formula, positions
 from subjit.torch._attention.sdpa import Differentiable, attention, attention_backward
 from subjit.torch._ops.indexing import inverse
 from subjit.torch._ops.own import arrange
-from subjit.torch._sizes import stride_order
+from subjit.torch._sizes import hints, stride_order
 
 aten = torch.ops.aten
 
@@ -78,7 +78,8 @@ def _is_transformed() -> bool:
 
 
 def _untraced(op: Formula, *args: Any, **kwargs: Any) -> Any:
-    """PyTorch's own op checks the arguments, and tells the results' layouts."""
+    """PyTorch's own op checks the arguments, and tells the results' layouts. Nothing that is
+    traced may use their sizes."""
 
     def stand_in(x: Any) -> Any:
         if not isinstance(x, Tensor):
@@ -120,8 +121,9 @@ def _scaled_dot_product_attention(
     if enable_gqa and k.shape[-3] != v.shape[-3]:
         k, v = (x.repeat_interleave(_group_size(q, x), -3) for x in (k, v))
     groups = _group_size(q, k) if enable_gqa else 1
-    if q.shape[:-1] != promised.shape[:-1]:
-        q = q.expand(*promised.shape[:-1], -1)
+    if hints(q.shape[:-1]) != hints(promised.shape[:-1]):
+        others = [(*x.shape[:-3], 1) if enable_gqa else x.shape[:-2] for x in (k, v)]
+        q = q.expand(*torch.broadcast_shapes(q.shape[:-2], *others), -1, -1)
     seed = draw_seed(q.device) if dropout else None
     order = stride_order(promised)
     y = Differentiable.apply(
@@ -132,12 +134,12 @@ def _scaled_dot_product_attention(
 
 def _with_gaps(y: Tensor, promised: Tensor, order: list[int]) -> Tensor:
     """For flash attention PyTorch pads each head, and returns a slice."""
-    *outer, inner = (axis for axis in order if y.shape[axis] != 1 or axis == y.ndim - 1)
-    size = y.shape[-1]
-    if not outer or inner != y.ndim - 1 or promised.stride(outer[-1]) <= size:
+    shape, strides = hints(promised.shape), hints(promised.stride())
+    *outer, inner = (axis for axis in order if shape[axis] != 1 or axis == y.ndim - 1)
+    if not outer or inner != y.ndim - 1 or strides[outer[-1]] <= shape[-1]:
         return y
-    order = [*(axis for axis in order if axis != inner), inner]
-    padded = F.pad(y.permute(order), [0, int(promised.stride(outer[-1])) - size])
+    size, order = int(y.shape[-1]), [*(axis for axis in order if axis != inner), inner]
+    padded = F.pad(y.permute(order), [0, strides[outer[-1]] - size])
     return padded.contiguous().permute(inverse(order))[..., :size]
 
 

@@ -12,6 +12,7 @@ from torch.nn.attention.flex_attention import _LARGE_SPARSE_BLOCK_SIZE
 from subjit.torch._attention.blocks import Blocks
 from subjit.torch._attention.formulas import Attention, Formula, widen
 from subjit.torch._attention.mods import spread
+from subjit.torch._sizes import hints
 
 _POSITION_OF_BLOCK_MASK = {flex_attention: 4, flex_attention_backward: 9}
 _KEY_LISTS = slice(2, 6)  # In a block mask. Its last items are two block sizes and the mask_mod.
@@ -122,10 +123,13 @@ def _backward(
 
 
 def is_compiled(node: fx.Node) -> bool:
+    """Not if it is empty, or its sizes depend on data."""
     if node.target not in FORMULAS:
         return False
     dtypes = {x.meta["val"].dtype for x in node.args[:3]}
-    return len(dtypes) == 1 and dtypes <= {*_DTYPES}
+    shapes = [hints(x.meta["val"].shape) for x in node.args[:3]]
+    is_sized = all(size for shape in shapes for size in shape)
+    return len(dtypes) == 1 and dtypes <= {*_DTYPES} and is_sized
 
 
 def drop_unread_lists(node: fx.Node) -> None:

@@ -17,7 +17,7 @@ from subjit.torch._attention.formulas import Formula
 from subjit.torch._mutations import is_view
 from subjit.torch._ops import is_elementwise
 from subjit.torch._ops.own import arrange
-from subjit.torch._sizes import stride_order
+from subjit.torch._sizes import hints, stride_order
 
 aten = torch.ops.aten
 
@@ -82,9 +82,8 @@ def _is_cheap(node: fx.Node) -> bool:
 def _count(node: fx.Node) -> float:
     """Of its elements in the call that was traced, or infinity if that is not known."""
     example = node.meta.get("val")
-    count = example.numel() if isinstance(example, torch.Tensor) else None
-    count = count.node.hint if isinstance(count, torch.SymInt) else count
-    return math.inf if count is None else count
+    shape: list[Any] = hints(example.shape) if isinstance(example, torch.Tensor) else [None]
+    return math.inf if None in shape else math.prod(shape)
 
 
 def _inline(module: fx.GraphModule, node: fx.Node, rules: Mapping[Any, Formula]) -> None:
