@@ -4,8 +4,10 @@
 
 #include "inputs.h"
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <memory_resource>
 #include <optional>
 #include <utility>
 
@@ -27,7 +29,7 @@ struct ExchangeTable {
   void* allocate;
   int (*to_versioned_tensor)(PyObject* array, void** tensor);
   void* from_versioned_tensor;
-  void* to_view;
+  int (*to_view)(PyObject* array, DLTensor* tensor);  // It may be null.
   int (*current_stream)(DLDeviceType type, int32_t index, void** stream);
 };
 
@@ -108,6 +110,24 @@ bool AppendCapsule(nb::handle capsule, Inputs& inputs) {
   return true;
 }
 
+// The sizes and strides are copied, since a view's last only until Python runs again.
+bool AppendView(const ExchangeTable& table, nb::handle array, Inputs& inputs) {
+  DLTensor tensor = {};
+  if (table.to_view(array.ptr(), &tensor) != 0) {
+    PyErr_Clear();
+    return false;
+  }
+  std::pmr::polymorphic_allocator<int64_t> allocator(&inputs.arena);
+  for (int64_t** numbers : {&tensor.shape, &tensor.strides}) {
+    if (*numbers == nullptr) continue;
+    int64_t* const copy = allocator.allocate(tensor.ndim);
+    std::copy_n(*numbers, tensor.ndim, copy);
+    *numbers = copy;
+  }
+  inputs.tensors.push_back(tensor);
+  return true;
+}
+
 }  // namespace
 
 InputReader::InputReader(GraphView graph, std::span<const ValueId> inputs) {
@@ -139,7 +159,23 @@ nb::object InputReader::Find(const nb::dict& by_name, nb::handle name) const {
 }
 
 void InputReader::ReadInOrder(const nb::list& arrays, Inputs& inputs) const {
-  for (size_t i = 0; i < names_.size(); ++i) Append(names_[i], arrays[i], inputs);
+  inputs.tensors.reserve(names_.size());
+  nb::handle type;
+  const ExchangeTable* table = nullptr;
+  for (size_t i = 0; i < names_.size(); ++i) {
+    const nb::object array = arrays[i];
+    if (!array.type().is(type)) {
+      type = array.type();
+      table = ExchangeTableOf(type, exchange_attribute_);
+    }
+    const bool has_view = table != nullptr && table->to_view != nullptr && !IsNegated(array);
+    if (!has_view || !AppendView(*table, array, inputs)) Append(names_[i], array, inputs);
+  }
+}
+
+bool InputReader::IsNegated(nb::handle array) const {
+  const nb::object test = nb::getattr(array, negation_test_, nb::none());
+  return !test.is_none() && nb::cast<bool>(test());
 }
 
 void InputReader::Append(nb::handle name, nb::handle array, Inputs& inputs, Use use) const {
@@ -171,8 +207,7 @@ void InputReader::Append(nb::handle name, nb::handle array, Inputs& inputs, Use 
 bool InputReader::AppendByExchange(nb::handle array, Inputs& inputs, Use use) const {
   const ExchangeTable* table = ExchangeTableOf(array.type(), exchange_attribute_);
   if (table == nullptr) return false;
-  const nb::object is_negated = nb::getattr(array, negation_test_, nb::none());
-  if (!is_negated.is_none() && nb::cast<bool>(is_negated())) {
+  if (IsNegated(array)) {
     inputs.has_temporary = true;
     return false;
   }

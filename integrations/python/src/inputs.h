@@ -44,7 +44,8 @@ class InputReader {
   // Takes one array per input from `arrays`, a mapping by name. The call will run on
   // `inputs.stream` if that is set, and otherwise on one that suits the arrays.
   void Read(nanobind::handle arrays, Inputs& inputs) const;
-  // The same from one array per input, in order.
+  // The same from one array per input, in order. The caller keeps `arrays` for the call, and sets
+  // `inputs.stream` to the one that their library is using.
   void ReadInOrder(const nanobind::list& arrays, Inputs& inputs) const;
 
   // Read, piece by piece: the array of one input, and then its tensor.
@@ -54,6 +55,7 @@ class InputReader {
               Use use = Use::kInput) const;
 
  private:
+  bool IsNegated(nanobind::handle array) const;
   bool AppendByExchange(nanobind::handle array, Inputs& inputs, Use use) const;
 
   nanobind::list names_;
