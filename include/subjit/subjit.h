@@ -140,7 +140,7 @@ subjit_status* subjit_trim_memory(void);
 subjit_status* subjit_tensor_allocate(const DLTensor* like, DLManagedTensor** tensor);
 
 // Copies between any devices and layouts, on the GPU stream if one is given, and waits. The tensors
-// have one dtype and shape, and do not overlap.
+// have one dtype and shape, and do not overlap. It is an error if elements of `to` share memory.
 subjit_status* subjit_tensor_copy(const DLTensor* from, const DLTensor* to, void* stream);
 
 // The extension chooses the format: NumPy's ".npy", or ONNX's TensorProto, ".pb". Saving replaces
@@ -374,7 +374,8 @@ typedef struct subjit_context {
 
   // NULL, or per output either NULL or the tensor to write it into. That has the output's dtype and
   // shape, and any strides, and may overlap the arguments. One that is exactly an argument is
-  // updated in place where that can be done. The output that is returned is a view of it.
+  // updated in place where that can be done. The output that is returned is a view of it. It is an
+  // error if any two elements of the outputs share memory, here or in what `allocate` gives.
   //
   // A run that fails may have written a part of the donated arguments and the destinations. A
   // scatter skips the updates whose indices are out of range, and makes the others.
@@ -536,9 +537,11 @@ subjit_status* subjit_session_list_stats(const subjit_session* session,
 
 // Tensors that stay on a session's device from one run to the next, such as a decoder's past keys.
 // Each is an input that an output becomes: in place if it can, and otherwise by replacing it, with
-// any shape. A session may have many states. A call on one fails while another call is under way.
+// any shape. One that is its input followed by new rows grows in place, in memory that doubles when
+// it is full. A session may have many states. A call on one fails while another call is under way.
 // Wait for a state's queued runs before using it on another stream. A graph can capture only a run
-// that updates it in place, and is valid until the state is destroyed or is set to another shape.
+// that updates it in place and keeps its shapes. That graph is valid until the state is destroyed
+// or is set to another shape.
 typedef struct subjit_state subjit_state;
 
 // Positions among the graph's inputs and outputs. This struct never grows.
@@ -559,7 +562,9 @@ subjit_status* subjit_state_get(subjit_state* state, size_t pair, const subjit_c
                                 DLManagedTensor** tensor);
 
 // subjit_session_run, as if the graph had only the inputs and outputs that are in no pair. After an
-// error the state keeps its shapes, but may be partly written, as donated inputs may.
+// error its tensors are as they were, but one that is overwritten in place may hold a part of its
+// own output. Once a wait has reported a queued run's fault, those that grow in place are as they
+// were before that run.
 subjit_status* subjit_state_run(subjit_state* state, const DLTensor* inputs, size_t input_count,
                                 DLManagedTensor** outputs, size_t output_count,
                                 const subjit_context* context);

@@ -96,8 +96,6 @@ absl::Status SignatureMaker::MakeKey(std::span<const TensorView> arguments, Devi
   key.resize(length);
   int64_t* word = key.data();
   *word++ = device.index | std::ssize(context.growing) << 32;
-  for (const GrowingArgument& each : context.growing)
-    *word++ = each.argument | int64_t{each.growth.output} << 32;
   for (const TensorView& view : arguments) {
     const int alignment = view.device.is_gpu() ? kVectorAlignment : SizeOf(view.dtype);
     const int64_t misalignment = reinterpret_cast<uintptr_t>(view.data) & (alignment - 1);
@@ -107,6 +105,8 @@ absl::Status SignatureMaker::MakeKey(std::span<const TensorView> arguments, Devi
     word = std::ranges::copy(view.shape, word).out;
     word = std::ranges::copy(view.strides, word).out;
   }
+  for (const GrowingArgument& each : context.growing)
+    *word++ = each.argument | int64_t{each.growth.output} << 32;
   for (const int i : arguments_by_value_) {
     SUBJIT_RETURN_IF_ERROR(AppendValue(argument_inputs_[i], arguments[i], context.stream, key));
   }

@@ -95,6 +95,23 @@ def test_rows_are_copied_only_when_the_memory_doubles(name):
     assert np.diff(copied).tolist() == [0] * 13 + [2 * caches(2, 31)["keys"].nbytes, 0]
 
 
+@pytest.mark.parametrize("device", ["cpu", "hip"])
+@pytest.mark.parametrize("dtype", ["float16", "int8", "int64"])
+def test_elements_of_any_size_grow_along_the_last_axis(model, dtype, device):
+    source = model(f"""({dtype}[b,p] past, {dtype}[b,n] new)
+      => ({dtype}[b,t] present, {dtype}[t,b] y) {{
+        present = Concat<axis=1>(past, new)
+        y = Transpose(present)
+    }}""")
+    whole = np.arange(3 * 40).reshape(3, 40).astype(dtype)
+    session = subjit.Session(source, device=device)
+    state = subjit.State(session, {"past": "present"}, {"past": whole[:, :7]})
+    for end in range(10, 41, 3):
+        y = state.run({"new": whole[:, end - 3 : end]})["y"]
+        np.testing.assert_array_equal(y, whole[:, :end].T, strict=True)
+    np.testing.assert_array_equal(state.get("past"), whole, strict=True)
+
+
 @pytest.mark.parametrize("options", [{"bake_shapes": True}, {"device": "reference"}])
 def test_other_modes_serve_it(options):
     list(decode(subjit.Session(PLAIN, **options), PLAIN, caches(2, 0), [2, 1, 1]))

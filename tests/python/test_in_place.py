@@ -175,7 +175,9 @@ def test_a_failed_run_leaves_no_other_value_in_an_input_that_is_a_destination(mo
     }""")
     x = np.float32([1, 2])
     with pytest.raises(subjit.Error, match="out of range"):
-        subjit.Session(source, deny_ops=["Floor"]).run({"x": x, "at": np.arange(1, 3)}, out={"y": x})
+        subjit.Session(source, deny_ops=["Floor"]).run(
+            {"x": x, "at": np.arange(1, 3)}, out={"y": x}
+        )
     assert x.tolist() == [1, 2]
 
 
