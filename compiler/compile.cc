@@ -22,6 +22,7 @@
 #include "compiler/kernel/aliases.h"
 #include "compiler/kernel/verify.h"
 #include "compiler/lower/lower.h"
+#include "compiler/transforms/attention.h"
 #include "compiler/transforms/decompose.h"
 #include "compiler/transforms/layout.h"
 #include "compiler/transforms/split_reductions.h"
@@ -34,6 +35,15 @@ absl::Status LowerOps(Unit& unit) {
   SUBJIT_ASSIGN_OR_RETURN(
       unit.function,
       Lower(*unit.subgraph, unit.signature, unit.options.bake_shapes, unit.options.custom_plans));
+  return absl::OkStatus();
+}
+
+// Forced candidates take, in turn, the steps that only long rows get, so that quick tests do.
+absl::Status FindAttention(Unit& unit) {
+  SUBJIT_ASSIGN_OR_RETURN(unit.function,
+                          transforms::FindAttention(std::move(unit.function), *unit.target.machine,
+                                                    {.searches = (unit.options.candidate & 1) != 0,
+                                                     .splits = (unit.options.candidate & 2) != 0}));
   return absl::OkStatus();
 }
 
@@ -94,6 +104,8 @@ constexpr PassFunction kOfBackend = nullptr;
 
 constexpr auto kPasses = std::to_array<Pass>({
     {"lower", Level::kFunction, LowerOps},
+    // First, while each formula is as its op wrote it.
+    {"attention", Level::kFunction, FindAttention},
     {"library-convolutions", Level::kFunction, kOfBackend},
     // Convolutions and sorts become views, dots and reductions, like any others to later passes.
     {"decompose", Level::kFunction, Decompose},
@@ -109,7 +121,6 @@ constexpr auto kPasses = std::to_array<Pass>({
     // After fusion, which has turned the views of a product's operands into strides.
     {"library-products", Level::kPlan, kOfBackend},
     {"pack-weights", Level::kPlan, kOfBackend},
-    {"fuse-attention", Level::kPlan, kOfBackend},
     {"order-axes", Level::kPlan, kOfBackend},
     {"fuse-siblings", Level::kPlan, kOfBackend},
     {"interleave", Level::kPlan, kOfBackend},

@@ -65,7 +65,7 @@ bool IsFoldedOperand(Value operand) {
 bool ShouldFold(const Instruction& instruction, absl::Span<const Value> operands) {
   return !operands.empty() && std::ranges::all_of(operands, IsFoldedOperand) &&
          IsSmallAndFixed(instruction.type) && !instruction.Is<Call>() &&
-         !HasSymbolicGeometry(instruction) &&
+         !instruction.Is<ScoreDot>() && !HasSymbolicGeometry(instruction) &&
          !(instruction.Is<View>() && instruction.type.size() > operands[0].size());
 }
 
@@ -144,10 +144,13 @@ Value Builder::Add(Primitive primitive, absl::Span<const Value> operands, Type t
 
 std::vector<Value> Builder::AddCall(const std::shared_ptr<const Callee>& callee,
                                     absl::Span<const Value> operands) {
-  const Value call = Add(Call{callee}, operands, {});
+  return Results(Add(Call{callee}, operands, {}), callee->results);
+}
+
+std::vector<Value> Builder::Results(Value several, std::span<const Type> types) {
   std::vector<Value> results;
-  for (const Type& type : callee->results) {
-    results.push_back(Add(Result{static_cast<int>(results.size())}, {call}, type));
+  for (const Type& type : types) {
+    results.push_back(Add(Result{static_cast<int>(results.size())}, {several}, type));
   }
   return results;
 }

@@ -65,6 +65,9 @@ class Builder {
   std::vector<ops::Value> AddCall(const std::shared_ptr<const Callee>& callee,
                                   absl::Span<const ops::Value> operands);
 
+  // The results of an instruction that has several, which have these types.
+  std::vector<ops::Value> Results(ops::Value several, std::span<const Type> types);
+
   // Adds an instruction of another function, with new operands, and makes its source the current.
   ops::Value Copy(const Instruction& instruction, absl::Span<const ops::Value> operands);
 

@@ -18,22 +18,11 @@ bool IsEmpty(const Dims& dims) { return std::ranges::count(dims, Dim(0)) > 0; }
 
 const View* AsView(Value value) { return value.instruction().As<View>(); }
 
-bool IsFn(Value value, Fn fn) {
-  const auto* elementwise = value.instruction().As<Elementwise>();
-  return elementwise != nullptr && elementwise->fn == fn;
-}
-
 // The one-element Literal that every element of `value` equals, if there is one.
 const Literal* AsSplat(Value value) {
   if (AsView(value) != nullptr) value = value.operand(0);
   const auto* literal = value.instruction().As<Literal>();
   return literal != nullptr && literal->value.size() == 1 ? literal : nullptr;
-}
-
-std::optional<double> AsFixedSplat(Value value) {
-  const Literal* literal = AsSplat(value);
-  if (literal == nullptr || literal->varies(0)) return std::nullopt;
-  return literal->value.GetDouble(0);
 }
 
 // Whether `x op y` is always x.
@@ -141,6 +130,8 @@ class Rewriter {
   Rewrite operator()(const Parameter& /*parameter*/) const { return std::nullopt; }
   Rewrite operator()(const Iota& /*iota*/) const { return std::nullopt; }
   Rewrite operator()(const Sort& /*sort*/) const { return std::nullopt; }
+  Rewrite operator()(const ScoreDot& /*dot*/) const { return std::nullopt; }
+  Rewrite operator()(const Attention& /*attention*/) const { return std::nullopt; }
   Rewrite operator()(const Call& /*call*/) const { return std::nullopt; }
   Rewrite operator()(const Result& /*result*/) const { return std::nullopt; }
   Rewrite operator()(const Dot& /*dot*/) const { return EmptySum(); }
@@ -330,6 +321,17 @@ class Rewriter {
 };
 
 }  // namespace
+
+bool IsFn(Value value, Fn fn) {
+  const auto* elementwise = value.instruction().As<Elementwise>();
+  return elementwise != nullptr && elementwise->fn == fn;
+}
+
+std::optional<double> AsFixedSplat(Value value) {
+  const Literal* literal = AsSplat(value);
+  if (literal == nullptr || literal->varies(0)) return std::nullopt;
+  return literal->value.GetDouble(0);
+}
 
 std::optional<Value> Simplify(Builder& builder, Primitive& primitive,
                               absl::Span<const Value> operands, const Type& type) {

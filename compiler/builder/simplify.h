@@ -17,6 +17,11 @@ namespace subjit::ir {
 std::optional<ops::Value> Simplify(Builder& builder, Primitive& primitive,
                                    absl::Span<const ops::Value> operands, const Type& type);
 
+bool IsFn(ops::Value value, Fn fn);
+
+// The number that every element of `value` is in every call, if there is one.
+std::optional<double> AsFixedSplat(ops::Value value);
+
 }  // namespace subjit::ir
 
 #endif  // SUBJIT_COMPILER_BUILDER_SIMPLIFY_H_

@@ -18,7 +18,8 @@ Index Position::Flat(const kernel::Builder& builder) const {
   return flat;
 }
 
-Domain::Domain(const Dims& dims, std::span<const int> inner) : dims_(dims), is_inner_(dims.size()) {
+Domain::Domain(const Dims& dims, std::span<const int> inner, int whole)
+    : dims_(dims), is_inner_(dims.size()), first_whole_(static_cast<int>(dims.size()) - whole) {
   for (int dim : inner) is_inner_[dim] = true;
   for (bool pass : {false, true}) {
     for (int dim = 0; dim < dims.size(); ++dim) {
@@ -87,7 +88,8 @@ void Domain::SplitToDivide(const Index& index, Dim divisor) {
     const Dim low = FloorDiv(divisor, stride);
     const int axis = loops_[loop];
     const Axis whole = axes_[axis];
-    if (Same(whole.extent, low) || !Divides(low, whole.extent)) continue;
+    if (whole.dim >= first_whole_ || Same(whole.extent, low) || !Divides(low, whole.extent))
+      continue;
     axes_[axis].extent = low;
     axes_.insert(axes_.begin() + axis, {FloorDiv(whole.extent, low), whole.dim});
     stale_ = true;

@@ -30,8 +30,8 @@ struct Position {
 // per copy.
 class Domain {
  public:
-  // The dims at `inner` become the inner axes.
-  Domain(const Dims& dims, std::span<const int> inner);
+  // The dims at `inner` become the inner axes. The last `whole` dims are never split.
+  Domain(const Dims& dims, std::span<const int> inner, int whole = 0);
 
   // Starts a trace over the present axes.
   kernel::Builder Begin(kernel::Kind kind);
@@ -66,6 +66,7 @@ class Domain {
 
   Dims dims_;
   std::vector<bool> is_inner_;  // Per dim.
+  int first_whole_;
   std::vector<Axis> axes_;
   std::vector<int> loops_;  // Per axis of the kernel, its position in `axes_`.
   bool stale_ = false;

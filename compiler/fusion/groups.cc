@@ -9,6 +9,7 @@
 
 #include "compiler/fusion/roots.h"
 #include "compiler/fusion/trace.h"
+#include "compiler/fusion/trace_attention.h"
 #include "compiler/fusion/trace_memo.h"
 #include "support/status.h"
 
@@ -66,6 +67,7 @@ class Grouper {
       for (ir::Id result : routines_.at(id)) writer_[result] = writer_[id];
       return absl::OkStatus();
     }
+    if (instruction.Is<ir::Attention>()) return PlaceAttention(id);
     if (instruction.Is<ir::Scatter>() || (instruction.Is<ir::Concat>() && !FitsOneKernel(id))) {
       Start(id, TraceInParts(function_, is_root_, id), /*open=*/false);
       return absl::OkStatus();
@@ -75,8 +77,7 @@ class Grouper {
     for (int i = 0; !alone && instruction.Is<ir::Dot>() && i < 2; ++i) {
       const ir::Id operand = instruction.operands[i];
       if (is_root_[operand] || function_[operand].operands.empty()) continue;
-      is_root_[operand] = true;
-      Start(operand, {*traces_.Trace({&operand, 1}).dispatch}, /*open=*/false);
+      Copy(operand);
       alone = traces_.Trace({&id, 1}).dispatch;
     }
     if (!alone) return Internal("no kernel computes instruction ", id);
@@ -90,6 +91,26 @@ class Grouper {
       }
     }
     Start(id, {*std::move(alone)}, open);
+    return absl::OkStatus();
+  }
+
+  void Copy(ir::Id id) {
+    is_root_[id] = true;
+    Start(id, {*traces_.Trace({&id, 1}).dispatch}, /*open=*/false);
+  }
+
+  absl::Status PlaceAttention(ir::Id id) {
+    const std::vector<ir::Id>& results = routines_.at(id);
+    TracedAttention traced = TraceAttention(function_, is_root_, id, results);
+    if (!traced.scattered.empty()) {
+      for (const ir::Id operand : traced.scattered) {
+        if (!is_root_[operand]) Copy(operand);
+      }
+      traced = TraceAttention(function_, is_root_, id, results);
+    }
+    if (!traced.scattered.empty()) return Internal("no kernel computes instruction ", id);
+    Start(id, {std::move(traced.dispatch)}, /*open=*/false);
+    for (const ir::Id result : results) writer_[result] = writer_[id];
     return absl::OkStatus();
   }
 

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "absl/container/flat_hash_set.h"
+#include "compiler/fusion/scores.h"
 #include "support/overloaded.h"
 
 namespace subjit::fusion {
@@ -17,6 +18,7 @@ constexpr int kMaxInlinedLoads = 16;
 // Recomputing this many additions costs less than a store and a load.
 constexpr int kCheap = 4;
 constexpr int kGuardCost = 2;
+constexpr int kMostCost = 1 << 16;
 // Work that is repeated this often over this many elements is worth a kernel, however cheap.
 constexpr double kHeavyReuse = 16;
 constexpr double kLargeTensor = 1 << 16;
@@ -35,6 +37,8 @@ bool Varies(const ir::Primitive& primitive) {
                         [](const ir::Gather&) { return true; },
                         [](const ir::Scatter&) { return true; },
                         [](const ir::Call&) { return true; },
+                        // Scores are never kept.
+                        [](const ir::ScoreDot&) { return true; },
                         [](const auto&) { return false; },
                     },
                     primitive);
@@ -116,7 +120,7 @@ bool CanInline(const ir::Instruction& instruction) {
   if (instruction.Is<ir::Concat>()) return instruction.operands.size() <= kMaxInlinedPieces;
   return !instruction.Is<ir::Reduce>() && !instruction.Is<ir::Scan>() &&
          !instruction.Is<ir::Dot>() && !instruction.Is<ir::Scatter>() &&
-         !instruction.Is<ir::Call>() && !instruction.Is<ir::Result>();
+         instruction.results().empty() && !instruction.Is<ir::Result>();
 }
 
 // Whether an operand of a Dot is better computed where the Dot packs or fetches it. One that reads
@@ -145,6 +149,19 @@ bool IsWorthKeeping(const ir::Instruction& instruction, const Expression& expres
   if (costly) return reuse > 1 || (is_constant && readers.in_every_run && size < 16 * kLargeTensor);
   return expression.cost > 1 && !size.Is(1) && reuse >= kHeavyReuse &&
          (size.varies() || readers.elements >= kLargeTensor);
+}
+
+// A mask is computed with the scores, so that memory stays linear in the length. One that many
+// heads would work hard for is stored while it is small.
+bool IsMaskWorthKeeping(const ir::Instruction& instruction, const Expression& expression,
+                        const Readers& readers) {
+  constexpr int kCostly = 32;
+  constexpr int64_t kManyReaders = 4;
+  constexpr int64_t kLargestStoredMask = int64_t{1} << 22;
+  const Dim size = instruction.type.size();
+  return !IsView(instruction) && expression.cost > kCostly && IsFloat(instruction.type.dtype) &&
+         readers.elements >= static_cast<double>(kManyReaders * size.typical()) &&
+         AtMost(size, kLargestStoredMask);
 }
 
 // Whether the kernel that computes `id` could load `source`.
@@ -193,6 +210,7 @@ std::vector<bool> FindConstants(const ir::Function& function, const std::vector<
 std::vector<bool> ChooseRoots(const ir::Function& function, const std::vector<bool>& is_output,
                               const std::vector<bool>& is_constant) {
   const std::vector<Readers> readers = FindReaders(function, is_constant);
+  const std::vector<ScoreRole> roles = FindScoreRoles(function);
   std::vector<bool> is_root = is_output;
   for (const ir::Instruction& user : function.instructions) {
     // In x[i] += v the old elements are read first, so that x can then be updated in place.
@@ -211,19 +229,32 @@ std::vector<bool> ChooseRoots(const ir::Function& function, const std::vector<bo
     const ir::Instruction& instruction = function[id];
     if (IsInMemory(instruction)) expressions[id] = kLoad;
     if (is_root[id] || IsInMemory(instruction) || instruction.type.size().Is(0)) continue;
-    const Expression expression = Inline(function, instruction, expressions);
+    if (roles[id] == ScoreRole::kScore) continue;
+    Expression expression = Inline(function, instruction, expressions);
     const bool feeds_dot = readers[id].feeds_dot && !IsView(instruction);
-    if (!CanInline(instruction) ||
+    if (!CanInline(instruction) || roles[id] == ScoreRole::kLines ||
         (feeds_dot && !SuitsPrologue(instruction, expression, readers[id]))) {
       is_root[id] = true;
       continue;
     }
-    is_root[id] = expression.instructions > kMaxInlinedInstructions ||
-                  expression.loads > kMaxInlinedLoads ||
-                  (!IsView(instruction) && !feeds_dot &&
-                   IsWorthKeeping(instruction, expression, readers[id], is_constant[id]));
+    if (roles[id] == ScoreRole::kInlined) {
+      // A hash reads each of its steps twice, and must not count them so.
+      const Inlined inlined = FindInlined(function, is_root, id);
+      expression.instructions = static_cast<int>(inlined.instructions.size());
+      expression.loads = inlined.loads;
+      expression.cost = std::min(expression.cost, kMostCost);
+      is_root[id] = expression.instructions > 2 * kMaxInlinedInstructions ||
+                    expression.loads > kMaxInlinedLoads ||
+                    IsMaskWorthKeeping(instruction, expression, readers[id]);
+    } else {
+      is_root[id] = expression.instructions > kMaxInlinedInstructions ||
+                    expression.loads > kMaxInlinedLoads ||
+                    (!IsView(instruction) && !feeds_dot &&
+                     IsWorthKeeping(instruction, expression, readers[id], is_constant[id]));
+    }
     if (!is_root[id]) expressions[id] = expression;
   }
+  LimitScoreLoads(function, roles, is_root);
   return is_root;
 }
 

@@ -17,7 +17,7 @@ std::optional<Fn> FunctionOf(const ir::Instruction& instruction) {
 // Whether the result may have more digits than the operands have.
 bool AddsDigits(const ir::Instruction& instruction) {
   const std::optional<Fn> fn = FunctionOf(instruction);
-  if (!fn) return instruction.Is<ir::Dot>();
+  if (!fn) return instruction.Is<ir::Dot>() || instruction.Is<ir::ScoreDot>();
   switch (*fn) {
     case Fn::kNeg:
     case Fn::kAbs:

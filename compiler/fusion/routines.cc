@@ -23,7 +23,7 @@ RoutineResults CompleteResults(ir::Function& function) {
   const ir::Id size = function.size();
   for (ir::Id id = 0; id < size; ++id) {
     const ir::Instruction& instruction = function[id];
-    if (instruction.Is<ir::Call>()) results[id].resize(instruction.results().size(), kMissing);
+    if (!instruction.results().empty()) results[id].resize(instruction.results().size(), kMissing);
     if (const auto* result = instruction.As<ir::Result>()) {
       results[instruction.operands[0]][result->index] = id;
     }

@@ -12,7 +12,7 @@
 
 namespace subjit::fusion {
 
-// Per Call: its Results, in order.
+// Per Call or Attention: its Results, in order.
 using RoutineResults = absl::flat_hash_map<ir::Id, std::vector<ir::Id>>;
 
 // A routine writes even the results that nothing reads, so this appends their instructions.

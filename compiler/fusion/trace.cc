@@ -30,7 +30,7 @@ constexpr int kMaxPiecesWithBakedOffsets = 4;
 constexpr int kMaxCopies = 4;
 
 // One attempt at a kernel, over the present axes of a domain.
-class Tracer {
+class Tracer final : public Tracing {
  public:
   Tracer(const ir::Function& function, const std::vector<bool>& is_root, Domain& domain, Kind kind)
       : function_(function), is_root_(is_root), domain_(domain), builder_(domain.Begin(kind)) {}
@@ -39,6 +39,16 @@ class Tracer {
     if (failed()) return {.obstacle = obstacle_};
     return {{{std::move(builder_).Finish(), std::move(buffers_), std::move(sources_)}}};
   }
+
+  kernel::Builder& builder() override { return builder_; }
+  const Domain& domain() const override { return domain_; }
+  NodeId Read(ir::Id id, const Position& position) override { return Read(id, position, kNoNode); }
+  void Write(ir::Id id, const Position& position, NodeId value) override {
+    sources_.push_back(id);
+    builder_.Store(Buffer(id, /*written=*/true), position.Flat(builder_), value);
+  }
+
+  void set_score_dot(const ScoreDotTracer& score_dot) { score_dot_ = &score_dot; }
 
   void AddMembers(std::span<const ir::Id> members) {
     may_unroll_ = kind() == Kind::kMap;
@@ -200,6 +210,7 @@ class Tracer {
                                          Read(operands[0], position, guard));
             },
             [&](const ir::Dot& dot) { return ComputeDot(instruction, dot); },
+            [&](const ir::ScoreDot&) { return (*score_dot_)(*this, id, coordinates()); },
             // Scatters and calls have dispatches of their own, and the rest were decomposed.
             [&](const auto&) { return Fail(dtype, "it cannot be fused"); },
         },
@@ -363,6 +374,7 @@ class Tracer {
   std::vector<int> sources_;
   absl::flat_hash_map<ir::Id, Member> members_;
   absl::flat_hash_map<std::string, NodeId> traced_;
+  const ScoreDotTracer* score_dot_ = nullptr;
   bool may_unroll_ = false;
   bool has_dot_ = false;
   const char* obstacle_ = nullptr;
@@ -451,6 +463,15 @@ Traced TraceGroup(const ir::Function& function, const std::vector<bool>& is_root
   auto [domain, kind] = LoopsOf(function, members);
   return TraceOver(function, is_root, std::move(domain), kind,
                    [&](Tracer& tracer) { tracer.AddMembers(members); });
+}
+
+kernel::Dispatch TraceAttentionLoops(const ir::Function& function, const std::vector<bool>& is_root,
+                                     Domain domain, const ScoreDotTracer& score_dot,
+                                     absl::FunctionRef<void(Tracing&)> trace) {
+  return *TraceOver(function, is_root, std::move(domain), Kind::kAttention, [&](Tracer& tracer) {
+            tracer.set_score_dot(score_dot);
+            trace(tracer);
+          }).dispatch;
 }
 
 std::vector<kernel::Dispatch> TraceInParts(const ir::Function& function,

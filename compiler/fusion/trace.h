@@ -9,10 +9,13 @@
 #ifndef SUBJIT_COMPILER_FUSION_TRACE_H_
 #define SUBJIT_COMPILER_FUSION_TRACE_H_
 
+#include <functional>
 #include <optional>
 #include <span>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
+#include "compiler/fusion/domain.h"
 #include "compiler/ir/function.h"
 #include "compiler/kernel/plan.h"
 
@@ -43,6 +46,25 @@ struct Traced {
 // iteration computes, or if the index of a Dot's operand is not affine.
 Traced TraceGroup(const ir::Function& function, const std::vector<bool>& is_root,
                   std::span<const ir::Id> members);
+
+// What the kernel of a primitive with loops of its own is built with.
+class Tracing {
+ public:
+  virtual ~Tracing() = default;
+
+  virtual kernel::Builder& builder() = 0;
+  virtual const Domain& domain() const = 0;
+  virtual kernel::NodeId Read(ir::Id id, const Position& position) = 0;
+  virtual void Write(ir::Id id, const Position& position, kernel::NodeId value) = 0;
+};
+
+// Runs `trace` until the domain needs no more splits. `score_dot` gives the value of a ScoreDot at
+// some coordinates.
+using ScoreDotTracer =
+    std::function<kernel::NodeId(Tracing&, ir::Id, const std::vector<kernel::Index>&)>;
+kernel::Dispatch TraceAttentionLoops(const ir::Function& function, const std::vector<bool>& is_root,
+                                     Domain domain, const ScoreDotTracer& score_dot,
+                                     absl::FunctionRef<void(Tracing&)> trace);
 
 // The kernels that fill the buffer of `root`, a Concat or a Scatter, in turn.
 std::vector<kernel::Dispatch> TraceInParts(const ir::Function& function,

@@ -153,7 +153,6 @@ constexpr auto kPasses = std::to_array<Row>({
     {"prologues", PlacePrologues},
     {"library-products", CallProducts},
     {"pack-weights", OverPlan<PackWeights>},
-    {"fuse-attention", OverPlan<FuseAttention>},
     {"order-axes", OverPlan<OrderAxes>},
     {"fuse-siblings", OverPlan<FuseSiblings>},
     {"interleave", Interleave},

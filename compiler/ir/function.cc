@@ -13,6 +13,11 @@ Dim Literal::operator[](int64_t index) const {
   return sizes[index].is_symbolic() ? sizes[index] : Dim::Varying(value.GetInt(index));
 }
 
+const char* Name(Attention::Weights weights) {
+  constexpr std::array kNames = {"scores", "softmax", "softmax_or_zero", "softmax_unless_nan"};
+  return kNames[static_cast<int>(weights)];
+}
+
 Tensor Identity(Fn combine, DType dtype) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   if (combine == Fn::kAnd) return Tensor::OfInts(dtype, {}, std::array<int64_t, 1>{-1});

@@ -169,6 +169,41 @@ struct Sort {
   SUBJIT_FIELDS(descending)
 };
 
+// (a[batch..., m..., d], b[batch..., n..., d]) -> [batch..., m..., n...]: `scale` times the sums
+// over d, in float32. It is never stored: only the scores of an Attention are computed from it.
+struct ScoreDot {
+  int batch_rank = 0;
+  float scale = 1;
+  SUBJIT_FIELDS(batch_rank, scale)
+};
+
+// (scores[rows..., n], values[batch..., n, e], four bounds[parts, rows...], and perhaps
+// factors[rows..., n]) -> (sums[parts, rows..., e], maxima and totals[parts, rows...])
+//
+// Each part of a row makes weights of its scores in [first, end), multiplies them by the factors,
+// and adds up the values with those weights. Scores outside [plain first, plain end) get `bias`
+// added first. The first axes of `rows` are `batch`. The scores are computed from one or two
+// ScoreDots by elementwise functions, and by views that keep the key axis whole. A softmax also
+// gives its largest score, and the total of exp(score - largest).
+struct Attention {
+  enum class Weights : uint8_t {
+    kScores,
+    kSoftmax,           // NaN if the row has no score above minus infinity.
+    kSoftmaxOrZero,     // Zeros in that case.
+    kSoftmaxUnlessNan,  // Zeros wherever a softmax would be NaN.
+  };
+  enum Operand : uint8_t { kScores, kValues, kFirst, kEnd, kPlainFirst, kPlainEnd, kFactors };
+  static bool IsBound(int operand) { return operand >= kFirst && operand < kFactors; }
+
+  Weights weights = Weights::kSoftmax;
+  float bias = 0;
+  Axes order;  // The results have the axes of `rows` in this order.
+  std::vector<Type> results;
+  SUBJIT_FIELDS(weights, bias, order, results)
+};
+
+const char* Name(Attention::Weights weights);
+
 struct Loop;
 
 // One call of a routine, or one counted loop.
@@ -199,8 +234,9 @@ struct Result {
   SUBJIT_FIELDS(index)
 };
 
-using Primitive = std::variant<Parameter, Literal, Iota, Elementwise, View, Reshape, Pad, Concat,
-                               Gather, Scatter, Reduce, Scan, Dot, Convolution, Sort, Call, Result>;
+using Primitive =
+    std::variant<Parameter, Literal, Iota, Elementwise, View, Reshape, Pad, Concat, Gather, Scatter,
+                 Reduce, Scan, Dot, Convolution, Sort, ScoreDot, Attention, Call, Result>;
 
 // How kernels round an instruction's result. Fusion chooses (fusion/rounding.h).
 enum class Rounding : uint8_t {
@@ -227,6 +263,7 @@ struct Instruction {
 
   // Empty unless they are read through Result instructions.
   std::span<const Type> results() const {
+    if (Is<Attention>()) return As<Attention>()->results;
     return Is<Call>() ? As<Call>()->callee->results : std::span<const Type>();
   }
 };

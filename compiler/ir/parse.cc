@@ -73,7 +73,7 @@ class LineParser {
                          ToShape(ReadList("dilations")), ReadList("padding")};
     }
     if (TakeWord("sort")) return Sort{TakeWord("descending")};
-    Fail("a primitive other than a call");
+    Fail("a primitive other than a call or attention");
     return {};
   }
 

@@ -97,6 +97,13 @@ std::string FormatPrimitive(const Primitive& primitive) {
           },
           [](const Convolution& p) { return Format(p); },
           [](const Sort& p) { return p.descending ? "sort descending" : "sort"; },
+          [](const ScoreDot& p) {
+            return absl::StrCat("score_dot batch=", p.batch_rank, " scale=", p.scale);
+          },
+          [](const Attention& p) {
+            return absl::StrCat("attention ", Name(p.weights), " bias=", p.bias,
+                                " order=", List(p.order));
+          },
           [](const Call& p) {
             const Loop* const loop = p.callee->loop.get();
             if (loop == nullptr)

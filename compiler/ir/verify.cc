@@ -215,6 +215,49 @@ class Rules {
     return Gives(x().dtype(), result_.dims);
   }
 
+  Complaint operator()(const ScoreDot& dot) const {
+    if (operands_.size() != 2) return kWrongArity;
+    const Dims& a = operands_[0].dims();
+    const Dims& b = operands_[1].dims();
+    if (dot.batch_rank < 0 || dot.batch_rank >= std::min(a.size(), b.size())) return kWrongAxis;
+    for (const DType dtype : {x().dtype(), operands_[1].dtype(), result_.dtype}) {
+      if (ComputeType(dtype) != DType::kFloat32) return kWrongDType;
+    }
+    if (a.back() != b.back() || !std::equal(a.begin(), a.begin() + dot.batch_rank, b.begin())) {
+      return "the dimensions of queries and keys differ";
+    }
+    Dims dims(a.begin(), a.end() - 1);
+    dims.insert(dims.end(), b.begin() + dot.batch_rank, b.end() - 1);
+    return Gives(result_.dtype, dims);
+  }
+
+  Complaint operator()(const Attention& attention) const {
+    if (operands_.size() < Attention::kFactors || operands_.size() > Attention::kFactors + 1)
+      return kWrongArity;
+    const Operand values = operands_[Attention::kValues];
+    const int batch_rank = values.rank() - 2;
+    if (batch_rank < 0 || batch_rank >= x().rank() || attention.order.size() != x().rank() - 1) {
+      return kWrongAxis;
+    }
+    Dims ranges = {operands_[Attention::kFirst].dim(0)};
+    Dims rows = ranges;
+    for (int axis = 0; axis < attention.order.size(); ++axis) {
+      ranges.push_back(x().dim(axis));
+      rows.push_back(x().dim(attention.order[axis]));
+    }
+    if (!std::equal(x().dims().begin(), x().dims().begin() + batch_rank, values.dims().begin()) ||
+        x().dims().back() != values.dim(batch_rank) ||
+        !AllHaveDims(operands_.subspan(Attention::kFirst, 4), ranges) ||
+        !AllHaveDims(operands_.subspan(Attention::kFactors), x().dims())) {
+      return "the operands of attention do not fit its scores";
+    }
+    Dims sums = rows;
+    sums.push_back(values.dims().back());
+    const std::vector<Type>& results = attention.results;
+    if (results.size() != 3 || results[0].dims != sums) return kWrongResult;
+    return results[1].dims == rows && results[2].dims == rows ? nullptr : kWrongResult;
+  }
+
   Complaint operator()(const Call& call) const {
     const Loop* const loop = call.callee->loop.get();
     if (loop == nullptr) return nullptr;

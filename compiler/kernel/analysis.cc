@@ -2,9 +2,14 @@
 
 #include <algorithm>
 
+#include "compiler/kernel/attention.h"
+
 namespace subjit::kernel {
 
-bool Accumulates(const Node& node) { return node.op == Op::kReduce || node.op == Op::kDot; }
+bool Accumulates(const Node& node) {
+  return node.op == Op::kReduce || node.op == Op::kDot || node.op == Op::kAttend ||
+         node.op == Op::kRowState;
+}
 
 absl::InlinedVector<NodeId, 4> Inputs(const Node& node) {
   absl::InlinedVector<NodeId, 4> inputs = node.operands;
@@ -58,7 +63,7 @@ Analysis::Analysis(const Kernel& kernel) : kernel_(kernel), axes_(kernel.size())
     (Accumulates(node) || serial_store || DependsOnInner(id) ? stage.loop : stage.once)
         .push_back(id);
     if (Accumulates(node)) {
-      axes_[id] &= ~inner_;
+      axes_[id] &= kernel.kind == Kind::kAttention ? ~SummedAxes(kernel, id) : ~inner_;
       ++ready[id];
     }
   }

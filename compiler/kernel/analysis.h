@@ -29,7 +29,7 @@ constexpr AxisSet AxisBit(int axis) { return AxisSet{1} << axis; }
 // A node's operands, guard and index terms.
 absl::InlinedVector<NodeId, 4> Inputs(const Node& node);
 
-// Whether it is a Reduce or a Dot.
+// Whether it is a Reduce, a Dot or a part of an Attend.
 bool Accumulates(const Node& node);
 
 // `id` and all the nodes that it is computed from, in order.

@@ -75,12 +75,13 @@ class Builder {
   // A contraction's Dot gets copies of its operands for itself, so that a back end may replace
   // them.
   NodeId Dot(NodeId left, NodeId right, DType dtype);
+  // Any node that no other equals.
+  NodeId Append(Node node);
   void Store(int buffer, Index index, NodeId value, std::optional<Fn> combine = std::nullopt,
              NodeId guard = kNoNode);
   void Fault(int buffer, NodeId guard, Dim code);
 
  private:
-  NodeId Append(Node node);
   NodeId Intern(Node node);
   Index Bounded(NodeId id, Range range);
   std::optional<Index> FoldAffine(Fn fn, std::span<const NodeId> operands) const;

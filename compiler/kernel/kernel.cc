@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "compiler/ir/function.h"
 
 namespace subjit::kernel {
 namespace {
@@ -34,9 +35,7 @@ std::string FormatConstant(const Node& node) {
 
 std::string FormatOperation(const Node& node) {
   const std::string fn = node.fn ? Info(*node.fn).name : "";
-  const std::string place =
-      absl::StrCat(node.buffer == kInRegisters ? "registers" : absl::StrCat("b", node.buffer), "[",
-                   Format(node.index), "]");
+  const std::string place = absl::StrCat("b", node.buffer, "[", Format(node.index), "]");
   switch (node.op) {
     case Op::kConstant:
       return FormatConstant(node);
@@ -56,6 +55,10 @@ std::string FormatOperation(const Node& node) {
       return absl::StrCat("store ", place, node.fn ? " " : "", fn);
     case Op::kFault:
       return absl::StrCat("fault b", node.buffer, " ", ToString(node.bits));
+    case Op::kAttend:
+      return absl::StrCat("attend ", Name(static_cast<ir::Attention::Weights>(node.bits.value())));
+    case Op::kRowState:
+      return "row " + fn;
   }
   return "";
 }
@@ -72,6 +75,8 @@ const char* Name(Kind kind) {
       return "serial";
     case Kind::kContraction:
       return "contraction";
+    case Kind::kAttention:
+      return "attention";
     case Kind::kRoutine:
       return "routine";
   }

@@ -65,8 +65,10 @@ enum class Op : uint8_t {
   kReduce,    // operands[0], combined by `fn` over the inner axes in any order.
   kScan,      // operands[0], combined by `fn` over the inner points up to this one.
   kDot,       // The sum over the inner axes of operands[0] * operands[1].
-  kStore,  // buffer[index] = operands[0], or fn(buffer[index], operands[0]), where `guard` holds.
-  kFault,  // Where `guard` holds, writes `bits` to element 0 of the int32 `buffer`.
+  kStore,   // buffer[index] = operands[0], or fn(buffer[index], operands[0]), where `guard` holds.
+  kFault,   // Where `guard` holds, writes `bits` to element 0 of the int32 `buffer`.
+  kAttend,  // The sums of an ir::Attention, of its operands and its bias. `bits` has its weights.
+  kRowState,  // Of that node in operands[0]: the maximum if `fn` is Max, and the total if Add.
 };
 
 struct Node {
@@ -92,6 +94,8 @@ enum class Kind : uint8_t {
   // One Dot and its epilogue, which depends on no inner axis. Each operand is a Load, or a
   // prologue: elementwise nodes over Loads, which may have guards. None of those has terms.
   kContraction,
+  // One Attend, and the Dots that its scores are computed from (attention.h).
+  kAttention,
   // No axes and no nodes: it only lists the buffers of a routine.
   kRoutine,
 };
@@ -122,9 +126,6 @@ struct Kernel {
 };
 
 inline constexpr int kMaxBuffers = 64;
-
-// The buffer of a Load or Store by which one part of a dispatch hands a value to the next.
-inline constexpr int kInRegisters = -1;
 
 const char* Name(Kind kind);
 std::string ToString(const Kernel& kernel);

@@ -57,9 +57,6 @@ enum class Joint : uint8_t {
   kNone,
   // Each part is a GEMM that differs from the kernel only in its right buffer and its epilogue.
   kSiblings,
-  // The parts are a GEMM that gives rows of scores, and a reduction that turns each into weights.
-  // The kernel multiplies those with values. Scores and weights stay in registers.
-  kAttention,
   // The kernel reduces a tensor's rows, and the one part its columns. Their blocks take turns.
   kInterleaved,
 };

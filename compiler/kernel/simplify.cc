@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "compiler/kernel/analysis.h"
+#include "compiler/kernel/attention.h"
 
 namespace subjit::kernel {
 namespace {
@@ -26,7 +27,8 @@ bool JoinsNext(const Kernel& kernel, int axis) {
 }
 
 void JoinAxes(Kernel& kernel) {
-  for (int axis = kernel.rank() - 2; axis >= 0; --axis) {
+  const int end = kernel.kind == Kind::kAttention ? AttentionOf(kernel).key_axis : kernel.rank();
+  for (int axis = end - 2; axis >= 0; --axis) {
     if (axis + 1 == kernel.outer_rank || !JoinsNext(kernel, axis)) continue;
     kernel.extents[axis + 1] *= kernel.extents[axis];
     kernel.extents.erase(kernel.extents.begin() + axis);

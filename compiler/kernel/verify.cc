@@ -20,6 +20,10 @@ bool IsAccess(const Node& node) { return node.op == Op::kLoad || node.op == Op::
 size_t Arity(const Node& node) {
   if (node.op == Op::kApply) return Info(*node.fn).arity;
   if (node.op == Op::kDot) return 2;
+  if (node.op == Op::kAttend)
+    return std::clamp<size_t>(node.operands.size(), ir::Attention::kFactors + 1,
+                              ir::Attention::kFactors + 2);
+  if (node.op == Op::kRowState) return 1;
   return node.op == Op::kReduce || node.op == Op::kScan || node.op == Op::kStore ? 1 : 0;
 }
 
@@ -40,10 +44,11 @@ Complaint CheckNode(const Kernel& kernel, NodeId id) {
     return "its index does not have one stride per axis";
   }
   if (node.op == Op::kScan && kernel.kind != Kind::kSerial) return "a scan needs a serial kernel";
-  if (Accumulates(node) && kernel.kind != Kind::kReduce && kernel.kind != Kind::kContraction) {
+  if (Accumulates(node) && kernel.kind != Kind::kReduce && kernel.kind != Kind::kContraction &&
+      kernel.kind != Kind::kAttention) {
     return "this kind of kernel cannot reduce";
   }
-  if (node.op != Op::kFault && (!IsAccess(node) || node.buffer == kInRegisters)) return nullptr;
+  if (node.op != Op::kFault && !IsAccess(node)) return nullptr;
   if (node.buffer < 0 || node.buffer >= std::ssize(kernel.buffers)) return "it has no buffer";
   const Buffer& buffer = kernel.buffers[node.buffer];
   if (buffer.dtype != node.dtype) return "its buffer has another dtype";
@@ -69,8 +74,7 @@ Complaint CheckContraction(const Kernel& kernel) {
 absl::Status CheckBounds(const Kernel& kernel, const Dispatch& dispatch, const Plan& plan) {
   for (NodeId id = 0; id < kernel.size(); ++id) {
     const Node& node = kernel[id];
-    if (!IsAccess(node) || node.buffer == kInRegisters || node.guard != kNoNode ||
-        !node.index.terms.empty()) {
+    if (!IsAccess(node) || node.guard != kNoNode || !node.index.terms.empty()) {
       continue;
     }
     Dim low = node.index.offset;

@@ -14,13 +14,15 @@ Dim Count(const kernel::Kernel& kernel, std::span<Dim> bytes) {
   Dim flops = 0;
   for (kernel::NodeId id = 0; id < kernel.size(); ++id) {
     const kernel::Node& node = kernel[id];
+    kernel::AxisSet axes = analysis.axes(id);
+    for (const kernel::NodeId operand : node.operands) axes |= analysis.axes(operand);
+    if (Accumulates(node) && kernel.kind != kernel::Kind::kAttention) axes = ~kernel::AxisSet{0};
     Dim points = 1;
     for (int axis = 0; axis < kernel.rank(); ++axis) {
-      if (!Accumulates(node) && !analysis.DependsOn(id, axis)) continue;
-      points *= kernel.extents[axis];
+      if ((axes & kernel::AxisBit(axis)) != 0) points *= kernel.extents[axis];
     }
     if (node.buffer >= 0) bytes[node.buffer] += points * SizeOf(node.dtype);
-    if (node.op == kernel::Op::kDot) flops += 2 * points;
+    if (node.op == kernel::Op::kDot || node.op == kernel::Op::kAttend) flops += 2 * points;
     if (node.fn && IsFloat(node.dtype)) flops += points;
   }
   return flops;

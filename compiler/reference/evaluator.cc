@@ -275,6 +275,10 @@ class Interpreter {
   absl::Status operator()(const Call& /*call*/) { return NotAlone(); }
   absl::Status operator()(const Result& /*result*/) { return NotAlone(); }
 
+  // The evaluator runs the formula that these are made from, and so checks how they were made.
+  absl::Status operator()(const ScoreDot& /*dot*/) { return OnlyCompiled(); }
+  absl::Status operator()(const Attention& /*attention*/) { return OnlyCompiled(); }
+
   absl::Status operator()(const Sort& sort) {
     const int64_t length = x().shape().back();
     const int64_t kept = result_.shape().back();
@@ -293,6 +297,8 @@ class Interpreter {
 
  private:
   static absl::Status NotAlone() { return Internal("it is evaluated only as part of a function"); }
+
+  static absl::Status OnlyCompiled() { return Internal("only a back end runs fused attention"); }
 
   const Tensor& x() const { return operands_[0]; }
 

@@ -27,6 +27,17 @@ struct SplitRule {
   int64_t chunk = 0;
 };
 
+// When attention gets further kernels, which pay only for many keys.
+struct AttentionRule {
+  int64_t fewest_searched_keys = 0;  // To find the keys that a mask hides.
+
+  // To split the keys into parts, which are then merged.
+  int64_t tile_rows = 0;  // Rows that are one piece of work.
+  int64_t tiles = 0;      // So many pieces fill the machine.
+  int64_t fewest_split_keys = 0;
+  int64_t shortest_part = 0;
+};
+
 struct Machine {
   std::string_view name;
 
@@ -46,6 +57,7 @@ struct Machine {
   SplitRule split_rows;  // The reduced axis is the contiguous one.
   SplitRule split_few_columns;
   SplitRule split_columns;
+  AttentionRule attention;
 
   // Work that keeps a GPU busy. Powers of two let nearby sizes share their kernels.
   constexpr int64_t blocks_that_fill() const { return std::bit_floor<uint64_t>(compute_units); }

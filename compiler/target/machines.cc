@@ -23,7 +23,8 @@ constexpr Machine Cpu(std::string_view name, int64_t l1_kib, int64_t l2_kib, int
           .l3_bytes = l3_mib * kMiB,
           .split_rows = {8, 1 << 17, 1 << 14},
           .split_few_columns = {127, 1 << 13, 1 << 9},
-          .split_columns = {INT64_MAX, 1 << 8, 1 << 5}};
+          .split_columns = {INT64_MAX, 1 << 8, 1 << 5},
+          .attention = {128, 16, 16, 1024, 256}};
 }
 
 // Measured on an H100. A larger tile reads less for each product, and a smaller one shares the work
@@ -51,6 +52,7 @@ constexpr Machine Gpu(std::string_view name, int units, int threads, int shared_
                  .gemm_tiles_measured = measured};
   gpu.split_rows = {gpu.blocks_that_fill(), 1 << 16, 1 << 13};
   gpu.split_few_columns = gpu.split_columns = {gpu.threads_that_fill() / 2, 1 << 10, 1 << 7};
+  gpu.attention = {1024, 64, 2 * units, 512, 64};
   return gpu;
 }
 

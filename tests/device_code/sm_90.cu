@@ -4,6 +4,8 @@
 #define SUBJIT_CAPABILITY 90
 
 int __shfl_xor_sync(unsigned lanes, int x, int mask);
+template <class T>
+T __shfl_sync(unsigned lanes, T x, int lane);
 unsigned long __cvta_generic_to_shared(const void* place);
 #undef __shared__
 #define __shared__
@@ -16,5 +18,7 @@ unsigned long __cvta_generic_to_shared(const void* place);
 #include "compiler/gpu/device/panel.h"
 #include "compiler/gpu/device/wgmma.h"
 #include "compiler/gpu/device/matrix_tile.h"
-#include "compiler/gpu/device/attention.h"
+#include "compiler/gpu/device/attention_lanes.h"
+#include "compiler/gpu/device/attention_mma.h"
+#include "compiler/gpu/device/attention_wgmma.h"
 // clang-format on

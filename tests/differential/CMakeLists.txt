@@ -1,4 +1,5 @@
 add_executable(differential_test
+  attention_steps.cc
   draft.cc
   elementwise_steps.cc
   host.cc

@@ -99,7 +99,9 @@ class Draft {
   Term Indices(const Extents& dims, int64_t limit);
 
   // Offers a result to later steps, if it fits.
-  bool Fits(int64_t elements) const { return elements <= 4 * budget_; }
+  bool Fits(int64_t elements) const { return allows_any_size_ || elements <= 4 * budget_; }
+  // For a pattern that is the whole graph, and bounds its own sizes.
+  void AllowAnySize() { allows_any_size_ = true; }
   void Keep(const Term& term, Extents dims);
 
   // ONNX leaves open what some inputs give, such as a NaN or a divisor of zero.
@@ -126,6 +128,7 @@ class Draft {
   bool dynamic_;
   DType usual_dtype_;
   bool specified_ = true;
+  bool allows_any_size_ = false;
 
   Sketch sketch_;
   Extents extents_;

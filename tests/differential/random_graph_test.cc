@@ -1,8 +1,9 @@
 // Seeded random graphs against the reference, on the device and arch that SUBJIT_DEVICE and
 // SUBJIT_ARCH name. SUBJIT_TEST_SEED is the first seed, and SUBJIT_TEST_COUNT the number of graphs.
-// SUBJIT_TEST_SCALE makes their tensors about that many times as large. Code stays in memory,
-// unless SUBJIT_CACHE_DIR is set. SUBJIT_TEST_EXPORT names a folder for the graphs, which peer.py
-// reads. SUBJIT_TEST_CANDIDATES=1 also forces every candidate schedule of every kernel.
+// SUBJIT_TEST_STEP is the distance between seeds. SUBJIT_TEST_SCALE makes their tensors about that
+// many times as large. Code stays in memory, unless SUBJIT_CACHE_DIR is set. SUBJIT_TEST_EXPORT
+// names a folder for the graphs, which peer.py reads. SUBJIT_TEST_CANDIDATES=1 also forces every
+// candidate schedule of every kernel.
 
 #include <unistd.h>
 
@@ -49,11 +50,12 @@ TEST(RandomGraphs, AgreeWithTheReference) {
   }
   const uint32_t first = Setting("SUBJIT_TEST_SEED", 0U);
   const uint32_t count = Setting("SUBJIT_TEST_COUNT", 100U);
+  const uint32_t step = Setting("SUBJIT_TEST_STEP", 1U);
   const double scale = Setting("SUBJIT_TEST_SCALE", 1.0);
   const char* const folder = std::getenv("SUBJIT_TEST_EXPORT");
   const bool forces = Setting("SUBJIT_TEST_CANDIDATES", 0) != 0;
   Coverage coverage;
-  for (uint32_t seed = first; seed < first + count; ++seed) {
+  for (uint32_t seed = first; seed < first + count * step; seed += step) {
     Trial trial(seed, scale, *options);
     running_graph = "killed in " + trial.Listing();
     absl::Status status = trial.Check(coverage);

@@ -20,6 +20,9 @@ void AddWindow(Draft& draft);
 void AddProductWithPrologues(Draft& draft);
 void AddRowsAndColumns(Draft& draft);
 
+// Attention with any of its options, forward or backward.
+void AddAttention(Draft& draft);
+
 // A Scan whose body has two products.
 void AddLoop(Draft& draft);
 

@@ -35,6 +35,7 @@ void Grow(Draft& draft, uint32_t seed) {
       (seed % 32 == 3 ? AddProductWithPrologues : AddRowsAndColumns)(draft);
     return;
   }
+  if (seed % 16 == 7) return AddAttention(draft);
   if (seed % 32 == 1) {
     while (draft.results().empty()) AddLoop(draft);
     return;

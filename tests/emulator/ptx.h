@@ -69,6 +69,13 @@ inline unsigned short ToBf16Bits(float x) {
   return x != x ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
+template <bool kBf16>
+unsigned PackPair(float low, float high) {
+  const auto pack = kBf16 ? ToBf16Bits : ToF16Bits;
+  return pack(low) | unsigned{pack(high)} << 16;
+}
+inline float FastExp2(float x) { return x < -126 ? 0 : __builtin_exp2f(x); }
+
 // Either NaN gives NaN, and -0 is less than +0.
 inline float Max(float a, float b) {
   if (a != a || b != b) return __builtin_nanf("");

@@ -46,7 +46,7 @@ def test_one_pass_is_dumped_and_each_is_timed(model):
     assert re.findall(r"after (\S+):", text) == ["order-axes"]
     timed = re.findall(r"^ +(\S+) +[\d.]+ ms$", text, re.M)
     assert (timed[0], timed[-1]) == ("lower", "assemble")
-    assert "fuse-attention" in timed
+    assert "fuse-siblings" in timed
 
 
 def test_an_unknown_pass_is_refused_with_the_known_ones(model):

@@ -11,6 +11,8 @@ namespace subjit::cpu {
 
 void EmitBody(Code& code, const kernel::Kernel& kernel, const LoopSchedule& schedule);
 void EmitBody(Code& code, const kernel::Kernel& kernel, const TileSchedule& schedule);
+void EmitBody(Code& code, const kernel::Kernel& kernel, const AttentionTiles& schedule);
+void EmitBody(Code& code, const kernel::Kernel& kernel, const AttentionRows& schedule);
 
 }  // namespace subjit::cpu
 

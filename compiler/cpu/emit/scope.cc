@@ -117,6 +117,8 @@ llvm::Value* Scope::Emit(const Node& node) {
     case Op::kReduce:
     case Op::kScan:
     case Op::kDot:
+    case Op::kAttend:
+    case Op::kRowState:
     case Op::kStore:
     case Op::kFault:
       return nullptr;  // The loops see to these.

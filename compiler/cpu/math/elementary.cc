@@ -86,14 +86,6 @@ Lanes Exp(Isa isa, Lanes x) {
   return Polynomial(ReduceByLn2(x, k.n), coefficients::kExp) * FromBits(half) * FromBits(rest);
 }
 
-Lanes ExpOfNonPositive(Isa isa, Lanes x) {
-  if (isa == Isa::kAvx512) return Exp(isa, x);
-  // 2^(n + 64) is a normal float, and the polynomial takes the factor back for free.
-  x = AtLeast(x, kExpUnderflows);
-  const Nearest k(x, log2e, kExponentBias + 64);
-  return Polynomial(ReduceByLn2(x, k.n), coefficients::kExp, 0x1p-64) * k.power();
-}
-
 // The quotient of e^-|x| keeps the denormal results that 1 / (1 + e^-x) would flush.
 Lanes SigmoidFromExp(Lanes x, Lanes e) { return Select(x < 0, e, 1) / (e + 1); }
 
@@ -308,6 +300,14 @@ Lanes Atan(Lanes x) {
 }
 
 }  // namespace
+
+Lanes ExpOfNonPositive(Isa isa, Lanes x) {
+  if (isa == Isa::kAvx512) return Exp(isa, x);
+  // 2^(n + 64) is a normal float, and the polynomial takes the factor back for free.
+  x = AtLeast(x, kExpUnderflows);
+  const Nearest k(x, log2e, kExponentBias + 64);
+  return Polynomial(ReduceByLn2(x, k.n), coefficients::kExp, 0x1p-64) * k.power();
+}
 
 Lanes Elementary32(Isa isa, Fn fn, Lanes x, Lanes y) {
   switch (fn) {

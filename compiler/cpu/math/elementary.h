@@ -18,6 +18,9 @@ namespace subjit::cpu {
 Lanes Elementary32(Isa isa, Fn fn, Lanes x, Lanes y);
 Lanes Elementary64(Fn fn, Lanes x, Lanes y);
 
+// A shorter Exp, for a float32 that is not above 0.
+Lanes ExpOfNonPositive(Isa isa, Lanes x);
+
 }  // namespace subjit::cpu
 
 #endif  // SUBJIT_COMPILER_CPU_MATH_ELEMENTARY_H_

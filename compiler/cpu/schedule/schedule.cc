@@ -35,6 +35,8 @@ void ParameterizeSizes(kernel::Kernel& kernel, std::initializer_list<int> vector
 std::vector<Config> Candidates(const Target& target, const kernel::Dispatch& dispatch,
                                const kernel::Plan& plan, int limit) {
   return kernel::Choices::Enumerate(limit, [&](kernel::Choices& choices) {
+    if (dispatch.kernel.kind == kernel::Kind::kAttention)
+      return ChooseAttention(target, dispatch.kernel, choices);
     std::optional<Config> tiles;
     if (dispatch.kernel.kind == kernel::Kind::kContraction) {
       tiles = ChooseTiles(target, dispatch, plan, choices);
@@ -45,6 +47,7 @@ std::vector<Config> Candidates(const Target& target, const kernel::Dispatch& dis
 
 Applied Apply(const Target& target, const Config& config, kernel::Dispatch& dispatch,
               kernel::Plan& plan) {
+  if (dispatch.kernel.kind == kernel::Kind::kAttention) return {config.schedule};
   return std::holds_alternative<TileSchedule>(config.schedule)
              ? ApplyTiles(*target.machine, config, dispatch, plan)
              : ApplyLoops(config, dispatch, plan);
@@ -60,6 +63,13 @@ std::string ToString(const Schedule& schedule) {
     return absl::StrCat(tiles->rows, "x", tiles->columns(), " register tiles along i",
                         tiles->lane_axis, tiles->depth_block.Is(0) ? "" : ", blocked in depth");
   }
+  if (const auto* tiles = std::get_if<AttentionTiles>(&schedule)) {
+    return absl::StrCat(tiles->tiles, "x", tiles->width, " rows along i", tiles->lane_axis, " by ",
+                        tiles->keys, " keys",
+                        tiles->transposed.empty() ? "" : ", transposed masks");
+  }
+  if (const auto* rows = std::get_if<AttentionRows>(&schedule))
+    return absl::StrCat(rows->rows, " rows, streaming keys");
   const auto& loops = std::get<LoopSchedule>(schedule);
   if (loops.lane_axis == kNoAxis) return "one lane";
   return absl::StrCat(loops.lanes, " lanes along i", loops.lane_axis,

@@ -119,7 +119,37 @@ struct TileSchedule {
                 depth_block, chain_axis, chain, unroll, prefetch, prefetch_rows, lookahead, fetched)
 };
 
-using Schedule = std::variant<LoopSchedule, TileSchedule>;
+// Attention with rows along `lane_axis` in the lanes, so that a softmax needs no shuffles. A unit
+// is `tiles` tiles of `width` rows. It copies each block of keys and of values to scratch memory,
+// and broadcasts their elements.
+struct AttentionTiles {
+  static constexpr int kHeight = 6;  // The keys, or the columns, of a register tile.
+
+  int lane_axis = kNoAxis;
+  int width = 1;
+  int tiles = 1;
+  int keys = 1;       // In a block.
+  Dims unit_extents;  // The other axes before the key's, and then the units along `lane_axis`.
+
+  // These Loads differ by row and are contiguous along the keys, so each block is transposed.
+  std::vector<kernel::NodeId> transposed;
+
+  SUBJIT_FIELDS(lane_axis, width, tiles, keys, unit_extents, transposed)
+};
+
+// Attention for a few rows, as in a decode step. A unit is `rows` of them, and streams keys and
+// values from where they lie, with the depth or the columns in the lanes.
+struct AttentionRows {
+  static constexpr int kKeys = 32;  // In a block.
+
+  int rows = 1;
+  int vectors = 1;    // Of columns, at once.
+  Dims unit_extents;  // The outer axes, and then the groups of rows.
+
+  SUBJIT_FIELDS(rows, vectors, unit_extents)
+};
+
+using Schedule = std::variant<LoopSchedule, TileSchedule, AttentionTiles, AttentionRows>;
 
 // One line, such as "16 lanes along i1, blocked sums".
 std::string ToString(const Schedule& schedule);

@@ -44,6 +44,9 @@ std::optional<Config> ChooseTiles(const Target& target, const kernel::Dispatch& 
 Applied ApplyTiles(const Machine& machine, const Config& config, kernel::Dispatch& dispatch,
                    kernel::Plan& plan);
 
+Config ChooseAttention(const Target& target, const kernel::Kernel& kernel,
+                       kernel::Choices& choices);
+
 }  // namespace subjit::cpu
 
 #endif  // SUBJIT_COMPILER_CPU_SCHEDULE_SCHEDULERS_H_

@@ -1,94 +1,162 @@
+// What the main loops of attention share: the problem that generated code describes, the walk over
+// its tiles, and the online softmax of one row.
+
 #ifndef SUBJIT_COMPILER_GPU_DEVICE_ATTENTION_H_
 #define SUBJIT_COMPILER_GPU_DEVICE_ATTENTION_H_
 
-#include "compiler/gpu/device/mma.h"
+#include "compiler/gpu/device/memory.h"
+#include "compiler/gpu/device/reduce.h"
 
 namespace subjit {
 
-// Each wave takes 16 rows. The sums of one product are laid out as the left operand of the next
-// needs them, so a row never leaves the registers of the four threads that share it.
-template <int kDepth, int kKeys, int kColumns>
-struct Attention {
-  static constexpr int kDown = 1, kAcross = kColumns / 16;
-  MatrixUnit::Sums sums[kDown][kAcross] = {};
+#define ALWAYS_INLINE __attribute__((always_inline))
 
-  INLINE u32 Row() { return threadIdx.x / kWave * 16; }
-  INLINE u32 Column() { return 0; }
+// As ir::Attention has them.
+enum Weights : u8 { kScores, kSoftmax, kSoftmaxOrZero, kSoftmaxUnlessNan };
 
-  template <class Element>
-  INLINE u32 Pair(f32 low, f32 high) {
-    if constexpr (kIsBf16<Element>)
-      return PackBf16(low).bits | (u32)PackBf16(high).bits << 16;
-    else
-      return PackF16(low).bits | (u32)PackF16(high).bits << 16;
+// kRagged says that the rows of one batch differ in their ranges. With one product, kDepth1 is 0.
+// The rest is as in schedule.h.
+template <class Element_, int kWeights_, bool kRagged_, int kDepth0_, int kDepth1_, int kColumns_,
+          int kRows_, int kKeys_, int kStages_, int kQueryStages_, int kCopyLanes_,
+          int kScoreLanes_, int kStoreLanes_>
+struct AttentionShape {
+  using Element = Element_;
+  static constexpr int kWeights = kWeights_, kDepth0 = kDepth0_, kDepth1 = kDepth1_,
+                       kColumns = kColumns_, kRows = kRows_, kKeys = kKeys_, kStages = kStages_,
+                       kQueryStages = kQueryStages_, kCopyLanes = kCopyLanes_,
+                       kScoreLanes = kScoreLanes_, kStoreLanes = kStoreLanes_;
+  static constexpr bool kRagged = kRagged_, kIsSoftmax = kWeights != kScores;
+};
+
+template <class Count>
+struct Sizes {
+  Count batches;
+  Count rows;
+  s32 keys;
+  f32 scale;  // Of the scores of a softmax. It is positive.
+  f32 bias;   // Before `scale`.
+};
+
+struct Range {
+  s32 first;
+  s32 end;
+
+  __device__ __forceinline__ bool Holds(s32 key, s32 count = 1) const {
+    return first <= key && key + count <= end;
+  }
+};
+
+// A row sees some keys, and those of them that are not plain have a bias.
+struct Bounds {
+  Range seen;
+  Range plain;
+};
+
+// One batch of it. Every row and key that these are given must exist.
+template <class A, class B, class C, class D, class E, class F, class G, class H, class I, class J>
+struct Problem {
+  A range;   // (row): its Bounds.
+  B query0;  // (row): the address of its elements, for the first product.
+  C key0;    // (key)
+  D query1;  // For the second product.
+  E key1;
+  F value;
+  G score;      // (row, key, x, y): makes scores of kScoreLanes sums of each product, in x.
+  H factor;     // The same arguments. It scales the weights in x.
+  I store;      // (row, column, x), with kStoreLanes sums.
+  J store_row;  // (row, maximum, total)
+};
+template <class... Functions>
+INLINE Problem<Functions...> MakeProblem(Functions... functions) {
+  return {functions...};
+}
+
+// Calls visit(problem, top) for the block's tiles. Under a causal mask the last rows take longest,
+// so they go first. With `in_pairs`, each tile from the end is followed by one from the start,
+// which evens out the work of blocks that take many.
+template <class Shape, class Batch, class Count, class Visit>
+INLINE void ForEachTile(const Batch& batch, const Sizes<Count>& sizes, bool in_pairs, Visit visit) {
+  const Count tiles = (sizes.rows - 1) / Shape::kRows + 1;
+  in_pairs = in_pairs && Shape::kRagged && sizes.batches * tiles > gridDim.x;
+  const Count items = in_pairs ? (tiles + 1) / 2 : tiles;
+  bool is_second = false;
+#pragma unroll 1
+  for (Count item = blockIdx.x; item < sizes.batches * items;) {
+    const Count early = item % items, late = tiles - 1 - early;
+    visit(batch(item / items), (is_second ? early : late) * Shape::kRows);
+    is_second = in_pairs && !is_second && early != late;
+    if (!is_second) item += gridDim.x;
+  }
+}
+
+// The keys that any row of a tile sees. Each wave works them out for itself.
+template <class Shape, class Problem, class Count>
+INLINE Range RangeOfTile(const Problem& problem, Count top, Count rows) {
+  Range all = {1 << 30, 0};
+#pragma unroll 1
+  for (u32 row = Shape::kRagged ? threadIdx.x % 32 : 0; row < (Shape::kRagged ? Shape::kRows : 1);
+       row += 32) {
+    const Range own = problem.range(Min<Count>(top + row, rows - 1)).seen;
+    if (own.first < own.end) all = {Min(all.first, own.first), Max(all.end, own.end)};
+  }
+  if constexpr (Shape::kRagged) {
+    all = {AllReduce<1, 32>(all.first, nullptr, [](s32 a, s32 b) { return Min(a, b); }),
+           AllReduce<1, 32>(all.end, nullptr, [](s32 a, s32 b) { return Max(a, b); })};
+  }
+  return {all.first & -Shape::kScoreLanes, all.end};
+}
+
+INLINE f32 MinusInfinity() { return Bitcast<f32>(0xff800000u); }
+
+// A thread's share of one row, which kTeam neighbouring threads have between them.
+template <class Shape, int kTeam, class Count>
+struct OnlineRow {
+  Count row;  // One past the end repeats the last.
+  bool exists;
+  Bounds bounds;
+  f32 largest;  // Before `scale`.
+  f32 total;
+
+  template <class Problem>
+  __device__ __forceinline__ void Start(const Problem& problem, Count wanted, Count rows) {
+    exists = wanted < rows;
+    row = Min<Count>(wanted, rows - 1);
+    bounds = problem.range(row);
+    largest = MinusInfinity();
+    total = 0;
   }
 
-  // Calls weigh(m, x) to turn scores into weights. x[i] is at key i / 2 * 8 + LaneColumn() + i % 2.
-  template <class Query, class Key, class Value, class AtQuery, class AtKey, class AtValue,
-            class Count, class Weigh>
-  __device__ __forceinline__ void Run(const Query& query, AtQuery at_query, const Key& key,
-                                      AtKey at_key, const Value& value, AtValue at_value, Count top,
-                                      Count rows, Count depth, Count keys, Weigh weigh) {
-    constexpr int kSteps = (kDepth + 63) / 64;
-    char* const queries = BlockMemory();
-    char* const panels = queries + kSteps * Query::kBytes;
-    char* const values = panels + kSteps * Key::kBytes;
-#pragma unroll
-    for (int k = 0; k < kDepth; k += 64) {
-      query.Fetch(queries + k / 64 * Query::kBytes, at_query, k, depth);
-      key.Fetch(panels + k / 64 * Key::kBytes, at_key, k, depth);
-    }
-    CloseCopies();
-#pragma unroll
-    for (int k = 0; k < kKeys; k += 64)
-      value.Fetch(values + k / 64 * Value::kBytes, at_value, k, keys);
-    CloseCopies();
-    AwaitCopies<1>();
-    __syncthreads();
+  __device__ __forceinline__ bool MasksNone(s32 start, f32 bias) const {
+    return bounds.seen.Holds(start, Shape::kKeys) &&
+           (bias == 0 || bounds.plain.Holds(start, Shape::kKeys));
+  }
+  __device__ __forceinline__ f32 Masked(f32 score, s32 key, f32 bias) const {
+    if (bias != 0 && !bounds.plain.Holds(key)) score += bias;
+    return bounds.seen.Holds(key) ? score : Shape::kIsSoftmax ? MinusInfinity() : 0;
+  }
 
-    const bool busy = top + Row() < rows;
-    MatrixUnit::Fragment a, b, weights[kKeys / 16] = {};
-    if (busy) {
-      MatrixUnit::Sums scores[kKeys / 16] = {};
-#pragma unroll
-      for (int k = 0; k < kDepth; k += 16) {
-        MatrixUnit::Load<Query>(a, queries + k / 64 * Query::kBytes, Row(), k % 64);
-#pragma unroll
-        for (int j = 0; j < kKeys / 16; ++j) {
-          MatrixUnit::Load<Key>(b, panels + k / 64 * Key::kBytes, 16 * j, k % 64);
-          MatrixUnit::Multiply<typename Key::Element>(scores[j], a, b);
-        }
-      }
-      // A thread has two rows. They change places, so that one copy of the code serves both.
-#pragma unroll 1
-      for (int half = 0; half < 2; ++half) {
-        f32 x[kKeys / 4];
-#pragma unroll
-        for (int i = 0; i < kKeys / 4; ++i) {
-          f32* const upper = &scores[i / 4][i / 2 % 2 * 4 + i % 2];
-          x[i] = upper[0];
-          upper[0] = upper[2];
-        }
-        weigh(Min<Count>(top + Row() + 8 * half + MatrixUnit::LaneRow(), rows - 1), x);
-#pragma unroll
-        for (int j = 0; j < kKeys / 8; ++j) {
-          u32* const pair = &weights[j / 2][j % 2 * 2];
-          pair[0] = pair[1];
-          pair[1] = Pair<typename Value::Element>(x[2 * j], x[2 * j + 1]);
-        }
-      }
-    }
-    AwaitCopies<0>();
-    __syncthreads();
-    if (!busy) return;
-#pragma unroll
-    for (int k = 0; k < kKeys; k += 16) {
-#pragma unroll
-      for (int j = 0; j < kAcross; ++j) {
-        MatrixUnit::Load<Value>(b, values + k / 64 * Value::kBytes, 16 * j, k % 64);
-        MatrixUnit::Multiply<typename Value::Element>(sums[0][j], weights[k / 16], b);
-      }
-    }
+  // What is taken from each score. A row with no score yet gets weights of 0.
+  __device__ __forceinline__ f32 Shift() const { return largest == MinusInfinity() ? 0 : largest; }
+
+  // Takes in this thread's largest new score, and returns by what the earlier sums shrink.
+  template <class Exponential>
+  __device__ __forceinline__ f32 Raise(f32 score, Exponential exponential) {
+    const f32 old = largest;
+    largest = Max(old, AllReduce<1, kTeam>(score, nullptr, [](f32 a, f32 b) { return Max(a, b); }));
+    const f32 shrink = exponential(old - Shift());
+    total *= shrink;
+    return shrink;
+  }
+
+  // Stores the row's state, and gives the function from a sum to a result.
+  template <class Problem>
+  __device__ __forceinline__ auto Finish(const Problem& problem, f32 scale) const {
+    const f32 whole = AllReduce<1, kTeam>(total, nullptr, [](f32 a, f32 b) { return a + b; });
+    if (exists && threadIdx.x % kTeam == 0) problem.store_row(row, largest * scale, whole);
+    const f32 share = Shape::kIsSoftmax ? 1 / whole : 1;
+    const bool is_zero = (Shape::kWeights == kSoftmaxOrZero && whole == 0) ||
+                         (Shape::kWeights == kSoftmaxUnlessNan && !(whole > 0));
+    return [=](f32 sum) { return is_zero ? 0 : sum * share; };
   }
 };
 

@@ -1,5 +1,5 @@
-// The trait of a matrix instruction, here for NVIDIA's mma.m16n8k16. Products, convolutions and
-// attention know the instruction only as MatrixUnit.
+// The trait of a matrix instruction, here for NVIDIA's mma.m16n8k16. Products and convolutions
+// know the instruction only as MatrixUnit.
 
 #ifndef SUBJIT_COMPILER_GPU_DEVICE_MMA_H_
 #define SUBJIT_COMPILER_GPU_DEVICE_MMA_H_

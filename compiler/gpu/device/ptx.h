@@ -1,4 +1,4 @@
-// Every instruction of NVIDIA's that a kernel names, but for wgmma.h's. The PTX manual defines
+// Every instruction of NVIDIA's that a kernel names, but for Hopper's own. The PTX manual defines
 // them.
 
 #ifndef SUBJIT_COMPILER_GPU_DEVICE_PTX_H_
@@ -50,6 +50,21 @@ INLINE void GridDependencyWait() {
 INLINE u16 ToBf16Bits(f32 x) {
   u16 y;
   asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(y) : "f"(x));
+  return y;
+}
+template <bool kBf16>
+INLINE u32 PackPair(f32 low, f32 high) {
+  u32 y;
+  if constexpr (kBf16)
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(y) : "f"(high), "f"(low));
+  else
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(y) : "f"(high), "f"(low));
+  return y;
+}
+// Within 2 ULP, but a subnormal result is 0.
+INLINE f32 FastExp2(f32 x) {
+  f32 y;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x));
   return y;
 }
 INLINE f32 Max(f32 a, f32 b) {

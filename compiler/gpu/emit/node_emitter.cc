@@ -245,6 +245,8 @@ void NodeEmitter::EmitScalar(NodeId id, int u, int lane, const std::string& cond
     case Op::kFault:
     case Op::kReduce:
     case Op::kDot:
+    case Op::kAttend:
+    case Op::kRowState:
       return;
   }
 }

@@ -51,6 +51,9 @@ class NodeEmitter {
   // A node's variable at a point.
   std::string Value(kernel::NodeId id, int u, int lane) const;
 
+  // The element that a Load or Store accesses at a point.
+  std::string Place(kernel::NodeId id, int u, int lane) const;
+
   // How many lanes of a vector a node tells apart.
   int Lanes(kernel::NodeId id) const;
 
@@ -61,7 +64,6 @@ class NodeEmitter {
   bool IsUnrolled(kernel::NodeId id) const;
 
   std::string Index(kernel::NodeId id, int u, int lane) const;
-  std::string Place(kernel::NodeId id, int u, int lane) const;
   std::string Apply(const kernel::Node& node, int u, int lane) const;
   std::string Condition(kernel::NodeId id, int u, int lane, const std::string& condition) const;
 

@@ -29,8 +29,10 @@ std::string Signature(const Target& target, const kernel::Scheduled<Schedule>& s
 
 std::string Attributes(const Schedule& schedule) {
   if (schedule.shared_bytes == 0) return absl::StrCat("__launch_bounds__(", schedule.threads, ")");
+  const auto* attention = std::get_if<Attention>(&schedule.strategy);
+  const bool is_alone = attention != nullptr && attention->unit == Attention::Unit::kWgmma;
   // Registers must not be what keeps a second block off a multiprocessor.
-  const int blocks = schedule.shared_bytes <= kPortableSharedBytes ? 2 : 1;
+  const int blocks = schedule.shared_bytes <= kPortableSharedBytes && !is_alone ? 2 : 1;
   std::string text = absl::StrCat("__launch_bounds__(", schedule.threads, ", ", blocks, ")");
   const auto* tiling = std::get_if<MatrixTiling>(&schedule.strategy);
   if (tiling != nullptr && tiling->split > 1) {
@@ -61,16 +63,18 @@ void EmitKernel(const Target& target, const NamedKernel& named, std::string& out
     writer.Line("GridDependencyWait();");
   // Signed offsets let the compiler fold constants into addresses. Wide ones gain nothing from
   // that, and as values they may wrap.
-  if (schedule.wide) {
-    writer.Line("using Count = u64; using Offset = u64;");
+  writer.Line(schedule.wide ? "using Count = u64; using Offset = u64;"
+                            : "using Count = u32; using Offset = s32;");
+  const bool loops_by_itself = std::holds_alternative<Attention>(schedule.strategy);
+  const bool loops = schedule.wide && !loops_by_itself;
+  if (loops) {
     writer.Open("for (Count block = blockIdx.x; block < (Count)", Int64(schedule.blocks),
                 "; block += ", kMaxGrid, ")");
-  } else {
-    writer.Line("using Count = u32; using Offset = s32;");
+  } else if (!loops_by_itself) {
     writer.Line("const Count block = blockIdx.x;");
   }
   std::visit([&](const auto& strategy) { EmitBody(writer, strategy); }, schedule.strategy);
-  if (schedule.wide) {
+  if (loops) {
     writer.Line("__syncthreads();");  // The next block of work reuses shared memory.
     writer.Close();
   }
@@ -96,10 +100,14 @@ std::string EmitSource(const Target& target, std::span<const NamedKernel> kernel
   include({"types", target.platform == Platform::kCuda ? "ptx" : "amdgcn", "functions", "memory",
            "reduce"});
   if (HasStrategy<Tiling>(kernels)) include({"tile"});
-  if (HasStrategy<MatrixTiling>(kernels) || HasStrategy<Attention>(kernels)) {
-    include({"panel", "mma", target.matrix == MatrixInstruction::kWgmma ? "wgmma" : "wave_product",
-             "matrix_tile", "attention"});
-  }
+  const bool has_wgmma = target.matrix == MatrixInstruction::kWgmma;
+  const bool attends = HasStrategy<Attention>(kernels);
+  if (HasStrategy<MatrixTiling>(kernels) || (attends && target.matrix != MatrixInstruction::kNone))
+    include({"panel", "mma", has_wgmma ? "wgmma" : "wave_product", "matrix_tile"});
+  if (attends) include({"attention", "attention_lanes"});
+  if (attends && target.matrix != MatrixInstruction::kNone)
+    include({"attention_matrix", "attention_mma"});
+  if (attends && has_wgmma) include({"mbarrier", "attention_wgmma"});
   source += "\nnamespace subjit {\n";
   for (const NamedKernel& named : kernels) EmitKernel(target, named, source);
   return source + "\n}  // namespace subjit\n";

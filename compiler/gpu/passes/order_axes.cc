@@ -8,7 +8,9 @@ namespace subjit::gpu {
 void OrderAxes(const Target& /*target*/, kernel::Plan& plan) {
   for (kernel::Dispatch& dispatch : plan.dispatches) {
     kernel::Kernel& kernel = dispatch.kernel;
-    if (dispatch.callee != nullptr || dispatch.joint != kernel::Joint::kNone) continue;
+    if (dispatch.callee != nullptr || dispatch.joint != kernel::Joint::kNone ||
+        kernel.kind == kernel::Kind::kAttention)
+      continue;
     if (kernel.kind == kernel::Kind::kContraction) SortAxes(kernel);
     if (IsTiled(kernel)) continue;
 

@@ -19,9 +19,6 @@ void HandleUnalignedArguments(const Signature& signature, kernel::Plan& plan);
 // channels.
 void PackWeights(const Target& target, kernel::Plan& plan);
 
-// Joins each chain GEMM -> reduction over rows -> GEMM that an Attention schedule can run.
-void FuseAttention(const Target& target, kernel::Plan& plan);
-
 // Moves the axis that a kernel's accesses run along to the end of its group, where neighbouring
 // threads walk it. A tiled contraction's axes become batch, m, n | k.
 void OrderAxes(const Target& target, kernel::Plan& plan);

@@ -47,9 +47,9 @@ std::vector<std::string> Options(const RtcChoice& choice, const Target& target, 
     if (IsGeneric(target)) options.emplace_back("-mcode-object-version=6");
     return options;
   }
-  std::vector<std::string> options = {
-      "--gpu-architecture=" + choice.arch, "--std=c++17",
-      author == Author::kUser ? "--device-as-default-execution-space" : "--fmad=false"};
+  std::vector<std::string> options = {"--gpu-architecture=" + choice.arch, "--std=c++17",
+                                      "--device-as-default-execution-space",
+                                      author == Author::kUser ? "--fmad=true" : "--fmad=false"};
   if (author == Author::kSubjit) return options;
   for (const std::string& folder : HeaderFolders(*choice.rtc)) {
     options.insert(options.end(), {"-I" + folder, "-I" + folder + "/cccl"});

@@ -113,8 +113,7 @@ ContiguousAxis MostContiguous(const Kernel& kernel, std::span<const NodeId> acce
 
 bool IsVector(const Kernel& kernel, const Analysis& analysis, NodeId access, int axis, int lanes) {
   const Node& node = kernel[access];
-  if (node.buffer == kernel::kInRegisters || !kernel.buffers[node.buffer].aligned || node.fn)
-    return false;
+  if (!kernel.buffers[node.buffer].aligned || node.fn) return false;
   if (lanes * ElementBytes(kernel, access) > kGpuVectorBytes) return false;
   if (!HasUnitStride(kernel, analysis, access, axis)) return false;
   if (node.guard != kernel::kNoNode && !IsUniform(kernel, analysis, node.guard, axis, lanes)) {

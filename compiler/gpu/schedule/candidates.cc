@@ -1,6 +1,7 @@
 #include "compiler/gpu/schedule/candidates.h"
 
 #include <algorithm>
+#include <array>
 #include <limits>
 
 #include "absl/container/flat_hash_set.h"
@@ -8,6 +9,7 @@
 #include "compiler/gpu/schedule/contraction.h"
 #include "compiler/gpu/schedule/schedulers.h"
 #include "compiler/gpu/schedule/spread_updates.h"
+#include "compiler/kernel/attention.h"
 
 namespace subjit::gpu {
 namespace {
@@ -20,8 +22,13 @@ using kernel::Kind;
 // Whether every position and offset fits in an int32. Terms are added in 64 bits regardless.
 bool FitsIn32Bits(const Kernel& kernel) {
   constexpr int64_t kLargest = std::numeric_limits<int32_t>::max();
-  if (!AtMost(PointCount(kernel, OuterAxes(kernel)), kLargest)) return false;
-  if (!AtMost(PointCount(kernel, InnerAxes(kernel)), kLargest)) return false;
+  // Attention never flattens its last axes.
+  const std::array groups = kernel.kind == Kind::kAttention
+                                ? std::array{Axes{0, AttentionOf(kernel).key_axis}, Axes{}}
+                                : std::array{OuterAxes(kernel), InnerAxes(kernel)};
+  for (const Axes axes : groups) {
+    if (!AtMost(PointCount(kernel, axes), kLargest)) return false;
+  }
   return std::ranges::all_of(kernel.nodes, [&](const kernel::Node& node) {
     Dim reach = Max(node.index.offset, -node.index.offset);
     for (size_t axis = 0; axis < node.index.strides.size(); ++axis) {
@@ -35,8 +42,7 @@ bool FitsIn32Bits(const Kernel& kernel) {
 Config Choose(const Target& target, const kernel::Dispatch& dispatch, Choices& choices) {
   const Kernel& kernel = dispatch.kernel;
   const std::vector<Kernel>& parts = dispatch.parts;
-  if (dispatch.joint == Joint::kAttention)
-    return {*ScheduleAttention(target, parts[0], parts[1], kernel, choices)};
+  if (kernel.kind == Kind::kAttention) return {ScheduleAttention(target, kernel, choices)};
   if (dispatch.joint == Joint::kInterleaved)
     return {*ScheduleInterleaved(target, kernel, parts[0], choices)};
   if (kernel.kind == Kind::kMap) return ScheduleMap(target, kernel, choices);

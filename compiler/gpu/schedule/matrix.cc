@@ -1,7 +1,6 @@
-// Schedules for contractions of 16-bit floats on matrix units, and for attention.
+// Schedules for contractions of 16-bit floats on matrix units.
 
 #include <algorithm>
-#include <bit>
 #include <vector>
 
 #include "compiler/gpu/schedule/contraction.h"
@@ -21,10 +20,6 @@ int SumBytes(const MatrixTiling& tiling) { return tiling.rows * (tiling.columns 
 
 int SharedBytes(const MatrixTiling& tiling) {
   return std::max(tiling.stages * PanelBytes(tiling.rows + tiling.columns), SumBytes(tiling));
-}
-
-int RoundUp(int64_t n, int multiple) {
-  return static_cast<int>(CeilDiv(n, multiple).value()) * multiple;
 }
 
 struct TileOption {
@@ -117,55 +112,6 @@ Schedule ScheduleMatrixTiling(const Target& target, const Kernel& kernel,
           .blocks = PointCount(kernel, parts.batch) *
                     CeilDiv(PointCount(kernel, parts.m), tiling.rows) *
                     CeilDiv(PointCount(kernel, parts.n), tiling.columns) * tiling.split * products};
-}
-
-std::optional<Schedule> ScheduleAttention(const Target& target, const Kernel& scores,
-                                          const Kernel& weights, const Kernel& output,
-                                          Choices& choices) {
-  constexpr int kRows = 64;
-  constexpr int kMostKeys = 256;  // A thread holds half as many scores.
-  constexpr int kLargestHead = 128;
-  constexpr int kFewestVaryingKeys = 128;  // So that short sequences share a kernel.
-  constexpr int kSmallestBudget = 4;       // A row is unrolled whole, so its code must be short.
-  const Contraction first = ContractionOf(scores);
-  const Contraction second = ContractionOf(output);
-  const Dim length = weights.extents.back();
-  const int64_t keys = std::max<int64_t>(BucketedCount(weights, InnerAxes(weights)),
-                                         length.varies() ? kFewestVaryingKeys : 0);
-  const int64_t depth = BucketedCount(scores, first.k);
-  const int64_t columns = BucketedCount(output, second.n);
-  if (keys > kMostKeys || std::max(depth, columns) > kLargestHead ||
-      std::min(PointBudget(scores), PointBudget(weights)) < kSmallestBudget) {
-    return std::nullopt;
-  }
-  Attention attention = {.scores_factors = ChooseFactors(scores, kMostLanes, 1),
-                         .depth = RoundUp(depth, 16),
-                         .keys = RoundUp(keys, 16)};
-  const bool in_pairs = length.IsMultipleOf(2) && scores.extents[first.n.last()].IsMultipleOf(2);
-  attention.lanes = in_pairs && choices.Either(true) ? 2 : 1;
-  MatrixTiling& tiling = attention.output;
-  tiling.rows = kRows;
-  tiling.columns = static_cast<int>(std::bit_ceil<uint64_t>(RoundUp(columns, 16)));
-  ChooseAccesses(output, tiling);
-
-  const int panel_keys = RoundUp(keys, MatrixTiling::kDepth);
-  const int bytes =
-      RoundUp(depth, MatrixTiling::kDepth) / MatrixTiling::kDepth * PanelBytes(kRows + panel_keys) +
-      panel_keys / MatrixTiling::kDepth * PanelBytes(RoundUp(tiling.columns, 64));
-  const int fewest_lanes =
-      std::min({attention.scores_factors.left.lanes, attention.scores_factors.right.lanes,
-                tiling.factors.right.lanes});
-  if (bytes > std::min(kPortableSharedBytes, target.shared_bytes) || fewest_lanes < 4)
-    return std::nullopt;
-  if (!AtMost(length, keys) || !AtMost(PointCount(scores, first.k), depth) ||
-      !AtMost(PointCount(output, second.n), columns))
-    return std::nullopt;
-  const int shared_bytes = std::max(bytes, SumBytes(tiling));
-  return Schedule{
-      .strategy = std::move(attention),
-      .threads = 2 * kRows,
-      .shared_bytes = shared_bytes,
-      .blocks = PointCount(output, second.batch) * CeilDiv(PointCount(output, second.m), kRows)};
 }
 
 }  // namespace subjit::gpu

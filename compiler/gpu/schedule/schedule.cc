@@ -1,5 +1,7 @@
 #include "compiler/gpu/schedule/schedule.h"
 
+#include <array>
+
 #include "absl/strings/str_cat.h"
 
 namespace subjit::gpu {
@@ -33,8 +35,9 @@ std::string Describe(const MatrixTiling& tiling) {
 }
 
 std::string Describe(const Attention& attention) {
-  return absl::StrCat("attention on matrix units, ", attention.output.rows, " rows of ",
-                      attention.keys);
+  constexpr std::array kUnits = {"in lanes", "on mma", "on wgmma"};
+  return absl::StrCat(attention.rows, " rows by ", attention.keys, " keys ",
+                      kUnits[static_cast<int>(attention.unit)], ", ", attention.stages, " stages");
 }
 
 std::string Describe(const Transpose& /*transpose*/) {

@@ -99,17 +99,25 @@ struct MatrixTiling {
   SUBJIT_FIELDS(factors, rows, columns, stages, overlap, split, unroll, siblings)
 };
 
-// Three kernels in one. A contraction gives rows of scores, a reduction turns each into weights,
-// and the dispatch's kernel contracts those with values. A block takes some rows, and keeps them
-// whole in registers, so the reduction need not be a softmax.
+// A block takes a tile of rows, and walks the keys that any of them sees. It loops over the tiles
+// that the grid leaves over.
 struct Attention {
-  Factors scores_factors;
-  int depth = 0;  // At least the first contraction's k.
-  int keys = 0;   // At least the length of a row.
-  int lanes = 1;  // Along a row.
-  MatrixTiling output;
+  enum class Unit : uint8_t {
+    kLanes,  // Multiply-adds, for any dtype on any GPU.
+    kMma,
+    kWgmma,  // One group of waves copies, and each of the others takes 64 rows.
+  };
 
-  SUBJIT_FIELDS(scores_factors, depth, keys, lanes, output)
+  Unit unit = Unit::kLanes;
+  int rows = 0;
+  int keys = 0;          // In a step.
+  int stages = 1;        // Steps that shared memory holds.
+  int query_stages = 1;  // Tiles of queries that it holds.
+  int copy_lanes = 1;    // Of queries, keys and values.
+  int score_lanes = 1;   // Along the keys.
+  int store_lanes = 1;
+
+  SUBJIT_FIELDS(unit, rows, keys, stages, query_stages, copy_lanes, score_lanes, store_lanes)
 };
 
 struct Schedule {

@@ -33,10 +33,8 @@ bool SuitsMatrixUnits(const Target& target, const kernel::Kernel& contraction);
 Schedule ScheduleMatrixTiling(const Target& target, const kernel::Kernel& kernel,
                               std::span<const kernel::Kernel> siblings, kernel::Choices& choices);
 
-// Nothing if the rows are too long or the operands too scattered.
-std::optional<Schedule> ScheduleAttention(const Target& target, const kernel::Kernel& scores,
-                                          const kernel::Kernel& weights,
-                                          const kernel::Kernel& output, kernel::Choices& choices);
+Schedule ScheduleAttention(const Target& target, const kernel::Kernel& kernel,
+                           kernel::Choices& choices);
 
 }  // namespace subjit::gpu
 

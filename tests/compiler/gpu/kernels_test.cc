@@ -98,16 +98,16 @@ TEST(Schedules, NearbyLengthsShareKernels) {
   }
 }
 
-TEST(Schedules, AttentionIsOneKernelWhileARowFitsInRegisters) {
+TEST(Schedules, AttentionOfAnyLengthIsOneKernel) {
   const auto steps = [](int64_t length) {
     return Plan(GraphOf("DynamicAttention"), "sm_80", length).program.steps.size();
   };
-  EXPECT_EQ(steps(128) + 2, steps(300));
+  for (const int64_t length : {2, 128, 300, 100000}) EXPECT_EQ(steps(length), 1) << length;
 }
 
 TEST(Schedules, OnlySomeGpusHaveMatrixUnits) {
   for (const char* arch : {"sm_75", "gfx90a", "gfx1100"}) {
-    EXPECT_THAT(Summaries(Plan(GraphOf("Attention"), arch)), Each(Not(HasSubstr("matrix"))));
+    EXPECT_THAT(Summaries(Plan(GraphOf("Attention"), arch)), Each(HasSubstr("in lanes")));
   }
 }
 

@@ -1,0 +1,281 @@
+#include "compiler/transforms/attention.h"
+
+#include <algorithm>
+#include <limits>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "compiler/builder/builder.h"
+#include "compiler/builder/simplify.h"
+#include "compiler/transforms/finite_masks.h"
+#include "compiler/transforms/key_ranges.h"
+#include "compiler/transforms/score_dots.h"
+#include "compiler/transforms/split_keys.h"
+
+namespace subjit::transforms {
+namespace {
+
+using ir::AsFixedSplat;
+using ir::IsFn;
+using ops::Value;
+using Weights = ir::Attention::Weights;
+
+constexpr double kMinusInfinity = -std::numeric_limits<double>::infinity();
+constexpr int kMostStepsAfterSoftmax = 8;
+constexpr int64_t kMostKeys = int64_t{1} << 30;  // Kernels count them in 32 bits.
+
+// With fewer, bounding the scores would read as much as attention does.
+constexpr int64_t kFewestBoundedRows = 32;
+
+struct Softmax {
+  Value scores;  // These two have the dims of the weights.
+  std::optional<Value> factors;
+  Weights weights = Weights::kSoftmax;
+  int source = -1;
+
+  // As the softmax itself has them.
+  Value input;
+  int axis = 0;
+  bool is_in_order = true;  // Whether the weights have its rows in the same order.
+};
+
+// The Builder makes equal instructions one, so a formula is recognized by building it again.
+std::optional<Softmax> MatchBareSoftmax(Value x, int axis) {
+  if (x.dtype() != DType::kFloat32 || (!IsFn(x, Fn::kMul) && !IsFn(x, Fn::kDiv)))
+    return std::nullopt;
+  const Value e = x.operand(0);
+  if (!IsFn(e, Fn::kExp) || !IsFn(e.operand(0), Fn::kSub)) return std::nullopt;
+  const Value input = e.operand(0).operand(0);
+  const Value total = Sum(e, {axis}, ops::kKeepDims);
+  if ((input - Reduce(Fn::kMax, input, {axis}, ops::kKeepDims)).id() != e.operand(0).id() ||
+      (IsFn(x, Fn::kMul) ? e * (1 / total) : e / total).id() != x.id()) {
+    return std::nullopt;
+  }
+  // The op's own widening rounds nothing.
+  const int source = e.instruction().source;
+  const bool widens = IsFn(input, Fn::kCast) && IsNarrowFloat(input.operand(0).dtype()) &&
+                      input.instruction().source == source;
+  return Softmax{
+      .scores = widens ? input.operand(0) : input, .source = source, .input = input, .axis = axis};
+}
+
+// `x` is Select(condition, 0, the softmax).
+std::optional<Weights> MatchZeroRows(Value x, const Softmax& softmax, int axis) {
+  if (IsNan(x.operand(2)).id() == x.operand(0).id()) return Weights::kSoftmaxUnlessNan;
+  for (const Value scores : {softmax.scores, Widen(softmax.scores)}) {
+    const Value is_empty = Equal(Reduce(Fn::kMax, scores, {axis}, ops::kKeepDims), kMinusInfinity);
+    if (Broadcast(is_empty, x.dims()).id() == x.operand(0).id()) return Weights::kSoftmaxOrZero;
+  }
+  return std::nullopt;
+}
+
+// `narrow` is the dtype of the values, to which the weights may be rounded.
+std::optional<Softmax> MatchSoftmax(Value x, int axis, DType narrow, int steps = 0) {
+  if (steps > kMostStepsAfterSoftmax || (x.dtype() != narrow && x.dtype() != DType::kFloat32))
+    return std::nullopt;
+  std::optional<Softmax> softmax = MatchBareSoftmax(x, axis);
+  const auto match = [&](int operand, int along) {
+    softmax = MatchSoftmax(x.operand(operand), along, narrow, steps + 1);
+    return softmax.has_value();
+  };
+  if (softmax || (IsFn(x, Fn::kCast) && match(0, axis))) return softmax;
+  if (IsView(x)) {
+    const std::optional<int> beneath = WholeAxisBeneath(x, axis);
+    if (!beneath || !match(0, *beneath)) return std::nullopt;
+    softmax->scores = SameView(x, softmax->scores);
+    if (softmax->factors) softmax->factors = SameView(x, *softmax->factors);
+    softmax->is_in_order &= Reshape(x.operand(0), x.dims()).id() == x.id();
+    return softmax;
+  }
+  if (IsFn(x, Fn::kSelect) && AsFixedSplat(x.operand(1)) == 0 && match(2, axis)) {
+    const std::optional<Weights> weights = MatchZeroRows(x, *softmax, axis);
+    if (!weights || softmax->factors) return std::nullopt;
+    softmax->weights = std::max(softmax->weights, *weights);
+    return softmax;
+  }
+  for (int side = 0; side < 2 && IsFn(x, Fn::kMul); ++side) {
+    if (!match(side, axis)) continue;
+    const Value factor = Widen(x.operand(1 - side));
+    softmax->factors = softmax->factors ? *softmax->factors * factor : factor;
+    return softmax;
+  }
+  return std::nullopt;
+}
+
+// The order of the rows in which the readers of `dot` transpose them, as they do to join heads.
+ir::Axes OrderForReaders(const ir::Function& function, ir::Id dot, std::span<const ir::Id> reader) {
+  const Shape steps = DenseStrides(TypicalShape(function[dot].type.dims));
+  ir::Axes order = ops::AxisRange(0, function[dot].type.rank() - 1);
+  ir::Id viewed = dot;
+  const auto keeps_axes = [&](ir::Id id) {
+    return function[id].Is<ir::Reshape>() || function[id].Is<ir::Elementwise>();
+  };
+  while (reader[viewed] > 0 && keeps_axes(reader[viewed])) viewed = reader[viewed];
+  const auto* view = function[reader[viewed]].As<ir::View>();
+  if (reader[viewed] == 0 || view == nullptr) return order;
+  const Shape viewed_steps = DenseStrides(TypicalShape(function[viewed].type.dims));
+  const auto place = [&](int axis) {
+    const auto within =
+        std::ranges::find_if(viewed_steps, [&](int64_t step) { return step <= steps[axis]; });
+    const auto* term = std::ranges::find(view->terms, within - viewed_steps.begin(),
+                                         &ir::View::Term::operand_axis);
+    return std::pair(term == view->terms.end() ? -1 : term->result_axis, axis);
+  };
+  std::ranges::sort(order, {}, place);
+  return order;
+}
+
+// One attempt at the whole function.
+class Finder {
+ public:
+  Finder(const ir::Function& function, const Machine& machine, ForcedSteps forced,
+         absl::flat_hash_set<ir::Id>& declined)
+      : function_(function),
+        machine_(machine),
+        forced_(forced),
+        declined_(declined),
+        reader_(function.size()) {
+    for (ir::Id id = function.size() - 1; id >= 0; --id) {
+      for (const ir::Id operand : function[id].operands) reader_[operand] = id;
+    }
+  }
+
+  // Nothing if more products have been declined.
+  std::optional<absl::StatusOr<ir::Function>> Run() && {
+    std::vector<Value> values;
+    const auto look_up = [&](std::span<const ir::Id> ids) {
+      absl::InlinedVector<Value, 4> found;
+      for (const ir::Id id : ids) {
+        const auto known = replaced_.find(values[id].id());
+        found.push_back(known == replaced_.end() ? values[id] : known->second);
+      }
+      return found;
+    };
+    for (ir::Id id = 0; id < function_.size(); ++id) {
+      Value value = builder_.Copy(function_[id], look_up(function_[id].operands));
+      if (function_[id].Is<ir::Dot>() && !declined_.contains(id))
+        value = Attend(id, value).value_or(value);
+      values.push_back(value);
+    }
+    const absl::InlinedVector<Value, 4> outputs = look_up(function_.outputs);
+    if (builder_.ok() && DeclineStoredScores(outputs)) return std::nullopt;
+    return builder_.Finish(outputs);
+  }
+
+ private:
+  std::optional<Value> Attend(ir::Id id, Value dot) {
+    if (!IsFloatProduct(dot)) return std::nullopt;
+    const int batch_rank = dot.instruction().As<ir::Dot>()->batch_rank;
+    const Value weights = dot.operand(0);
+    const Value values = dot.operand(1);
+    if (values.rank() != batch_rank + 2 || values.dim(-1).Is(1) || weights.dim(-1).Is(1))
+      return std::nullopt;
+    const std::optional<Softmax> softmax =
+        MatchSoftmax(weights, weights.rank() - 1, values.dtype());
+    const Value scores = softmax ? softmax->scores : weights;
+    // Two layers of a narrow network would match too, and are better off as GEMMs.
+    if (!softmax && batch_rank == 0) return std::nullopt;
+    if (!AtMost(values.dim(-1), kLargestHead) || !AtMost(weights.dim(-1), kMostKeys))
+      return std::nullopt;
+
+    const std::optional<LiftedScores> lifted = LiftScoreDots(scores);
+    if (!lifted || (!softmax && !lifted->has_exp)) return std::nullopt;
+    for (const Value replaced : lifted->dots) products_.emplace_back(replaced.id(), id);
+
+    builder_.set_source(dot.instruction().source);
+    const RangedScores ranged = Ranges(lifted->scores, softmax.has_value());
+    builder_.set_source(dot.instruction().source);
+    const Attended attended =
+        AddAttention({.ranged = ranged,
+                      .values = values,
+
+                      .factors = softmax ? softmax->factors : std::nullopt,
+                      .weights = softmax ? softmax->weights : Weights::kScores,
+                      .order = OrderForReaders(function_, id, reader_),
+                      .dtype = dot.dtype(),
+                      .softmax_source = softmax ? softmax->source : dot.instruction().source},
+                     machine_, forced_.splits);
+    if (softmax && softmax->is_in_order) OfferLogSumExp(*softmax, attended);
+    return attended.sums;
+  }
+
+  RangedScores Ranges(Value scores, bool is_softmax) const {
+    const bool searches =
+        forced_.searches || scores.dim(-1).typical() >= machine_.attention.fewest_searched_keys;
+    if (is_softmax && searches &&
+        (forced_.searches || scores.dim(-2).typical() >= kFewestBoundedRows)) {
+      if (const std::optional<RangedScores> ranged = FindFiniteRanges(scores)) return *ranged;
+    }
+    return FindKeyRanges(scores, is_softmax ? kMinusInfinity : 0, searches);
+  }
+
+  // Later readers of these two get them from the Attention.
+  void OfferLogSumExp(const Softmax& softmax, const Attended& attended) {
+    const ir::Axes axes = {softmax.axis};
+    const Value e = Exp(softmax.input - Reduce(Fn::kMax, softmax.input, axes, ops::kKeepDims));
+    for (const bool keep_dims : {false, true}) {
+      const Value largest = Reduce(Fn::kMax, softmax.input, axes, keep_dims);
+      const Value logarithm = Log(Sum(e, axes, keep_dims));
+      const Value result = Reshape(attended.log_sum_exp, largest.dims());
+      replaced_[(largest + logarithm).id()] = result;
+      replaced_[(logarithm + largest).id()] = result;
+      replaced_[Equal(largest, kMinusInfinity).id()] = Reshape(attended.is_empty, largest.dims());
+    }
+  }
+
+  // Returns whether there were any.
+  bool DeclineStoredScores(absl::Span<const Value> outputs) {
+    std::vector<bool> is_live(builder_.size());
+    for (const Value output : outputs) is_live[output.id()] = true;
+    for (ir::Id id = builder_.size() - 1; id >= 0; --id) {
+      if (!is_live[id]) continue;
+      for (const ir::Id operand : builder_[id].instruction().operands) is_live[operand] = true;
+    }
+    const size_t known = declined_.size();
+    for (const auto& [product, attention] : products_) {
+      if (is_live[product]) declined_.insert(attention);
+    }
+    return declined_.size() > known;
+  }
+
+  const ir::Function& function_;
+  const Machine& machine_;
+  const ForcedSteps forced_;
+  absl::flat_hash_set<ir::Id>& declined_;  // Dots of `function_`.
+  std::vector<ir::Id> reader_;             // Per instruction, its first reader or 0.
+  ir::Builder builder_;
+  absl::flat_hash_map<ir::Id, Value> replaced_;
+  // Each Dot in the builder that became a ScoreDot, with the Dot that became its Attention.
+  std::vector<std::pair<ir::Id, ir::Id>> products_;
+};
+
+// Whether some Dot's left operand is computed element by element from an Exp.
+bool MayHaveAttention(const ir::Function& function) {
+  std::vector<bool> follows_exp(function.size());
+  for (ir::Id id = 0; id < function.size(); ++id) {
+    const ir::Instruction& instruction = function[id];
+    if (instruction.Is<ir::Dot>() && follows_exp[instruction.operands[0]]) return true;
+    const auto* elementwise = instruction.As<ir::Elementwise>();
+    if (elementwise == nullptr && !instruction.Is<ir::View>() && !instruction.Is<ir::Reshape>())
+      continue;
+    follows_exp[id] =
+        (elementwise != nullptr && elementwise->fn == Fn::kExp) ||
+        std::ranges::any_of(instruction.operands, [&](ir::Id x) -> bool { return follows_exp[x]; });
+  }
+  return false;
+}
+
+}  // namespace
+
+absl::StatusOr<ir::Function> FindAttention(ir::Function function, const Machine& machine,
+                                           ForcedSteps forced) {
+  if (!MayHaveAttention(function)) return function;
+  for (absl::flat_hash_set<ir::Id> declined;;) {
+    if (auto found = Finder(function, machine, forced, declined).Run()) return *std::move(found);
+  }
+}
+
+}  // namespace subjit::transforms
