@@ -38,18 +38,21 @@ int64_t ChooseParts(const AttentionOperands& operands, const AttentionRule& rule
 // The sums, maxima and totals of whole rows.
 std::vector<Value> Merge(const std::vector<Value>& parts, Weights weights) {
   if (weights == Weights::kScores) return {Sum(parts[0], {0})};
-  const auto per_column = [](Value x) { return Unsqueeze(x, x.rank()); };
+  // Each column works out the shares for itself, so that all of this is one kernel.
+  const auto per_column = [&](Value x) {
+    return Broadcast(Unsqueeze(x, x.rank()), parts[0].dims());
+  };
+  const auto per_row = [](Value x) { return Squeeze(Slice(x, x.rank() - 1, 0, 1), x.rank() - 1); };
+  const Value maxima = per_column(parts[1]);
+  const Value maximum = Reduce(Fn::kMax, maxima, {0});
   // A part with no key has a total of 0. One with a NaN among its scores has a total of NaN.
-  const Value maximum = Reduce(Fn::kMax, parts[1], {0});
   const Value shares =
-      Select(Equal(parts[1], kMinusInfinity), 0, Exp(parts[1] - maximum)) * parts[2];
-  std::vector<Value> whole = {shares, maximum, Sum(shares, {0})};
-  const Value total = per_column(whole[2]);
-  const Value sums = Sum(per_column(whole[0]) * parts[0], {0}) / total;
-  whole[0] = weights == Weights::kSoftmax         ? sums
-             : weights == Weights::kSoftmaxOrZero ? Select(Equal(total, 0), 0, sums)
-                                                  : Select(total > 0, sums, 0);
-  return whole;
+      Select(Equal(maxima, kMinusInfinity), 0, Exp(maxima - maximum)) * per_column(parts[2]);
+  const Value total = Sum(shares, {0});
+  Value sums = Sum(shares * parts[0], {0}) / total;
+  if (weights == Weights::kSoftmaxOrZero) sums = Select(Equal(total, 0), 0, sums);
+  if (weights == Weights::kSoftmaxUnlessNan) sums = Select(total > 0, sums, 0);
+  return {sums, per_row(maximum), per_row(total)};
 }
 
 }  // namespace

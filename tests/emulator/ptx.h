@@ -55,6 +55,10 @@ namespace subjit {
 
 inline int ShuffleXor(int x, int mask) { return __shfl_xor(x, mask); }
 inline int Whole(int x) { return x; }
+template <class T>
+const T* OpaqueAddress(const T* place) {
+  return place;
+}
 inline void GridDependencyWait() {}
 inline void FailStream(const char* where) {
   subjit_emulator_registers.fail_assertion("index out of range", where);

@@ -23,38 +23,43 @@ struct Lines {
   }
   INLINE u32 Place(u32 side, u32 k) { return kAlongK ? At(side, k) : At(k, side); }
 
-  // Starts to copy the lines from `first` on, with zeros from `end` on and up to kPadded.
-  template <int kThreads, class Address, class Count>
+  // Starts to copy the lines from `first` on, with zeros from `end` on and up to kPadded. Keys and
+  // values are kEvenlySpaced, and queries need not be.
+  template <int kThreads, bool kEvenlySpaced, class Address, class Count>
   INLINE void Fetch(char* to, const Address& address, Count first, Count end) {
     constexpr int kLanes = Shape::kCopyLanes, kPerLine = 64 / kLanes, kStep = kThreads / kPerLine;
-    const u32 thread = threadIdx.x % kThreads;
-    const auto copy = [&](u32 line) ALWAYS_INLINE {
-      const Element* const from = address(Min<Count>(first + line, end - 1));
+    const u32 own = threadIdx.x % kThreads / kPerLine, within = threadIdx.x % kPerLine * kLanes;
+    const auto copy = [&](char* place, const Element* from, bool exists) ALWAYS_INLINE {
 #pragma unroll
-      for (int panel = 0; panel < kPanels; ++panel) {
-        const u32 within = thread % kPerLine * kLanes, column = 64 * panel + within;
-        const bool is_whole = 64 * panel + 64 <= kWidth, exists = is_whole || column < kWidth;
-        if (!is_whole && column >= kPadded) continue;
-        char* const place = to + panel * kPanelBytes + At(line, within);
-        const bool valid = exists && first + line < end;
+      for (int left = 0; left < kWidth; left += 64, place += kPanelBytes) {
+        const bool is_whole = left + 64 <= kWidth,
+                   valid = exists && (is_whole || left + within < kWidth);
+        if (!is_whole && left + within >= kPadded) continue;
         if constexpr (kLanes == 1)
-          ((Element*)place)->bits = valid ? from[column].bits : 0;
+          ((Element*)place)->bits = valid ? from[left].bits : 0;
         else
-          StartCopy<2 * kLanes>(place, from + (exists ? column : 0), valid);
+          StartCopy<2 * kLanes>(place, from + left, valid);
       }
     };
-    if constexpr (kLanes == 8 && kLines % kStep == 0) {
+    if constexpr (kEvenlySpaced && kStep % 8 == 0 && kLines % kStep == 0) {
+      const s64 pitch = address(1) - address(0);
+      const Element* const from = OpaqueAddress(address(first) + own * pitch + within);
+      const s32 lines = (s32)(end - first) - (s32)own;
 #pragma unroll
-      for (int i = 0; i < kLines; i += kStep) copy(thread / kPerLine + i);
+      for (int i = 0; i < kLines; i += kStep)
+        copy(to + At(own, within) + i * 128, from + i * pitch, i < lines);
     } else {
 #pragma unroll 2
-      for (u32 line = thread / kPerLine; line < kLines; line += kStep) copy(line);
+      for (u32 line = own; line < kLines; line += kStep) {
+        copy(to + At(line, within), address(Min<Count>(first + line, end - 1)) + within,
+             first + line < end);
+      }
     }
   }
 };
 
 // The operands of both products, for kLines rows or keys.
-template <class Shape, int kLines>
+template <class Shape, int kLines, bool kAreKeys>
 struct LinePair {
   using First = Lines<Shape, kLines, Shape::kDepth0>;
   using Second = Lines<Shape, kLines, Shape::kDepth1>;
@@ -62,9 +67,9 @@ struct LinePair {
 
   template <int kThreads, class A, class B, class Count>
   INLINE void Fetch(char* to, const A& a, const B& b, Count first, Count end) {
-    First::template Fetch<kThreads>(to, a, first, end);
+    First::template Fetch<kThreads, kAreKeys>(to, a, first, end);
     if constexpr (Shape::kDepth1 > 0)
-      Second::template Fetch<kThreads>(to + First::kBytes, b, first, end);
+      Second::template Fetch<kThreads, kAreKeys>(to + First::kBytes, b, first, end);
   }
 };
 
@@ -108,28 +113,38 @@ struct MatrixRows {
         x[n / 8][n % 8] = rows[n / 2 % 2].Masked(x[n / 8][n % 8], key(n), sizes.bias);
     }
     if constexpr (Shape::kIsSoftmax) {
-      // The difference comes first: a multiply-add would lose it under a bias like -1e9.
-      const f32 factor = sizes.scale * 1.44269504f;
-      const auto exponential = [&](f32 z) { return FastExp2(z * factor); };
-#pragma unroll
-      for (int half = 0; half < 2; ++half) {
-        const auto score = [&](int i) -> f32& {
-          return x[i / 4][i / 2 % 2 * 4 + 2 * half + i % 2];
-        };
-        f32 largest[2] = {score(0), score(1)}, total[2] = {};
-#pragma unroll
-        for (int i = 2; i < 4 * kSquares; ++i) largest[i % 2] = Max(largest[i % 2], score(i));
-        shrink[half] = rows[half].Raise(Max(largest[0], largest[1]), exponential);
-        const f32 shift = rows[half].Shift();
-#pragma unroll
-        for (int i = 0; i < 4 * kSquares; ++i) {
-          score(i) = exponential(score(i) - shift);
-          total[i % 2] = i < 2 ? score(i) : total[i % 2] + score(i);
-        }
-        rows[half].total += total[0] + total[1];
-      }
+      Exponentiate(x, sizes.scale * 1.44269504f);
       apply(problem.factor);
     }
+  }
+
+  // Element n of x is in row n / 2 % 2. Each row has two chains of maxima and of totals.
+  __device__ __forceinline__ void Exponentiate(Scores& x, f32 factor) {
+    f32 chains[4], shifts[2];
+#pragma unroll
+    for (int n = 0; n < 8 * kSquares; ++n)
+      chains[n % 4] = n < 4 ? x[0][n] : Max(chains[n % 4], x[n / 8][n % 8]);
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      shrink[half] = rows[half].Raise(Max(chains[2 * half], chains[2 * half + 1]),
+                                      [&](f32 z) { return FastExp2(z * factor); });
+      shifts[half] = rows[half].Shift();
+    }
+    // Rounding the product of a large shift would lose the differences between scores.
+    if (Abs(shifts[0]) * factor > 128 || Abs(shifts[1]) * factor > 128) {
+#pragma unroll
+      for (int n = 0; n < 8 * kSquares; ++n) x[n / 8][n % 8] -= shifts[n / 2 % 2];
+      shifts[0] = shifts[1] = 0;
+    }
+#pragma unroll
+    for (int n = 0; n < 8 * kSquares; ++n) {
+      f32& score = x[n / 8][n % 8];
+      score = FastExp2(MulAdd(score, factor, -shifts[n / 2 % 2] * factor));
+      chains[n % 4] = n < 4 ? score : chains[n % 4] + score;
+    }
+#pragma unroll
+    for (int half = 0; half < 2; ++half)
+      rows[half].total += chains[2 * half] + chains[2 * half + 1];
   }
 
   // Makes ready for the values that go with the weights in x.

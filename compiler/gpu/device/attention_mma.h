@@ -23,8 +23,8 @@ INLINE void MultiplyLines(Mma::Sums (&x)[kSquares], const char* queries, const c
 
 template <class Shape, class Batch, class Count>
 INLINE void AttendWithMma(const Batch& batch, const Sizes<Count>& sizes) {
-  using Queries = LinePair<Shape, Shape::kRows>;
-  using Keys = LinePair<Shape, Shape::kKeys>;
+  using Queries = LinePair<Shape, Shape::kRows, false>;
+  using Keys = LinePair<Shape, Shape::kKeys, true>;
   using Values = Lines<Shape, Shape::kKeys, Shape::kColumns, false>;
   using Rows = MatrixRows<Shape, Values::kPadded / 16, Count>;
   constexpr int kThreads = 2 * Shape::kRows;
@@ -49,8 +49,8 @@ INLINE void AttendWithMma(const Batch& batch, const Sizes<Count>& sizes) {
       if (const Count next = start + Shape::kKeys; next < (Count)range.end) {
         Keys::template Fetch<kThreads>(stage(step), problem.key0, problem.key1, next,
                                        (Count)range.end);
-        Values::template Fetch<kThreads>(stage(step) + Keys::kBytes, problem.value, next,
-                                         (Count)range.end);
+        Values::template Fetch<kThreads, true>(stage(step) + Keys::kBytes, problem.value, next,
+                                               (Count)range.end);
       }
       CloseCopies();
       if (step == 0 || own >= sizes.rows) continue;

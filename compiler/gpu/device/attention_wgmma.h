@@ -50,6 +50,12 @@ INLINE void AwaitProducts() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kLeft) : "memory");
 }
 
+// Tells the compiler that `x` is the same in a whole wave.
+template <class T>
+INLINE T Uniform(T x) {
+  return __shfl_sync(0xffffffffu, x, 0);
+}
+
 // As Product::Describe.
 template <class Operand>
 INLINE u64 DescribeLines(u32 address) {
@@ -59,8 +65,8 @@ INLINE u64 DescribeLines(u32 address) {
 
 template <class Shape, class Count>
 struct GroupAttention {
-  using Queries = LinePair<Shape, Shape::kRows>;
-  using Keys = LinePair<Shape, Shape::kKeys>;
+  using Queries = LinePair<Shape, Shape::kRows, false>;
+  using Keys = LinePair<Shape, Shape::kKeys, true>;
   using Values = Lines<Shape, Shape::kKeys, Shape::kColumns, false>;
   using Rows = MatrixRows<Shape, 4 * Values::kPanels, Count>;
   static constexpr bool kBf16 = kIsBf16<typename Shape::Element>;
@@ -69,15 +75,20 @@ struct GroupAttention {
                        kRingsAt = kValuesAt + Shape::kStages * Values::kBytes;
 
   const u32 memory = SharedAddress(BlockMemory()) & 0x3ffff;
-  // The shuffle tells the compiler that it is the same in a whole wave.
-  const u32 group = __shfl_sync(0xffffffffu, threadIdx.x / 128, 0);
+  const u32 group = Uniform(threadIdx.x / 128);
   Ring<Shape::kStages> keys = {SharedAddress(BlockMemory()) + kRingsAt};
   Ring<Shape::kStages> values = {keys.barriers + keys.kBytes};
   Ring<Shape::kQueryStages> queries = {values.barriers + values.kBytes};
 
   template <class Problem>
-  __device__ __forceinline__ void Copy(const Problem& problem, Count top, Count rows) {
+  INLINE Range UniformRange(const Problem& problem, Count top, Count rows) {
     const Range range = RangeOfTile<Shape>(problem, top, rows);
+    return {Uniform(range.first), Uniform(range.end)};
+  }
+
+  template <class Problem>
+  __device__ __forceinline__ void Copy(const Problem& problem, Count top, Count rows) {
+    const Range range = UniformRange(problem, top, rows);
     if (range.first >= range.end) return;
     char* const to = BlockMemory();
     queries.AwaitFree();
@@ -91,8 +102,8 @@ struct GroupAttention {
                                 problem.key1, start, end);
       keys.Fill();
       values.AwaitFree();
-      Values::template Fetch<128>(to + kValuesAt + values.stage * Values::kBytes, problem.value,
-                                  start, end);
+      Values::template Fetch<128, true>(to + kValuesAt + values.stage * Values::kBytes,
+                                        problem.value, start, end);
       values.Fill();
     }
   }
@@ -151,8 +162,7 @@ struct GroupAttention {
   template <class Problem>
   __device__ __forceinline__ void Attend(const Problem& problem, Count top,
                                          const Sizes<Count>& sizes) {
-    Range range = RangeOfTile<Shape>(problem, top, sizes.rows);
-    range = {__shfl_sync(0xffffffffu, range.first, 0), __shfl_sync(0xffffffffu, range.end, 0)};
+    const Range range = UniformRange(problem, top, sizes.rows);
     Rows rows;
     rows.Start(problem, top + threadIdx.x / 32 * 16, sizes.rows);
     if (range.first < range.end) {
@@ -176,7 +186,10 @@ struct GroupAttention {
         PassTurn();
         AwaitProducts<1>();
         weigh(start);
+        // They are still there. The branch in this keeps the assembler from waiting for the sums
+        // before it has the weights.
         Hold(x);
+        values.AwaitFull();
         AwaitSums(rows);
         rows.Take(x);
       }

@@ -28,6 +28,13 @@ INLINE int Whole(int x) {
   return x;
 }
 
+// Keeps the compiler from working out each address that follows from this one by itself.
+template <class T>
+INLINE const T* OpaqueAddress(const T* place) {
+  asm volatile("" : "+l"(place));
+  return place;
+}
+
 INLINE f32 FromF16Bits(u16 x) {
   f32 y;
   asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(x));
