@@ -36,7 +36,7 @@ def sum_to(w: Tensor, shape: Sequence[Any]) -> Tensor:
 
 @dataclass(frozen=True)
 class Groups:
-    """Where `size` heads of queries share a head of keys, they get an axis of their own."""
+    """`size` heads of queries share a head of keys, and get an axis of their own."""
 
     size: int
 
@@ -47,10 +47,10 @@ class Groups:
         return x.unflatten(-3, (-1, self.size))
 
     def share(self, x: Tensor) -> Tensor:
-        return x if self.size == 1 else x.unsqueeze(-3)
+        return x.unsqueeze(-3)
 
     def merge(self, x: Tensor) -> Tensor:
-        return x if self.size == 1 else x.flatten(-4, -3)
+        return x.squeeze(-3) if self.size == 1 else x.flatten(-4, -3)
 
 
 class Attention:
@@ -83,11 +83,12 @@ class Attention:
     def forward(self) -> tuple[Tensor, Tensor, Tensor]:
         """The result, and each row's logsumexp and largest score. A row with no key has zeros, and
         -inf for both."""
-        scores = self._bound(self._hide(self.modify(self._products()), -math.inf), -1, -math.inf)
+        k, v = (x.expand(*self.shape[:-3], 1, -1, -1) for x in (self.k, self.v))
+        scores = self._bound(self._hide(self.modify(self._products(k)), -math.inf), -1, -math.inf)
         weights = scores.softmax(-1)
         largest = scores.amax(-1, keepdim=True)
         weights = self.drop(torch.where(largest == -math.inf, 0, weights))
-        y = matmul(weights.to(self.v.dtype), self.v)
+        y = matmul(weights.to(v.dtype), v)
         logsumexp = largest + (scores - largest).exp().sum(-1, keepdim=True).log()
         # Asking `largest` again would make the compiler store the scores.
         logsumexp = torch.where(logsumexp.isnan() & ~y[..., :1].isnan(), -math.inf, logsumexp)
@@ -103,11 +104,13 @@ class Attention:
         delta = (widen(dy) * widen(y)).sum(-1, keepdim=True)
         delta = split(delta if dlogsumexp is None else delta - dlogsumexp.unsqueeze(-1))
         logsumexp = split(torch.where(logsumexp == -math.inf, 0, logsumexp).unsqueeze(-1))
-        dy, products = split(dy), self._products()
+        # The kernels that sum over queries take each head of a group by itself.
+        k, v = (x.expand(*self.shape[:-2], -1, -1) for x in (self.k, self.v))
+        dy, products = split(dy), self._products(k)
         weights = (self.modify(products) - logsumexp).exp()
-        dscores = weights * (self.drop(matmul(widen(dy), widen(self.v).mT)) - delta)
+        dscores = weights * (self.drop(matmul(widen(dy), widen(v).mT)) - delta)
         dproducts = self._hide(self.modify_backward(products, dscores) * self._scale, 0)
-        dq = matmul(self._bound(dproducts, -1, 0).to(dtype), self.k)
+        dq = matmul(self._bound(dproducts, -1, 0).to(dtype), k)
         dk = matmul(self._bound(dproducts, -2, 0).to(dtype).mT, self.q)
         dv = matmul(self._bound(self._hide(self.drop(weights), 0), -2, 0).to(dtype).mT, dy)
         gradients = [
@@ -118,8 +121,8 @@ class Attention:
         ]
         return gradients, products, self._hide(dscores, 0)
 
-    def _products(self) -> Tensor:
-        return matmul(widen(self.q), widen(self.k).mT) * self._scale
+    def _products(self, k: Tensor) -> Tensor:
+        return matmul(widen(self.q), widen(k).mT) * self._scale
 
     def _hide(self, x: Tensor, filler: float) -> Tensor:
         for visible in self.visible:
