@@ -186,7 +186,7 @@ class Finder {
     for (const Value replaced : lifted->dots) products_.emplace_back(replaced.id(), id);
 
     builder_.set_source(dot.instruction().source);
-    const RangedScores ranged = Ranges(lifted->scores, softmax.has_value());
+    const RangedScores ranged = Ranges(lifted->scores, values, softmax.has_value());
     builder_.set_source(dot.instruction().source);
     const Attended attended =
         AddAttention({.ranged = ranged,
@@ -202,12 +202,13 @@ class Finder {
     return attended.sums;
   }
 
-  RangedScores Ranges(Value scores, bool is_softmax) const {
+  RangedScores Ranges(Value scores, Value values, bool is_softmax) const {
     const bool searches =
         forced_.searches || scores.dim(-1).typical() >= machine_.attention.fewest_searched_keys;
     if (is_softmax && searches &&
         (forced_.searches || scores.dim(-2).typical() >= kFewestBoundedRows)) {
-      if (const std::optional<RangedScores> ranged = FindFiniteRanges(scores)) return *ranged;
+      if (const std::optional<RangedScores> ranged = FindFiniteRanges(scores, values))
+        return *ranged;
     }
     return FindKeyRanges(scores, is_softmax ? kMinusInfinity : 0, searches);
   }

@@ -21,30 +21,44 @@ constexpr double kLargestScore = 4000;
 
 bool KeepsFloats(Value x) { return IsFn(x, Fn::kCast) && IsFloat(x.operand(0).dtype()); }
 
+// The tensor behind repeated heads is smaller.
+Value Behind(Value x) {
+  for (Value beneath = x; IsView(beneath);) {
+    beneath = beneath.operand(0);
+    if (beneath.size().typical() <= x.size().typical()) x = beneath;
+  }
+  return Widen(x);
+}
+
+// The largest magnitude among the keys. It is NaN if a value is not finite, since a weight of 0
+// would then still count.
+Value LargestKey(Value keys, Value values) {
+  const auto largest = [](Value x) { return Reduce(Fn::kMax, x, ops::AxisRange(0, x.rank())); };
+  keys = Abs(Behind(keys));
+  values = Behind(values) * 0;
+  return Same(keys.size(), values.size()) ? largest(keys + Reshape(values, keys.dims()))
+                                          : largest(keys) + largest(values);
+}
+
 // No element of `x` is larger, and it is the same along `axis`.
-std::optional<Value> Bound(Value x, int axis) {
+std::optional<Value> Bound(Value x, int axis, Value values) {
   if (const auto* dot = x.instruction().As<ir::ScoreDot>()) {
     const bool keys_come_first = axis < x.operand(0).rank() - 1;
     const Value queries = x.operand(keys_come_first ? 1 : 0);
-    Value keys = x.operand(keys_come_first ? 0 : 1);
-    // The tensor behind repeated keys is smaller.
-    for (Value beneath = keys; IsView(beneath);) {
-      beneath = beneath.operand(0);
-      if (beneath.size().typical() <= keys.size().typical()) keys = beneath;
-    }
-    const Value largest = Reduce(Fn::kMax, Abs(Widen(keys)), ops::AxisRange(0, keys.rank()));
+    const Value largest = LargestKey(x.operand(keys_come_first ? 0 : 1), values);
     const Value sizes = Sum(Abs(Widen(queries)), {queries.rank() - 1});
     return Broadcast(Unsqueeze(sizes * (largest * dot->scale), axis), x.dims());
   }
   if (IsView(x)) {
     const std::optional<int> beneath = WholeAxisBeneath(x, axis);
-    const std::optional<Value> bound = beneath ? Bound(x.operand(0), *beneath) : std::nullopt;
+    const std::optional<Value> bound =
+        beneath ? Bound(x.operand(0), *beneath, values) : std::nullopt;
     return bound ? std::optional(SameView(x, *bound)) : std::nullopt;
   }
-  if (KeepsFloats(x)) return Bound(x.operand(0), axis);
+  if (KeepsFloats(x)) return Bound(x.operand(0), axis, values);
   if (!IsFn(x, Fn::kMul) && !IsFn(x, Fn::kDiv)) return std::nullopt;
   const std::optional<double> number = AsFixedSplat(x.operand(1));
-  const std::optional<Value> bound = number ? Bound(x.operand(0), axis) : std::nullopt;
+  const std::optional<Value> bound = number ? Bound(x.operand(0), axis, values) : std::nullopt;
   if (!bound) return std::nullopt;
   return *bound * std::abs(IsFn(x, Fn::kMul) ? *number : 1 / *number);
 }
@@ -76,11 +90,11 @@ std::optional<std::pair<Value, Value>> SearchMask(Value mask, int axis, int64_t 
   return std::pair(spread(first), spread(Select(has_plain, end, 0)));
 }
 
-std::optional<RangedScores> FindRanges(Value scores, Value product, Value mask) {
+std::optional<RangedScores> FindRanges(Value scores, Value product, Value mask, Value values) {
   const int axis = scores.rank() - 1;
   const std::optional<double> bias = BiasOf(mask);
   if (bias && !(std::isfinite(*bias) && *bias <= kHiddenBelow)) return std::nullopt;
-  const std::optional<Value> bound = Bound(product, axis);
+  const std::optional<Value> bound = Bound(product, axis, values);
   if (!bound) return std::nullopt;
 
   ir::Builder& builder = scores.builder();
@@ -111,7 +125,7 @@ bool MayHideKeys(Value mask) {
 
 }  // namespace
 
-std::optional<RangedScores> FindFiniteRanges(Value scores) {
+std::optional<RangedScores> FindFiniteRanges(Value scores, Value values) {
   // A cast that widens leaves the sum as it is.
   const bool widens = KeepsFloats(scores) && scores.dtype() == DType::kFloat32 &&
                       IsNarrowFloat(scores.operand(0).dtype());
@@ -119,7 +133,7 @@ std::optional<RangedScores> FindFiniteRanges(Value scores) {
   for (int side = 0; side < 2 && IsFn(sum, Fn::kAdd); ++side) {
     const Value mask = sum.operand(side);
     if (!MayHideKeys(mask)) continue;
-    if (auto ranged = FindRanges(scores, sum.operand(1 - side), mask)) return ranged;
+    if (auto ranged = FindRanges(scores, sum.operand(1 - side), mask, values)) return ranged;
   }
   return std::nullopt;
 }

@@ -1,7 +1,7 @@
 // Exporters hide keys by adding the lowest finite number to their scores, not minus infinity. That
 // is only a bias: a large score can outweigh it, and a row that is all hidden weighs every key. So
 // each run bounds each row's scores by the sizes of the query and the keys, and a row skips its
-// hidden keys only if their weights are surely 0.
+// hidden keys only if their weights are surely 0, and all values finite.
 
 #ifndef SUBJIT_COMPILER_TRANSFORMS_FINITE_MASKS_H_
 #define SUBJIT_COMPILER_TRANSFORMS_FINITE_MASKS_H_
@@ -13,7 +13,7 @@
 namespace subjit::transforms {
 
 // Nothing unless `scores`, whose keys are the last axis, are a ScoreDot plus such a mask.
-std::optional<RangedScores> FindFiniteRanges(ops::Value scores);
+std::optional<RangedScores> FindFiniteRanges(ops::Value scores, ops::Value values);
 
 }  // namespace subjit::transforms
 

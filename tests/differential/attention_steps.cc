@@ -85,7 +85,8 @@ class Attention {
     }
     formula.id = p.id;
     if (draft_.OneIn(4)) formula = formula * Dropout();
-    Term y = Product({"MatMul"}, Cast(formula, dtype_), v_, keys_.max());
+    Term y = WeightedSum(Cast(formula, dtype_), seen_ ? Where(*seen_, scores_, zero) : scores_, v_,
+                         keys_.max());
     Extents dims = {batch_, dims_[1], rows_, columns_};
     if (draft_.OneIn(2)) {
       y = Transposed(y, {0, 2, 1, 3});
@@ -93,7 +94,8 @@ class Attention {
     }
     draft_.Keep(y, dims);
 
-    if (x.dtype != DType::kFloat32 || !draft_.OneIn(3)) return;
+    // A NaN that is hidden by a sum may or may not reach it.
+    if (x.dtype != DType::kFloat32 || (seen_ && adds) || !draft_.OneIn(2)) return;
     const auto log_sum_exp = [&](const Term& z) {
       return along.Max(z) + Apply("Log", along.Total(Apply("Exp", z - along.Max(z))));
     };
@@ -113,10 +115,11 @@ class Attention {
     const Term dp = Product({"MatMul"}, Widened(dy), Widened(Transposed(v_)), columns_);
     const std::optional<Term> kept = draft_.OneIn(3) ? std::optional(Dropout()) : std::nullopt;
     const Term ds = masked(p * ((kept ? dp * *kept : dp) - per_row()));
-    draft_.Keep(Product({"MatMul"}, ds, k_, keys_.max()), {batch_, dims_[1], rows_, depth_});
-    draft_.Keep(Product({"MatMul"}, Transposed(ds), q_, rows_.max()),
+    draft_.Keep(WeightedSum(ds, ds, k_, keys_.max()), {batch_, dims_[1], rows_, depth_});
+    draft_.Keep(WeightedSum(Transposed(ds), Transposed(ds), q_, rows_.max()),
                 {batch_, dims_[1], keys_, depth_});
-    draft_.Keep(Product({"MatMul"}, Transposed(masked(kept ? p * *kept : p)), dy, rows_.max()),
+    const Term weights = Transposed(masked(kept ? p * *kept : p));
+    draft_.Keep(WeightedSum(weights, weights, dy, rows_.max()),
                 {batch_, dims_[1], keys_, columns_});
   }
 

@@ -1,5 +1,4 @@
 #include <cmath>
-#include <limits>
 #include <vector>
 
 #include "tests/differential/along.h"
@@ -92,24 +91,6 @@ void MatMulFromLeft(Draft& draft) {
   draft.Keep(Product({"MatMul"}, Matrix(draft, x.dtype, {rows, depth}), x, depth.max()), dims);
 }
 
-// A softmax of the scores on and below a diagonal. Its shadow has a finite stand-in for -inf.
-Term CausalSoftmax(Draft& draft, const Term& scores, const Extents& dims) {
-  const auto last = static_cast<int64_t>(dims.size()) - 1;
-  const Term size = Exact({"Shape", {{"start", int64_t{-2}}}}, {scores}, DType::kInt64);
-  const Term all = Exact({"Expand"}, {Cast(Scalar(size, 1), DType::kBool), size}, DType::kBool);
-  const Term mask = Exact({"Trilu", {{"upper", int64_t{0}}}},
-                          {all, Scalar(size, draft.OneOf({0, 0, 5}))}, DType::kBool);
-  const bool additive = draft.OneIn(2);
-  const auto masked = [&](double hidden) {
-    const Term kept = additive ? Scalar(scores, 0) : scores;
-    const Term chosen = Pick({"Where"}, {mask, kept, Scalar(scores, hidden)}, scores.dtype);
-    return additive ? scores + chosen : chosen;
-  };
-  const Term formula =
-      Softmax(masked(scores.dtype == DType::kFloat16 ? -3e4 : -1e14), dims, last, true);
-  return StandIn({"Softmax"}, {masked(-std::numeric_limits<double>::infinity())}, formula);
-}
-
 void Attention(Draft& draft) {
   const Value q = draft.Choose([](const Value& v) { return HoldsFloats(v) && v.rank() >= 2; });
   const int last = q.rank() - 1;
@@ -128,9 +109,8 @@ void Attention(Draft& draft) {
   if (draft.OneIn(3)) {
     s = Pick({"Where"}, {draft.Broadcasting(DType::kBool, scores), s, Scalar(s, -64)}, q.dtype);
   }
-  const Term p =
-      draft.OneIn(3) ? CausalSoftmax(draft, s, scores) : Softmax(s, scores, last, !draft.OneIn(4));
-  draft.Keep(Product({"MatMul"}, p, Matrix(draft, q.dtype, values), scores[last].max()), q.dims);
+  const Term p = Softmax(s, scores, last, !draft.OneIn(4));
+  draft.Keep(WeightedSum(p, s, Matrix(draft, q.dtype, values), scores[last].max()), q.dims);
 }
 
 // Sums and products of no elements.

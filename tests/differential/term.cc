@@ -161,6 +161,22 @@ Term Product(const Op& op, const Term& a, const Term& b, int64_t count) {
   return Rounded(result, ValueOf(a).Call(op, ValueOf(b)), bound);
 }
 
+Term WeightedSum(const Term& weights, const Term& scores, const Term& values, int64_t count) {
+  const Term sum = Product({"MatMul"}, weights, values, count);
+  const auto ones = [](Wide is_so) { return is_so.Call(CastTo(DType::kFloat64)); };
+  const auto is_nan = [](const Term& x) { return ValueOf(x).Call({"IsNaN"}); };
+  const auto in_row = [&](const Term& x) {
+    return ones(is_nan(x)).Call({"ReduceMax"}, Wide{x.sketch, Ints(x, {-1}).id});
+  };
+  const Wide zero = ValueOf(sum).Number(0);
+  const Wide causes =
+      ones(ValueOf(weights).Abs().Call({"Greater"}, zero)).Call({"MatMul"}, ones(is_nan(values))) +
+      in_row(weights).Call({"Mul"}, in_row(scores));
+  // Where there is no cause, the bound alone stays NaN, and nothing is compared.
+  const Wide is_open = is_nan(sum).Call({"And"}, causes.Call({"Equal"}, zero));
+  return Shadowed(sum, is_open.Call({"Where"}, zero, ValueOf(sum)), BoundOf(sum));
+}
+
 Term Apply(const std::string& op, const Term& x) {
   if ((op == "Sqrt" || op == "Reciprocal") && RoundsOneWay({x})) return Exact({op}, {x}, x.dtype);
   const Wide argument = ValueOf(x);

@@ -45,6 +45,10 @@ Term Sum(const Op& op, const Terms& operands, int64_t count);
 // An op that adds up `count` products of an element of each operand.
 Term Product(const Op& op, const Term& a, const Term& b, int64_t count);
 
+// The MatMul of attention, which may leave out a key whose weight is 0, and so a NaN in its value.
+// A row of weights that are NaN may be due to such a key too, unless its `scores` have a NaN.
+Term WeightedSum(const Term& weights, const Term& scores, const Term& values, int64_t count);
+
 // A float function within 4 ULP that is monotonic, or is Sin or Cos.
 Term Apply(const std::string& op, const Term& x);
 
