@@ -179,7 +179,7 @@ class TilesEmitter : AttentionEmitter {
 
   // Sum i adds up vectors[k] * scalars[k * step + i * apart], for k below `count`.
   std::vector<Lanes> Multiply(llvm::Value* vectors, llvm::Value* scalars, int64_t step,
-                              int64_t apart, int height, Int count, int unroll) {
+                              int64_t apart, int height, Int count) {
     std::vector<llvm::AllocaInst*> sums(height);
     for (llvm::AllocaInst*& sum : sums) sum = code_.Variable(Splat(0, width_).value());
     llvm::AllocaInst* next_vector = code_.Variable(vectors);
@@ -188,18 +188,15 @@ class TilesEmitter : AttentionEmitter {
       const auto ahead = [&](llvm::AllocaInst* pointer, int64_t elements) {
         return code_.Element(Floats(1), code_.Get(pointer), code_(elements));
       };
-      for (int u = 0; u < unroll; ++u) {
-        const Lanes vector = Read(ahead(next_vector, u * width_), width_);
-        for (int i = 0; i < height; ++i) {
-          const Lanes scalar = Read(ahead(next_scalar, u * step + i * apart), 1);
-          code_.Set(sums[i], code_.MultiplyAdd(Spread(scalar.value(), width_).value(),
-                                               vector.value(), code_.Get(sums[i])));
-        }
+      const Lanes vector = Read(ahead(next_vector, 0), width_);
+      for (int i = 0; i < height; ++i) {
+        const Lanes scalar = Spread(Read(ahead(next_scalar, i * apart), 1).value(), width_);
+        code_.Set(sums[i], code_.MultiplyAdd(scalar.value(), vector.value(), code_.Get(sums[i])));
       }
-      code_.Set(next_vector, ahead(next_vector, unroll * width_));
-      code_.Set(next_scalar, ahead(next_scalar, unroll * step));
+      code_.Set(next_vector, ahead(next_vector, width_));
+      code_.Set(next_scalar, ahead(next_scalar, step));
     };
-    code_.For(code_(0), count, code_(unroll), body, /*hot=*/true);
+    code_.For(code_(0), count, code_(1), body, /*hot=*/true);
     std::vector<Lanes> results;
     results.reserve(height);
     for (llvm::AllocaInst* sum : sums) results.emplace_back(code_, code_.Get(sum));
@@ -214,7 +211,7 @@ class TilesEmitter : AttentionEmitter {
       code_.For(code_(0), count, code_(kHeight), [&](Int key) {
         const std::vector<Lanes> products =
             Multiply(At(scratch_.queries[dot], tile.number), At(scratch_.keys[dot], skipped + key),
-                     1, scratch_.keys[dot].pitch, kHeight, code_(depth), depth % 2 == 0 ? 2 : 1);
+                     1, scratch_.keys[dot].pitch, kHeight, code_(depth));
         for (int i = 0; i < kHeight; ++i)
           code_.Write(products[i].value(), At(scratch_.products[dot], key, code_(i * width_)));
       });
@@ -225,7 +222,7 @@ class TilesEmitter : AttentionEmitter {
     const auto add_columns = [&](Int column, int height) {
       const std::vector<Lanes> sums =
           Multiply(At(scratch_.weights, code_(0)), At(scratch_.values, skipped, column),
-                   scratch_.values.pitch, 1, height, count, 1);
+                   scratch_.values.pitch, 1, height, count);
       llvm::Value* totals = At(scratch_.sums, tile.number, column * code_(width_));
       for (int i = 0; i < height; ++i) {
         llvm::Value* total = code_.Element(Floats(1), totals, code_(i * width_));
