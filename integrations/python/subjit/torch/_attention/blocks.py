@@ -27,22 +27,20 @@ class Blocks:
         self._sizes = {-2: int(height), -1: int(width)}
         self._has_full = full_counts is not None
         columns = (attention.shape[-1] + self._sizes[-1] - 1) // self._sizes[-1]
-        kinds = _mark(counts, lists, columns, _PARTIAL)
+        kinds = lists.new_zeros((*lists.shape[:-1], columns + 1), dtype=torch.int32)
+        kinds = _mark(kinds, counts, lists, _PARTIAL)
         if full_counts is not None and full_lists is not None:
-            kinds = kinds | _mark(full_counts, full_lists, columns, _FULL)
-        kinds = kinds[(None,) * (4 - kinds.ndim)]
+            kinds = _mark(kinds, full_counts, full_lists, _FULL)
+        kinds = kinds[(None,) * (4 - kinds.ndim)][..., :columns]
         # Fewer heads than the queries have are repeated in turn, as in PyTorch's kernels.
         if kinds.shape[1] not in (1, heads := math.prod(attention.shape[1:-2])):
             kinds = kinds[:, torch.arange(heads, device=kinds.device) % int(kinds.shape[1])]
         self._kinds = attention.groups.split(kinds)
 
     def restrict(self, mask: Tensor) -> Tensor:
-        *outer, rows, columns = self._kinds.shape
-        tables = torch.arange(math.prod(outer), device=mask.device).view(*outer, 1, 1)
-        starts = (tables * rows + self._block_of(-2)) * columns
-        kind = self._kinds.flatten()[starts + self._block_of(-1)]
+        kind = self._per_position(self._per_position(self._kinds, -1), -2)
         listed = mask & (kind != 0)
-        return listed | (kind >= _FULL) if self._has_full else listed
+        return listed | (kind == _FULL) if self._has_full else listed
 
     def bounds(self, axis: int) -> Tensor:
         """Holds from the first listed block along that axis to the last."""
@@ -51,16 +49,17 @@ class Blocks:
         is_listed = self._kinds != 0
         first = torch.where(is_listed, starts, self._attention.shape[axis]).amin(axis, keepdim=True)
         end = torch.where(is_listed, starts + size, 0).amax(axis, keepdim=True)
-        first, end = (x.index_select(other, self._block_of(other).flatten()) for x in (first, end))
+        first, end = (self._per_position(x, other) for x in (first, end))
         at = self._attention.positions(axis)
         return (at >= first) & (at < end)
 
-    def _block_of(self, axis: int) -> Tensor:
-        return self._attention.positions(axis).div(self._sizes[axis], rounding_mode="trunc")
+    def _per_position(self, per_block: Tensor, axis: int) -> Tensor:
+        at = self._attention.positions(axis).flatten()
+        return per_block.index_select(axis, at.div(self._sizes[axis], rounding_mode="trunc"))
 
 
-def _mark(counts: Tensor, lists: Tensor, columns: Any, kind: int) -> Tensor:
-    """What follows the end of a list goes to a spare column."""
+def _mark(table: Tensor, counts: Tensor, lists: Tensor, kind: int) -> Tensor:
+    """What follows the end of a list goes to the table's last column, which is spare."""
     is_entry = positions(lists.shape, -1, lists.device) < counts.unsqueeze(-1)
-    table = lists.new_zeros((*lists.shape[:-1], columns + 1), dtype=torch.int32)
-    return table.scatter(-1, torch.where(is_entry, lists.long(), columns), kind)[..., :columns]
+    columns = torch.where(is_entry, lists.long(), table.shape[-1] - 1)
+    return table.scatter(-1, columns.expand(*table.shape[:-1], -1), kind)
