@@ -16,7 +16,9 @@ bool IsOneOf(const GraphNode& node, std::initializer_list<std::string_view> type
 
 Stage StageOfInputs(const GraphNode& node, Stage output) {
   if (node.op_type == "Softmax") return Stage::kScores;
-  if (IsOneOf(node, {"Mul", "Cast", "Expand", "Reshape", "Transpose", "Unsqueeze"})) return output;
+  if (IsOneOf(node, {"Mul", "Cast", "Expand", "Identity", "Reshape", "Squeeze", "Transpose",
+                     "Unsqueeze"}))
+    return output;
   if (output != Stage::kScores) return Stage::kNone;
   if (IsOneOf(node, {"MatMul", "Einsum"})) return Stage::kQueriesOrKeys;
   return IsOneOf(node, {"Add", "Div", "Equal", "Not", "Tanh", "Trilu", "Where"}) ? output

@@ -65,8 +65,9 @@ std::optional<Softmax> MatchBareSoftmax(Value x, int axis) {
 // `x` is Select(condition, 0, the softmax).
 std::optional<Weights> MatchZeroRows(Value x, const Softmax& softmax, int axis) {
   if (IsNan(x.operand(2)).id() == x.operand(0).id()) return Weights::kSoftmaxUnlessNan;
-  for (const Value scores : {softmax.scores, Widen(softmax.scores)}) {
-    const Value is_empty = Equal(Reduce(Fn::kMax, scores, {axis}, ops::kKeepDims), kMinusInfinity);
+  const Value largest = Reduce(Fn::kMax, Widen(softmax.scores), {axis}, ops::kKeepDims);
+  for (const DType dtype : {DType::kFloat32, softmax.scores.dtype()}) {
+    const Value is_empty = Equal(Cast(largest, dtype), kMinusInfinity);
     if (Broadcast(is_empty, x.dims()).id() == x.operand(0).id()) return Weights::kSoftmaxOrZero;
   }
   return std::nullopt;

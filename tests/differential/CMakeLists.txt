@@ -47,6 +47,13 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   random_graphs(candidates_avx2 31000 20 ${forced} SUBJIT_ARCH=x86-64-v3)
 endif()
 
+# Attention alone.
+set(attention SUBJIT_TEST_STEP=16 ${forced})
+random_graphs(attention 40007 12 ${attention})
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  random_graphs(attention_avx2 41015 12 ${attention} SUBJIT_ARCH=x86-64-v3)
+endif()
+
 # The emulator runs the graphs into an empty cache folder. The real hiprtc then compiles every
 # program in that folder for a GPU with the same wave size.
 function(random_gpu_graphs wave_size arch seed count)
@@ -69,6 +76,10 @@ if(TARGET subjit_emulator)
   random_gpu_graphs(32 gfx1030 3000 30)
   random_graphs(candidates_cuda 32000 4 ${forced} SUBJIT_DEVICE=cuda)
   subjit_use_emulator(differential_candidates_cuda cuda)
+  random_graphs(attention_cuda 42007 4 ${attention} SUBJIT_DEVICE=cuda)
+  subjit_use_emulator(differential_attention_cuda cuda)
+  random_graphs(attention_hip 43015 3 ${attention} SUBJIT_DEVICE=hip)
+  subjit_use_emulator(differential_attention_hip 64)
   random_graphs(candidates_hip 18 2 ${forced} SUBJIT_DEVICE=hip)
   subjit_use_emulator(differential_candidates_hip 64)
 endif()

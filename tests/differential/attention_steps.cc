@@ -74,19 +74,20 @@ class Attention {
     Term p = Exact({"Softmax"}, {x}, x.dtype);
     const Term is_seen = seen_ ? Everywhere(Cast(*seen_, x.dtype)) : Term();
     const Term zero = Scalar(x, 0);
+    Term causes = seen_ ? Where(*seen_, scores_, zero) : scores_;
     if (draft_.OneIn(3)) {
       if (seen_) formula = formula / WithShadow(along.Max(is_seen));
     } else {
-      const Term is_empty = draft_.OneIn(2)
-                                ? Logical("IsNaN", {p})
-                                : Logical("Equal", {along.Max(x), Scalar(x, kMinusInfinity)});
+      const bool drops_nan = draft_.OneIn(2);
+      if (drops_nan) causes = Everywhere(zero);
+      const Term is_empty = drops_nan ? Logical("IsNaN", {p})
+                                      : Logical("Equal", {along.Max(x), Scalar(x, kMinusInfinity)});
       p = Where(is_empty, zero, p);
       if (seen_) formula = formula * is_seen;
     }
     formula.id = p.id;
     if (draft_.OneIn(4)) formula = formula * Dropout();
-    Term y = WeightedSum(Cast(formula, dtype_), seen_ ? Where(*seen_, scores_, zero) : scores_, v_,
-                         keys_.max());
+    Term y = WeightedSum(Cast(formula, dtype_), causes, v_, keys_.max());
     Extents dims = {batch_, dims_[1], rows_, columns_};
     if (draft_.OneIn(2)) {
       y = Transposed(y, {0, 2, 1, 3});

@@ -68,7 +68,8 @@ AttentionTiles ChooseTiles(const Target& target, const Kernel& kernel,
   constexpr int64_t kManyUnits = 16;
   const int lanes = target.vector_bytes / kElementBytes;
   const Dim rows = kernel.extents[lane_axis];
-  const bool is_wide = target.vector_registers >= 32 && choices.Either(rows.typical() > 6 * lanes);
+  const bool is_wide =
+      target.vector_registers >= 32 && choices.Either(!rows.varies() && rows > 6 * lanes);
   AttentionTiles schedule = {.lane_axis = lane_axis, .width = (is_wide ? 4 : 2) * lanes};
   for (int axis = 0; axis < parts.key_axis; ++axis) {
     if (axis != lane_axis) schedule.unit_extents.push_back(kernel.extents[axis]);
@@ -76,7 +77,9 @@ AttentionTiles ChooseTiles(const Target& target, const Kernel& kernel,
   const int64_t tiles = CeilDiv(rows.typical(), schedule.width).value();
   const int64_t others = Product(schedule.unit_extents).typical();
   int64_t most = kMostRows / schedule.width;
-  if (!rows.varies()) {
+  if (rows.varies()) {
+    most /= 2;
+  } else {
     most = std::min(most, std::max(others * tiles / kManyUnits, most / 4));
     most = CeilDiv(tiles, CeilDiv(tiles, std::max<int64_t>(most, 1))).value();
   }
@@ -151,11 +154,15 @@ Config ChooseAttention(const Target& target, const Kernel& kernel, Choices& choi
     if (longest == kNoAxis || kernel.extents[axis].typical() > kernel.extents[longest].typical())
       longest = axis;
   }
-  // Streaming runs at about half the speed of a full tile, which has at least two vectors.
-  if (longest != kNoAxis &&
-      choices.Either(kernel.extents[longest].typical() * kElementBytes > target.vector_bytes)) {
+  // Streaming runs at about half the speed of a full tile, which has at least two vectors. Short
+  // sequences keep the kernel of long ones.
+  constexpr int64_t kFewKeys = 128;
+  const auto has_few_rows = [&](Dim rows) {
+    return (!rows.varies() || kernel.extents[parts.key_axis].typical() > kFewKeys) &&
+           rows.typical() * kElementBytes <= target.vector_bytes;
+  };
+  if (longest != kNoAxis && !choices.Either(has_few_rows(kernel.extents[longest])))
     return finish(ChooseTiles(target, kernel, parts, longest, choices));
-  }
   return finish(ChooseRows(target, kernel, parts, choices));
 }
 
