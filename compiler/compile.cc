@@ -122,10 +122,14 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"library-products", Level::kPlan, kOfBackend},
     {"pack-weights", Level::kPlan, kOfBackend},
     {"order-axes", Level::kPlan, kOfBackend},
+    {"fuse-gates", Level::kPlan, kOfBackend},
     {"fuse-siblings", Level::kPlan, kOfBackend},
     {"interleave", Level::kPlan, kOfBackend},
+    {"fuse-gemvs", Level::kPlan, kOfBackend},
     // Late, since it depends on the order of dispatches.
     {"in-place", Level::kPlan, UpdateInPlace},
+    // After that has dropped the copies that scatters start with.
+    {"side-by-side", Level::kPlan, kOfBackend},
     // Each loop's body goes by itself through the passes before "in-place".
     {"loops", Level::kPlan, PlanLoops},
 

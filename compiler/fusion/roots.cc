@@ -164,6 +164,13 @@ bool IsMaskWorthKeeping(const ir::Instruction& instruction, const Expression& ex
          AtMost(size, kLargestStoredMask);
 }
 
+bool WidensFloat(const ir::Function& function, const ir::Instruction& instruction) {
+  const auto* elementwise = instruction.As<ir::Elementwise>();
+  return elementwise != nullptr && elementwise->fn == Fn::kCast &&
+         instruction.type.dtype == DType::kFloat32 &&
+         IsNarrowFloat(function[instruction.operands[0]].type.dtype);
+}
+
 // Whether the kernel that computes `id` could load `source`.
 bool MayLoad(const ir::Function& function, ir::Id id, ir::Id source) {
   absl::flat_hash_set<ir::Id> seen = {id};
@@ -251,6 +258,14 @@ std::vector<bool> ChooseRoots(const ir::Function& function, const std::vector<bo
                     expression.loads > kMaxInlinedLoads ||
                     (!IsView(instruction) && !feeds_dot &&
                      IsWorthKeeping(instruction, expression, readers[id], is_constant[id]));
+    }
+    // The operand holds the same values in half as many bytes.
+    if (is_root[id] && !is_constant[id] && WidensFloat(function, instruction)) {
+      const ir::Id narrow = instruction.operands[0];
+      is_root[id] = false;
+      is_root[narrow] = !IsInMemory(function[narrow]);
+      expressions[narrow] = is_root[narrow] ? kRoot : kLoad;
+      expression = Inline(function, instruction, expressions);
     }
     if (!is_root[id]) expressions[id] = expression;
   }

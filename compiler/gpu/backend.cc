@@ -14,6 +14,7 @@
 #include "compiler/gpu/passes/passes.h"
 #include "compiler/gpu/rtc/rtc.h"
 #include "compiler/gpu/schedule/candidates.h"
+#include "compiler/gpu/schedule/gemv.h"
 #include "compiler/gpu/schedule/schedulers.h"
 #include "compiler/kernel/copies.h"
 #include "compiler/kernel/gemm.h"
@@ -54,13 +55,15 @@ absl::Status CallConvolutions(Unit& unit) {
 }
 
 absl::Status SplitK(Unit& unit) {
-  const auto goes_to_library = [&](const transforms::GemmShape& shape) {
+  const auto stays_whole = [&](const transforms::GemmShape& shape) {
+    if (shape.batch == 1 && std::min(shape.m, shape.n) <= kMostGemvRows &&
+        std::max(shape.m, shape.n) >= 8 * unit.target.machine->blocks_that_fill())
+      return true;
     return MayCall(Libraries::kProducts, unit) &&
            LibraryIsFaster(unit.target, {shape.dtype, shape.batch, shape.m, shape.n, shape.k});
   };
-  SUBJIT_ASSIGN_OR_RETURN(
-      unit.function,
-      transforms::SplitDots(std::move(unit.function), *unit.target.machine, goes_to_library));
+  SUBJIT_ASSIGN_OR_RETURN(unit.function, transforms::SplitDots(std::move(unit.function),
+                                                               *unit.target.machine, stays_whole));
   return absl::OkStatus();
 }
 
@@ -86,6 +89,14 @@ absl::Status PlacePrologues(Unit& unit) {
 
 absl::Status CallProducts(Unit& unit) {
   if (MayCall(Libraries::kProducts, unit)) UseLibraryProducts(unit.target, unit.plan);
+  return absl::OkStatus();
+}
+
+// A gated GEMM cannot take the smallest tile, so it must fill the GPU with larger ones. Forced
+// candidates merge all, so that quick tests do.
+absl::Status MergeGates(Unit& unit) {
+  const int64_t fewest = unit.target.machine->blocks_that_fill() * 64 * 64;
+  FuseGates(unit.target, unit.options.candidate > 0 ? 0 : fewest, unit.plan);
   return absl::OkStatus();
 }
 
@@ -127,8 +138,8 @@ absl::Status SchedulePlan(Unit& unit) {
         custom.push_back({dispatch.callee, &step});
       continue;
     }
-    Config config =
-        ChooseCandidate(unit, [&](int limit) { return Candidates(unit.target, dispatch, limit); });
+    Config config = ChooseCandidate(
+        unit, [&](int limit) { return Candidates(unit.target, dispatch, unit.plan, limit); });
     const kernel::VaryingGeometry geometry = Apply(config, dispatch.kernel);
     Dims advances = BindCounter(dispatch, unit.plan);
     kernels->Add(std::move(dispatch), std::move(config.schedule), geometry, unit,
@@ -154,8 +165,11 @@ constexpr auto kPasses = std::to_array<Row>({
     {"library-products", CallProducts},
     {"pack-weights", OverPlan<PackWeights>},
     {"order-axes", OverPlan<OrderAxes>},
+    {"fuse-gates", MergeGates},
     {"fuse-siblings", OverPlan<FuseSiblings>},
     {"interleave", Interleave},
+    {"fuse-gemvs", OverPlan<FuseGemvs>},
+    {"side-by-side", OverPlan<JoinSmallKernels>},
     {"schedule", SchedulePlan},
 });
 

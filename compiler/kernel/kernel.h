@@ -93,6 +93,7 @@ enum class Kind : uint8_t {
   kSerial,
   // One Dot and its epilogue, which depends on no inner axis. Each operand is a Load, or a
   // prologue: elementwise nodes over Loads, which may have guards. None of those has terms.
+  // A GPU's pass may add a second Dot with the same left operand.
   kContraction,
   // One Attend, and the Dots that its scores are computed from (attention.h).
   kAttention,

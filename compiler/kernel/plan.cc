@@ -1,5 +1,7 @@
 #include "compiler/kernel/plan.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 
@@ -35,6 +37,11 @@ std::string Describe(const Dispatch& dispatch) {
 const char* Name(Slicing slicing) {
   if (slicing == Slicing::kRow) return "row";
   return slicing == Slicing::kState ? "state" : "next state";
+}
+
+bool RunsOnce(const Dispatch& dispatch, const Plan& plan) {
+  return std::ranges::all_of(dispatch.buffers,
+                             [&](BufferId id) { return plan.buffers[id].is_constant; });
 }
 
 std::string ToString(const Plan& plan) {

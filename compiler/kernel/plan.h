@@ -59,6 +59,10 @@ enum class Joint : uint8_t {
   kSiblings,
   // The kernel reduces a tensor's rows, and the one part its columns. Their blocks take turns.
   kInterleaved,
+  // The parts are more GEMVs of the kernel's vectors. The last may instead compute those vectors.
+  kGemvs,
+  // Independent kernels, each with blocks of its own.
+  kSideBySide,
 };
 
 struct Dispatch {
@@ -103,6 +107,9 @@ struct Plan {
     return static_cast<BufferId>(buffers.size()) - 1;
   }
 };
+
+// Whether the dispatch derives a constant, and so is no step of a run.
+bool RunsOnce(const Dispatch& dispatch, const Plan& plan);
 
 // How a dispatch is spread over the machine. It is data of the dispatch, not part of the kernel's
 // key.

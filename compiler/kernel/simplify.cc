@@ -10,12 +10,6 @@
 namespace subjit::kernel {
 namespace {
 
-void Renumber(Node& node, std::span<const NodeId> new_ids) {
-  for (NodeId& operand : node.operands) operand = new_ids[operand];
-  for (Index::Term& term : node.index.terms) term.node = new_ids[term.node];
-  if (node.guard != kNoNode) node.guard = new_ids[node.guard];
-}
-
 // Whether `axis` continues where the next one ends, and not just at the present sizes.
 bool JoinsNext(const Kernel& kernel, int axis) {
   return std::ranges::all_of(kernel.nodes, [&](const Node& node) {
@@ -41,6 +35,12 @@ void JoinAxes(Kernel& kernel) {
 }
 
 }  // namespace
+
+void Renumber(Node& node, std::span<const NodeId> new_ids) {
+  for (NodeId& operand : node.operands) operand = new_ids[operand];
+  for (Index::Term& term : node.index.terms) term.node = new_ids[term.node];
+  if (node.guard != kNoNode) node.guard = new_ids[node.guard];
+}
 
 void RemoveDeadNodes(Kernel& kernel) {
   std::vector<bool> live(kernel.size());

@@ -13,6 +13,9 @@ namespace subjit::kernel {
 // every index walks as one.
 void Simplify(Dispatch& dispatch);
 
+// Replaces each input `id` of the node by new_ids[id].
+void Renumber(Node& node, std::span<const NodeId> new_ids);
+
 // The nodes that no Store or Fault needs. The others keep their order.
 void RemoveDeadNodes(Kernel& kernel);
 

@@ -56,8 +56,13 @@ Complaint CheckNode(const Kernel& kernel, NodeId id) {
 }
 
 Complaint CheckContraction(const Kernel& kernel) {
-  if (std::ranges::count_if(kernel.nodes, Accumulates) != 1 || FindDot(kernel) == kernel.size()) {
-    return "a contraction has one Dot, and no Reduce";
+  const NodeId dot = FindDot(kernel);
+  const auto is_stray = [&](const Node& node) {
+    return Accumulates(node) &&
+           (node.op != Op::kDot || node.operands[0] != kernel[dot].operands[0]);
+  };
+  if (dot == kernel.size() || std::ranges::any_of(kernel.nodes, is_stray)) {
+    return "a contraction has one Dot, or Dots of one left operand, and no Reduce";
   }
   for (const NodeId id : Expression(kernel, FindDot(kernel))) {
     if (!kernel[id].index.terms.empty()) return "the index of an operand depends on data";

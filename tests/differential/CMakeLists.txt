@@ -13,6 +13,7 @@ add_executable(differential_test
   sketch.cc
   term.cc
   trial.cc
+  vector_steps.cc
   window_steps.cc)
 # These touch every element.
 set_source_files_properties(draft.cc trial.cc PROPERTIES

@@ -23,6 +23,9 @@ void AddRowsAndColumns(Draft& draft);
 // Attention with any of its options, forward or backward.
 void AddAttention(Draft& draft);
 
+// A norm, products with a few rows, gates, rotary embedding and a cache's update.
+void AddDecodeStep(Draft& draft);
+
 // A Scan whose body has two products.
 void AddLoop(Draft& draft);
 

@@ -36,6 +36,10 @@ void Grow(Draft& draft, uint32_t seed) {
     return;
   }
   if (seed % 16 == 7) return AddAttention(draft);
+  if (seed % 16 == 6) {
+    while (draft.results().empty()) AddDecodeStep(draft);
+    return;
+  }
   if (seed % 32 == 1) {
     while (draft.results().empty()) AddLoop(draft);
     return;

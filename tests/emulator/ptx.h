@@ -59,6 +59,7 @@ template <class T>
 const T* OpaqueAddress(const T* place) {
   return place;
 }
+inline float DivideInRange(float a, float b) { return a / b; }
 inline void GridDependencyWait() {}
 inline void FailStream(const char* where) {
   subjit_emulator_registers.fail_assertion("index out of range", where);

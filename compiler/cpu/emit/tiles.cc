@@ -45,12 +45,13 @@ class TileEmitter {
       scope.Evaluate(epilogue_);
       const Int block = at[batch_rank] * code_(schedule_.unit_extents.back());
       const Int height = code_(schedule_.rows);
-      const Int panel = at[batch_rank + 1];
+      const Int panel = at[batch_rank + 1] * code_(schedule_.panels);
       const Run run = {
           .scope = scope,
           .panel = code_.Element(element_, code_.buffer(b_.buffer),
                                  scope.Offset(b_.index) + panel * code_(schedule_.panel_stride)),
-          .column = panel * code_(schedule_.columns()),
+          .panel_offsets = PanelOffsets(panel),
+          .column = panel * code_(schedule_.panel_columns()),
           .begin = (block + first) * height,
           .end = Min((block + last) * height, rows),
           .tiles = last - first};
@@ -59,10 +60,11 @@ class TileEmitter {
   }
 
  private:
-  // Rows [begin, end) of one panel.
+  // Rows [begin, end) of a tile's panels.
   struct Run {
     const Scope& scope;
     llvm::Value* panel;
+    std::vector<Int> panel_offsets;  // From the first.
     Int column;
     Int begin;
     Int end;
@@ -74,6 +76,17 @@ class TileEmitter {
     Int begin;
     Int end;
   };
+
+  // Panels past the end repeat the last one.
+  std::vector<Int> PanelOffsets(Int first) {
+    std::vector<Int> offsets = {code_(0)};
+    for (int i = 1; i < schedule_.panels; ++i) {
+      const Int last = (code_(kernel_.extents[schedule_.lane_axis]) - code_(1)) /
+                       code_(schedule_.panel_columns());
+      offsets.push_back(Min(code_(i), last - first) * code_(schedule_.panel_stride));
+    }
+    return offsets;
+  }
 
   Int FullDepth() { return code_(kernel_.extents[kernel_.outer_rank]); }
 
@@ -153,7 +166,7 @@ class TileEmitter {
       const Int at = IsRagged() && r > 0 ? Min(row + code_(r), run.end - code_(1)) : row + code_(r);
       rows.push_back(
           code_.Element(element_, code_.buffer(a_.buffer), AtRow(run.scope, at).Offset(a_.index)));
-      for (int v = 0; v < schedule_.vectors; ++v) {
+      for (int v = 0; v < schedule_.panels * schedule_.vectors; ++v) {
         sums.push_back(code_.Variable(llvm::Constant::getNullValue(sums_)));
       }
     }
@@ -165,7 +178,11 @@ class TileEmitter {
         PrefetchTransposed(rows.back(), a_offset);
       for (int i = 0; i < unroll; ++i) {
         const Int ahead = code_(i) * code_(b_.index.strides.back());
-        EmitStep(rows, a_offset + code_(i), code_.Element(element_, panel_row, ahead), sums);
+        for (int p = 0; p < schedule_.panels; ++p) {
+          EmitStep(rows, a_offset + code_(i),
+                   code_.Element(element_, panel_row, ahead + run.panel_offsets[p]),
+                   std::span(sums).subspan(p * schedule_.vectors));
+        }
       }
     };
     const auto chain = [&](Depth terms, llvm::function_ref<void()> steps) {
@@ -241,7 +258,7 @@ class TileEmitter {
     });
   }
 
-  // Adds the outer product of one element of each row and one row of the panel.
+  // Adds the outer product of one element of each row and one row of a panel.
   void EmitStep(std::span<llvm::Value* const> rows, Int a_offset, llvm::Value* panel_row,
                 std::span<llvm::AllocaInst* const> sums) {
     llvm::Type* elements = llvm::FixedVectorType::get(element_, schedule_.lanes);
@@ -256,9 +273,9 @@ class TileEmitter {
       }
       columns.push_back(FromMemory(code_, b_.dtype, code_.Read(elements, address)));
     }
-    auto sum = sums.begin();
-    for (llvm::Value* row : rows) {
-      llvm::Value* element = code_.Read(element_, code_.Element(element_, row, a_offset));
+    for (int r = 0; r < rows.size(); ++r) {
+      auto sum = sums.begin() + r * schedule_.panels * schedule_.vectors;
+      llvm::Value* element = code_.Read(element_, code_.Element(element_, rows[r], a_offset));
       llvm::Value* factor =
           FromMemory(code_, a_.dtype, code_.CreateVectorSplat(schedule_.lanes, element));
       for (llvm::Value* column : columns) {

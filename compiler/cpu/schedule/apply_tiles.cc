@@ -35,17 +35,18 @@ Dispatch PackPanels(Dispatch& dispatch, NodeId operand, TileSchedule& schedule,
   const Dim columns = kernel.extents[schedule.lane_axis];
   Dims extents;
   for (int axis : axes) extents.push_back(kernel.extents[axis]);
-  extents[panel] = CeilDiv(columns, schedule.columns());
-  extents.push_back(schedule.columns());
+  extents[panel] = CeilDiv(columns, schedule.panel_columns());
+  extents.push_back(schedule.panel_columns());
   const Dims strides = DenseStrides(extents);
 
   kernel::Builder builder(kernel::Kind::kMap, extents, static_cast<int>(extents.size()));
   const Index column =
-      builder.Axis(panel) * schedule.columns() + builder.Axis(static_cast<int>(axes.size()));
+      builder.Axis(panel) * schedule.panel_columns() + builder.Axis(static_cast<int>(axes.size()));
   std::vector<Index> positions(kernel.rank());
   for (int i = 0; i < axes.size(); ++i) positions[axes[i]] = i == panel ? column : builder.Axis(i);
-  const NodeId guard =
-      columns.IsMultipleOf(schedule.columns()) ? kernel::kNoNode : builder.Below(column, columns);
+  const NodeId guard = columns.IsMultipleOf(schedule.panel_columns())
+                           ? kernel::kNoNode
+                           : builder.Below(column, columns);
   Dispatch pack = CopyOperand(dispatch, operand, std::move(builder), positions, guard, plan);
   for (int i = 0; i < axes.size(); ++i) {
     kernel.nodes[operand].index.strides[axes[i]] = i == panel ? 1 : strides[i];
@@ -94,7 +95,7 @@ Applied ApplyTiles(const Machine& machine, const Config& config, Dispatch& dispa
   auto& schedule = std::get<TileSchedule>(applied.schedule);
   auto& operands = kernel.nodes[FindDot(kernel)].operands;
   if (config.swap_operands) std::swap(operands[0], operands[1]);
-  schedule.panel_stride = schedule.columns();
+  schedule.panel_stride = schedule.panel_columns();
   if (config.pack_panels)
     applied.copies.push_back(PackPanels(dispatch, operands[1], schedule, plan));
   if (config.copy_rows) {

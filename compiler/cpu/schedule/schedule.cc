@@ -14,11 +14,6 @@ kernel::VaryingGeometry SpreadUnits(const Dims& unit_extents, double cycles, Dim
           scratch_bytes};
 }
 
-bool RunsOnce(const kernel::Dispatch& dispatch, const kernel::Plan& plan) {
-  const auto written = std::ranges::find(dispatch.kernel.buffers, true, &kernel::Buffer::written);
-  return plan.buffers[dispatch.buffers[written - dispatch.kernel.buffers.begin()]].is_constant;
-}
-
 void ParameterizeSizes(kernel::Kernel& kernel, std::initializer_list<int> vector_axes, int lanes) {
   for (int axis = 0; axis < kernel.rank(); ++axis) {
     Dim& extent = kernel.extents[axis];
@@ -60,8 +55,10 @@ std::string ToString(const Config& config) {
 
 std::string ToString(const Schedule& schedule) {
   if (const auto* tiles = std::get_if<TileSchedule>(&schedule)) {
-    return absl::StrCat(tiles->rows, "x", tiles->columns(), " register tiles along i",
-                        tiles->lane_axis, tiles->depth_block.Is(0) ? "" : ", blocked in depth");
+    return absl::StrCat(
+        tiles->rows, "x", tiles->columns(), " register tiles along i", tiles->lane_axis,
+        tiles->panels > 1 ? absl::StrCat(", ", tiles->panels, " panels at once") : "",
+        tiles->depth_block.Is(0) ? "" : ", blocked in depth");
   }
   if (const auto* tiles = std::get_if<AttentionTiles>(&schedule)) {
     return absl::StrCat(tiles->tiles, "x", tiles->width, " rows along i", tiles->lane_axis, " by ",

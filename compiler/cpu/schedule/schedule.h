@@ -85,6 +85,7 @@ struct TileSchedule {
   int lanes = 1;
   int vectors = 1;
   int rows = 1;
+  int panels = 1;  // Neighbours that a tile reads side by side.
 
   Dim panel_stride;  // In elements.
 
@@ -113,10 +114,12 @@ struct TileSchedule {
   // tile fetches its part of each, and computes its sums while they come.
   std::vector<kernel::NodeId> fetched;
 
-  int columns() const { return vectors * lanes; }
+  int panel_columns() const { return vectors * lanes; }
+  int columns() const { return panels * panel_columns(); }
 
-  SUBJIT_FIELDS(lane_axis, row_axes, batch_axes, unit_extents, lanes, vectors, rows, panel_stride,
-                depth_block, chain_axis, chain, unroll, prefetch, prefetch_rows, lookahead, fetched)
+  SUBJIT_FIELDS(lane_axis, row_axes, batch_axes, unit_extents, lanes, vectors, rows, panels,
+                panel_stride, depth_block, chain_axis, chain, unroll, prefetch, prefetch_rows,
+                lookahead, fetched)
 };
 
 // Attention with rows along `lane_axis` in the lanes, so that a softmax needs no shuffles. A unit

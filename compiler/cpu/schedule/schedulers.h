@@ -23,9 +23,6 @@ inline int64_t Nominal(Dim dim) { return dim.varies() ? dim.multiple_of() * 256 
 
 kernel::VaryingGeometry SpreadUnits(const Dims& unit_extents, double cycles, Dim scratch_bytes);
 
-// Whether the dispatch derives a constant.
-bool RunsOnce(const kernel::Dispatch& dispatch, const kernel::Plan& plan);
-
 // Turns extents and long strides into parameters. Where baking them would gain nothing, this lets
 // layers of different sizes share their code.
 void ParameterizeSizes(kernel::Kernel& kernel, std::initializer_list<int> vector_axes, int lanes);

@@ -122,6 +122,7 @@ class TileScheduler {
     Config config = {.swap_operands = gemm_.left != kernel_[gemm_.dot].operands[0]};
     ChooseTile(choices);
     config.pack_panels = !CanReadInPlace() || choices.Either(!ReadsBestInPlace());
+    if (config.pack_panels) ChoosePanels(choices);
     const bool in_first_cache = ChooseBlocks(config.pack_panels, choices);
     config.copy_rows =
         CanCopyRows() && choices.Either(RowsAreWorthCopying(in_first_cache ? 16 : 4));
@@ -143,12 +144,29 @@ class TileScheduler {
   Dim columns() const { return kernel_.extents[schedule_.lane_axis]; }
   const Dims& left_strides() const { return kernel_[gemm_.left].index.strides; }
 
-  // A loop finds its weights in cache, so a row or two need more sums to hide the latency of an
-  // FMA.
-  int WidestTile() const {
-    const auto is_slice = [&](kernel::BufferId id) { return plan_.WholeOf(id) != id; };
-    const bool is_repeated = std::ranges::any_of(dispatch_.buffers, is_slice);
-    return is_repeated && Nominal(rows_) <= 2 ? 4 : MostVectors(target_);
+  // Whether it is in the body of a loop, which finds its weights in cache.
+  bool IsRepeated() const {
+    return std::ranges::any_of(dispatch_.buffers,
+                               [&](kernel::BufferId id) { return plan_.WholeOf(id) != id; });
+  }
+
+  // A row or two use each weight once, and only wait for memory.
+  bool IsGemv() const { return Nominal(rows_) <= 2; }
+
+  // With its weights in cache, a GEMV needs more sums to hide the latency of an FMA.
+  int WidestTile() const { return IsRepeated() && IsGemv() ? 4 : MostVectors(target_); }
+
+  // The hardware prefetcher fetches a fixed distance ahead of each sequential stream, so a core
+  // reads several streams faster than one: 26 GB/s against 21 on Zen 3, and 18 with software
+  // prefetches. An even number of whole tiles is best shared out.
+  void ChoosePanels(Choices& choices) {
+    constexpr int kMostPanels = 4;
+    const int64_t count = CeilDiv(Nominal(columns()), schedule_.panel_columns()).value();
+    const int fit = (target_.vector_registers - 4) / (schedule_.rows * schedule_.vectors);
+    const int most = static_cast<int>(std::min<int64_t>({kMostPanels, fit, count / 2}));
+    if (most < 2 || !choices.Either(IsGemv() && has_weights_ && !IsRepeated())) return;
+    const bool fewer_divide = most > 2 && count % (2 * most) != 0 && count % (2 * most - 2) == 0;
+    schedule_.panels = fewer_divide ? most - 1 : most;
   }
 
   // Each row takes `vectors` accumulators and a pointer. The rest hold one step's operands.
@@ -168,7 +186,7 @@ class TileScheduler {
   bool CanReadInPlace() const {
     const kernel::Node& panels = kernel_[gemm_.right];
     return !IsPrologue(panels) && panels.index.strides[schedule_.lane_axis].Is(1) &&
-           columns().IsMultipleOf(schedule_.columns());
+           columns().IsMultipleOf(schedule_.panel_columns());
   }
 
   // Rows of a wide matrix lie in few cache sets and on many pages. The more rows share a packed
@@ -185,7 +203,7 @@ class TileScheduler {
     if (!has_weights_ && dtype_ == DType::kFloat32) ChooseChain();
     // Sums that are flushed anyway make short blocks cheap. That is no use if the panel fits as it
     // is, or is so narrow that the second-level cache keeps up.
-    const int64_t term_bytes = schedule_.columns() * int64_t{sizeof(float)};
+    const int64_t term_bytes = schedule_.panel_columns() * int64_t{sizeof(float)};
     const int64_t l1_bytes = target_.machine->l1_bytes;
     if (packs && IsChainedAlongOneAxis() &&
         choices.Either(Nominal(rows_) >= kManyRows && term_bytes >= 128 &&
@@ -198,7 +216,7 @@ class TileScheduler {
     // sum needs blocks for its accuracy too.
     const int64_t most_bytes = target_.machine->l2_bytes / 4;
     const Dim depth = Extent(kernel_, gemm_.k);
-    const Dim bytes = depth * schedule_.columns() * SizeOf(ComputeType(dtype_));
+    const Dim bytes = depth * schedule_.panel_columns() * SizeOf(ComputeType(dtype_));
     const Dim first = kernel_.extents[kernel_.outer_rank];
     if (bytes.typical() > most_bytes || !AtMost(depth, 2048)) {
       schedule_.depth_block = CeilDiv(first, CeilDiv(Max(bytes * 2, depth * 256), most_bytes));
@@ -247,7 +265,7 @@ class TileScheduler {
 
   bool RowsAreWorthCopying(int enough_panels) const {
     return !LoadsConstants(dispatch_, gemm_.left, plan_) && RowsAreTransposed() &&
-           Nominal(columns()) / schedule_.columns() >= enough_panels;
+           Nominal(columns()) / schedule_.panel_columns() >= enough_panels;
   }
 
   // With 16 registers a tile is so small that its loop's counting and prefetching slow it by a
@@ -255,7 +273,7 @@ class TileScheduler {
   void ChooseUnroll(Choices& choices) {
     constexpr int kUnroll = 4;
     if (!kernel_.extents.back().IsMultipleOf(kUnroll) ||
-        !choices.Either(target_.vector_registers < 32))
+        !choices.Either(target_.vector_registers < 32 && schedule_.panels == 1))
       return;
     schedule_.unroll = kUnroll;
     const auto round_up = [](Dim& length) { length = CeilDiv(length, kUnroll) * kUnroll; };
@@ -264,11 +282,10 @@ class TileScheduler {
   }
 
   void ChoosePrefetches(bool always, bool packs, bool in_first_cache, bool has_contiguous_rows) {
-    // A row or two use each weight once, and only wait for memory.
-    const bool is_streamed = Nominal(rows_) <= 2;
+    if (schedule_.panels > 1) return;
     schedule_.prefetch = packs && (always || in_first_cache ||
-                                   (!is_streamed && IsConstant(dispatch_, gemm_.right, plan_)));
-    schedule_.lookahead = !packs || in_first_cache ? 0 : is_streamed ? 4096 : 1024;
+                                   (!IsGemv() && IsConstant(dispatch_, gemm_.right, plan_)));
+    schedule_.lookahead = !packs || in_first_cache ? 0 : IsGemv() ? 4096 : 1024;
     schedule_.prefetch_rows =
         IsChainedAlongOneAxis() && !gemm_.m.empty() &&
         (always || (Nominal(rows_) >= kManyRows && (has_contiguous_rows || RowsAreTransposed())));
@@ -285,7 +302,8 @@ class TileScheduler {
     const Dim scratch_rows = (schedule_.depth_block.Is(0) ? 1 : tiles) * schedule_.rows;
     const double cycles = static_cast<double>(Product(kernel_.extents).typical()) /
                           schedule_.lanes * (1 + 2.0 / schedule_.rows);
-    return SpreadUnits(units, cycles, scratch_rows * schedule_.vectors * target_.vector_bytes);
+    return SpreadUnits(units, cycles,
+                       scratch_rows * schedule_.panels * schedule_.vectors * target_.vector_bytes);
   }
 
   const Target& target_;

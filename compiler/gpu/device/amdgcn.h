@@ -23,6 +23,7 @@ INLINE T Opaque(T x) {
 
 INLINE int ShuffleXor(int x, int mask) { return __shfl_xor(x, mask); }
 INLINE int Whole(int x) { return x; }
+INLINE f32 DivideInRange(f32 a, f32 b) { return a / b; }
 INLINE f32 FromF16Bits(u16 x) { return (f32)Bitcast<_Float16>(x); }
 INLINE u16 ToF16Bits(f32 x) { return Bitcast<u16>((_Float16)Opaque(x)); }
 INLINE void GridDependencyWait() {}

@@ -170,6 +170,8 @@ UNARY(Asinh, asinh);
 UNARY(Acosh, acosh);
 UNARY(Atanh, atanh);
 
+INLINE f64 DivideInRange(f64 a, f64 b) { return a / b; }
+
 #define FLOAT(T, fma, fmod, pow)                          \
   INLINE T Neg(T x) { return -x; }                        \
   INLINE T Add(T a, T b) { return a + b; }                \
@@ -181,7 +183,7 @@ UNARY(Atanh, atanh);
   INLINE T Pow(T a, T b) { return pow(a, b); }            \
   INLINE T Sigmoid(T x) {                                 \
     const T e = Exp(-Abs(x));                             \
-    return (x < 0 ? e : 1) / (1 + e);                     \
+    return DivideInRange(x < 0 ? e : 1, 1 + e);           \
   }
 FLOAT(f32, fmaf, fmodf, powf);
 FLOAT(f64, fma, fmod, pow);

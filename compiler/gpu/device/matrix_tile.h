@@ -45,13 +45,15 @@ INLINE void MultiplyTile(Sums& product, const Left& left, AtLeft at_left, const 
 
 // Calls epilogue(m, step, end, n, sums) with the vectors of kUnroll rows that are `step` apart, of
 // which those before `end` count. The sums pass through shared memory, so that the epilogue has
-// whole vectors, and so that the blocks of a cluster can add up their parts.
-template <int kRows, int kColumns, int kSplit, int kLanes, int kUnroll, class Sums, class Count,
-          class Epilogue>
+// whole vectors, and so that the blocks of a cluster can add up their parts. A tile of two halves
+// gives the vectors of the second after those of the first.
+template <int kRows, int kColumns, int kSplit, int kLanes, int kUnroll, int kHalves = 1, class Sums,
+          class Count, class Epilogue>
 INLINE void FinishTile(const Sums& product, Count top, Count left, Count rows, Count columns,
                        Epilogue epilogue) {
   constexpr u32 kPitch = kColumns + 8, kShare = kRows / kSplit;
-  constexpr u32 kStrip = kColumns & -kColumns, kStep = 2 * kRows * kLanes / kStrip;
+  constexpr u32 kHalf = kColumns / kHalves, kStrip = kHalf & -kHalf,
+                kStep = 2 * kRows * kLanes / kStrip;
   f32* const tile = (f32*)BlockMemory();
   f32* const own = tile + (Sums::Row() + MatrixUnit::LaneRow()) * kPitch + Sums::Column() +
                    MatrixUnit::LaneColumn();
@@ -77,14 +79,15 @@ INLINE void FinishTile(const Sums& product, Count top, Count left, Count rows, C
   const u32 first = blockIdx.x % kSplit * kShare;
   const Count end = Min<Count>(top + first + kShare, rows);
 #pragma unroll 1
-  for (u32 column = threadIdx.x * kLanes % kStrip; column < kColumns && left + column < columns;
+  for (u32 column = threadIdx.x * kLanes % kStrip; column < kHalf && left + column < columns;
        column += kStrip) {
 #pragma unroll 1
     for (u32 row = first + threadIdx.x * kLanes / kStrip; top + row < end; row += kUnroll * kStep) {
-      Vector<f32, kLanes> sums[kUnroll];
+      Vector<f32, kLanes> sums[kHalves * kUnroll];
 #pragma unroll
-      for (int u = 0; u < kUnroll; ++u) {
-        const f32* const place = tile + (row + u * kStep) * kPitch + column;
+      for (int u = 0; u < kHalves * kUnroll; ++u) {
+        const f32* const place =
+            tile + (row + u % kUnroll * kStep) * kPitch + u / kUnroll * kHalf + column;
         sums[u] = Load<kLanes>(kSplit > 1 ? InBlock(place, 0) : place);
 #pragma unroll
         for (int part = 1; part < kSplit; ++part) {

@@ -11,9 +11,10 @@ namespace subjit {
 // pieces of a line are permuted by the line's number, so that 8 lines span all the banks. That is
 // the "128-byte swizzle" of the PTX manual.
 //
-// It holds one step of an operand in shared memory: kSide positions of m or n, by 64 of k.
+// It holds one step of an operand in shared memory: kSide positions of m or n, by 64 of k. With two
+// halves, those are the same positions of two matrices.
 template <class Element_, int kSide, int kThreads, bool kAlongK_, int kLanes, class Count,
-          class Offset>
+          class Offset, int kHalves = 1>
 struct Panel {
   using Element = Element_;
   static constexpr bool kAlongK = kAlongK_;
@@ -21,7 +22,9 @@ struct Panel {
   // A thread copies the vectors at kSides positions of the side, by kDepths of k.
   static constexpr int kSides = kSide / (kAlongK ? kLines : 64),
                        kDepths = kAlongK ? 1 : 64 / kLines;
+  static constexpr int kHalf = kSide / kHalves;
   const Element* data;
+  const Element* second;
   Offset offsets[kSides];
   u32 sides;  // Before the edge.
 
@@ -35,11 +38,13 @@ struct Panel {
 
   // An element lies at data[at_side(side) + at_depth(k)].
   template <class AtSide>
-  __device__ __forceinline__ Panel(const Element* data, AtSide at_side, Count first, Count count)
-      : data(data), sides(Min<Count>(count - first, kSide)) {
+  __device__ __forceinline__ Panel(const Element* data, AtSide at_side, Count first, Count count,
+                                   const Element* second = nullptr)
+      : data(data), second(second), sides(Min<Count>(count - first, kHalf)) {
 #pragma unroll
     for (int i = 0; i < kSides; ++i)
-      offsets[i] = at_side(Min<Count>(first + Side(i), count - (kAlongK ? 1 : kLanes)));
+      offsets[i] =
+          at_side(Min<Count>(first + Side(i % (kSides / kHalves)), count - (kAlongK ? 1 : kLanes)));
   }
 
   // Starts to copy the step at `k`, with zeros from `end` on and past the edge. To repeat the last
@@ -53,8 +58,9 @@ struct Panel {
       const Offset offset = at_depth(within ? k + Depth(j) : 0);
 #pragma unroll
       for (int i = 0; i < kSides; ++i) {
-        const Element* const from = data + (Offset)(offsets[i] + offset);
-        const bool valid = within && Side(i) < sides;
+        const Element* const from =
+            (i < kSides / kHalves ? data : second) + (Offset)(offsets[i] + offset);
+        const bool valid = within && Side(i % (kSides / kHalves)) < sides;
         if constexpr (kLanes == 1)
           held[j][i].bits = valid ? from->bits : 0;
         else

@@ -35,6 +35,14 @@ INLINE const T* OpaqueAddress(const T* place) {
   return place;
 }
 
+// a / b, for |a| <= 1 and b in [1, 2]. It has no branch for other values, so several interleave.
+INLINE f32 DivideInRange(f32 a, f32 b) {
+  f32 inverse;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(b));
+  const f32 guess = a * inverse;
+  return fmaf(fmaf(-b, guess, a), inverse, guess);
+}
+
 INLINE f32 FromF16Bits(u16 x) {
   f32 y;
   asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(x));
@@ -46,33 +54,27 @@ INLINE u16 ToF16Bits(f32 x) {
   return y;
 }
 
-// A kernel touches no buffer before this. It then lets the next one start, and get as far.
+// Before this, a kernel may only read what no kernel of its run writes. It then lets the next one
+// start, and get as far.
 INLINE void GridDependencyWait() {
 #if SUBJIT_CAPABILITY >= 90
   asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
 #endif
 }
 
+INLINE void LoadEvictFirst(u32 (&x)[4], const void* place) {
+  asm volatile("ld.global.cs.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(x[0]), "=r"(x[1]), "=r"(x[2]), "=r"(x[3])
+               : "l"(place)
+               : "memory");
+}
+
 #if SUBJIT_CAPABILITY >= 80
+// Converting a pair takes an ordinary instruction, where a single value waits for a slow unit.
 INLINE u16 ToBf16Bits(f32 x) {
-  u16 y;
-  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(y) : "f"(x));
-  return y;
-}
-template <bool kBf16>
-INLINE u32 PackPair(f32 low, f32 high) {
   u32 y;
-  if constexpr (kBf16)
-    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(y) : "f"(high), "f"(low));
-  else
-    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(y) : "f"(high), "f"(low));
-  return y;
-}
-// Within 2 ULP, but a subnormal result is 0.
-INLINE f32 FastExp2(f32 x) {
-  f32 y;
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x));
-  return y;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(y) : "f"(x), "f"(0.0f));
+  return y >> 16;
 }
 INLINE f32 Max(f32 a, f32 b) {
   f32 y;

@@ -52,15 +52,39 @@ void KernelWriter::Unflatten(const std::string& flat, Axes axes, int lanes,
   }
 }
 
-void KernelWriter::PlaceTile(Axes batch, Axes rows, Axes columns, int height, int width,
-                             int split) {
+void KernelWriter::PlaceTile(Axes batch, Axes rows, Axes columns, int height, int width, int split,
+                             int band) {
   Line("const Count rows = ", Count(rows), ", columns = ", Count(columns), ";");
   Line("const Count down = (rows - 1) / ", height, " + 1, across = (columns - 1) / ", width,
        " + 1;");
   Line("const Count tile = block / ", split, ", batch = tile / across / down;");
-  Line("const Count top = tile / across % down * ", height, ", left = tile % across * ", width,
-       ";");
+  if (band == 1) {
+    Line("const Count top = tile / across % down * ", height, ", left = tile % across * ", width,
+         ";");
+  } else {
+    Line("const Count above = tile / across % down / ", band, " * ", band, ";");
+    Line("const Count deep = Min<Count>(down - above, ", band,
+         "), within = tile - (batch * down + above) * across;");
+    Line("const Count top = (above + within % deep) * ", height, ", left = within / deep * ", width,
+         ";");
+  }
   Unflatten("batch", batch);
+}
+
+void KernelWriter::ShareGrid(std::span<const Dim> blocks,
+                             absl::FunctionRef<void(KernelWriter&, size_t)> body) {
+  std::string rest = "whole_block";
+  Line("const Count ", rest, " = block;");
+  for (size_t i = 0; i < blocks.size(); ++i) {
+    KernelWriter writer(member(i), *this);
+    const std::string count = "(Count)" + Int64(blocks[i]);
+    writer.Open(i == 0 ? "" : "else ",
+                i + 1 == blocks.size() ? "" : absl::StrCat("if (", rest, " < ", count, ")"));
+    writer.Line("const Count block = ", rest, ";");
+    body(writer, i);
+    writer.Close();
+    absl::StrAppend(&rest, " - ", count);
+  }
 }
 
 }  // namespace subjit::gpu

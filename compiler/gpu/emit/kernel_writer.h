@@ -8,8 +8,10 @@
 #ifndef SUBJIT_COMPILER_GPU_EMIT_KERNEL_WRITER_H_
 #define SUBJIT_COMPILER_GPU_EMIT_KERNEL_WRITER_H_
 
+#include <span>
 #include <string>
 
+#include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
 #include "compiler/gpu/schedule/access.h"
 #include "compiler/gpu/schedule/schedule.h"
@@ -41,6 +43,10 @@ class KernelWriter {
 
   const kernel::Kernel& kernel() const { return kernel_; }
   const std::vector<kernel::Kernel>& parts() const { return code_.parts; }
+  // The dispatch's kernel, and then its parts.
+  const kernel::Kernel& member(size_t i) const {
+    return i == 0 ? code_.kernel : code_.parts[i - 1];
+  }
   const Schedule& schedule() const { return code_.schedule; }
   const kernel::Analysis& analysis() const { return analysis_; }
 
@@ -68,8 +74,13 @@ class KernelWriter {
 
   // Cuts `rows` by `columns` into tiles, and deals each to `split` blocks. Declares the Counts
   // `rows` and `columns`, the tile's corner `top` and `left`, and the positions on `batch`, which
-  // flatten to the Count `batch`.
-  void PlaceTile(Axes batch, Axes rows, Axes columns, int height, int width, int split = 1);
+  // flatten to the Count `batch`. Tiles are numbered down `band` rows of them, and then across.
+  void PlaceTile(Axes batch, Axes rows, Axes columns, int height, int width, int split = 1,
+                 int band = 1);
+
+  // Gives the first members so many blocks each, and the last one the rest. body(writer, i) writes
+  // the code of member i, in which `block` counts from 0.
+  void ShareGrid(std::span<const Dim> blocks, absl::FunctionRef<void(KernelWriter&, size_t)> body);
 
   // `index` less its terms, as a signed integer. position(axis) names the position on an axis.
   template <typename Position>
@@ -100,10 +111,15 @@ class KernelWriter {
 // Each writes the body for its strategy.
 void EmitBody(KernelWriter& writer, const Sweep& sweep);
 void EmitBody(KernelWriter& writer, const Interleaved& interleaved);
+void EmitBody(KernelWriter& writer, const SideBySide& all);
+void EmitBody(KernelWriter& writer, const Gemvs& gemvs);
 void EmitBody(KernelWriter& writer, const Transpose& transpose);
 void EmitBody(KernelWriter& writer, const Tiling& tiling);
 void EmitBody(KernelWriter& writer, const MatrixTiling& tiling);
 void EmitBody(KernelWriter& writer, const Attention& attention);
+
+// One step of the producer of `gemvs`, with the wait for the kernel before.
+void EmitProducerBody(KernelWriter& writer, const Gemvs& gemvs);
 
 }  // namespace subjit::gpu
 

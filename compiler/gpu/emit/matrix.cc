@@ -1,6 +1,7 @@
 // Contractions on matrix units: device/matrix_tile.h, given a kernel's operands and its epilogue.
 
 #include <string>
+#include <vector>
 
 #include "compiler/gpu/emit/kernel_writer.h"
 #include "compiler/gpu/emit/node_emitter.h"
@@ -10,6 +11,7 @@ namespace subjit::gpu {
 
 using kernel::Kernel;
 using kernel::Node;
+using kernel::NodeId;
 
 namespace {
 
@@ -36,11 +38,15 @@ void EmitPanel(KernelWriter& writer, const std::string& name, const Factors& fac
   const Axes axes = is_left ? parts.m : parts.n;
   EmitOffset(writer, name + "_side", load.index, axes, parts.k, parts.batch);
   EmitOffset(writer, name + "_k", {.strides = load.index.strides}, parts.k, OuterAxes(kernel), {});
+  const std::vector<NodeId> dots = Dots(kernel);
+  const bool has_halves = !is_left && dots.size() > 1;
   writer.Line("const Panel<", StorageType(load.dtype), ", ", CeilDiv(side, 64).value() * 64, ", ",
               writer.schedule().threads, ", ", operand.along_k ? "true" : "false", ", ",
-              operand.lanes, ", Count, Offset> ", name, "(",
+              operand.lanes, ", Count, Offset", has_halves ? ", 2> " : "> ", name, "(",
               data.empty() ? absl::StrCat("b", load.buffer) : data, ", ", name, "_side, ", first,
-              ", ", writer.Count(axes), ");");
+              ", ", writer.Count(axes),
+              has_halves ? absl::StrCat(", b", kernel[kernel[dots[1]].operands[1]].buffer) : "",
+              ");");
 }
 
 std::string RightBuffer(const Kernel& kernel) {
@@ -58,13 +64,14 @@ void EmitFinish(KernelWriter& writer, const MatrixTiling& tiling, int lanes, int
                              .unroll = unroll,
                              .vector_axis = parts.n.last(),
                              .lanes = lanes});
+  const std::vector<NodeId> dots = Dots(writer.kernel());
   for (int u = 0; u < unroll; ++u) {
     const std::string row = absl::StrCat("m + ", u, " * step");
     writer.Line("const bool live_", u, " = ", row, " < end;");
     writer.Unflatten("Min<Count>(" + row + ", end - 1)", parts.m, 1, absl::StrCat("_", u));
-    for (int lane = 0; lane < lanes; ++lane) {
-      writer.Line("const f32 ", nodes.Value(parts.dot, u, lane), " = sums[", u, "].lane[", lane,
-                  "];");
+    for (int i = 0; i < tiling.dots * lanes; ++i) {
+      writer.Line("const f32 ", nodes.Value(dots[i / lanes], u, i % lanes), " = sums[",
+                  i / lanes * unroll + u, "].lane[", i % lanes, "];");
     }
   }
   for (const kernel::Stage& stage : writer.analysis().stages()) {
@@ -72,7 +79,7 @@ void EmitFinish(KernelWriter& writer, const MatrixTiling& tiling, int lanes, int
   }
   writer.Close(";");
   writer.Line("FinishTile<", tiling.rows, ", ", tiling.columns, ", ", tiling.split, ", ", lanes,
-              ", ", unroll, ">(product, top, left, rows, columns, Epilogue);");
+              ", ", unroll, ", ", tiling.dots, ">(product, top, left, rows, columns, Epilogue);");
 }
 
 }  // namespace
@@ -80,8 +87,8 @@ void EmitFinish(KernelWriter& writer, const MatrixTiling& tiling, int lanes, int
 void EmitBody(KernelWriter& writer, const MatrixTiling& tiling) {
   const Contraction parts = ContractionOf(writer.kernel());
   const int products = static_cast<int>(tiling.siblings.size()) + 1;
-  writer.PlaceTile(parts.batch, parts.m, parts.n, tiling.rows, tiling.columns,
-                   tiling.split * products);
+  writer.PlaceTile(parts.batch, parts.m, parts.n, tiling.rows, tiling.columns / tiling.dots,
+                   tiling.split * products, tiling.band);
   writer.Line("const u32 sibling = block / ", tiling.split, " % ", products, ";");
   std::string right;
   for (int i = 1; i < products; ++i) {

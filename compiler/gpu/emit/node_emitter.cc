@@ -182,6 +182,7 @@ std::string NodeEmitter::Apply(const Node& node, int u, int lane) const {
 std::string NodeEmitter::Condition(NodeId id, int u, int lane, const std::string& condition) const {
   std::vector<std::string> parts;
   if (!condition.empty()) parts.push_back(condition);
+  if (!restriction_.empty() && kernel_[id].buffer != exempt_) parts.push_back(restriction_);
   if (IsUnrolled(id)) parts.push_back(absl::StrCat("live_", u));
   if (kernel_[id].guard != kNoNode) parts.push_back(Value(kernel_[id].guard, u, lane));
   return parts.empty() ? "" : absl::StrCat("if (", absl::StrJoin(parts, " && "), ") ");

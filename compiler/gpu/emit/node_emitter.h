@@ -16,6 +16,7 @@
 
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "compiler/gpu/emit/kernel_writer.h"
@@ -44,6 +45,12 @@ class NodeEmitter {
   // `condition` holds, unless it is empty. Reduces and Dots are left to the caller, who also
   // declares a Scan's running value as scan<id>.
   void Emit(std::span<const kernel::NodeId> nodes, const std::string& condition = "");
+
+  // From now on, Stores and Faults to other buffers than `exempt` also need `condition`.
+  void RestrictEffects(std::string condition, int exempt) {
+    restriction_ = std::move(condition);
+    exempt_ = exempt;
+  }
 
   // Tells whether the variables of a node are in scope.
   void SetInScope(kernel::NodeId id, bool in_scope) { in_scope_[id] = in_scope; }
@@ -77,6 +84,8 @@ class NodeEmitter {
   const kernel::Kernel& kernel_;
   Points points_;
   std::vector<bool> in_scope_;
+  std::string restriction_;
+  int exempt_ = -1;
 };
 
 }  // namespace subjit::gpu

@@ -14,7 +14,8 @@ namespace {
 // A compiler may move a load through a restricted pointer ahead of the wait for the kernel before.
 // A map may run in place, and has its loads before its stores anyway.
 std::string Signature(const Target& target, const kernel::Scheduled<Schedule>& scheduled) {
-  const bool may_alias = target.dependent_launch || scheduled.kernel.kind == kernel::Kind::kMap;
+  const bool may_alias = target.dependent_launch || scheduled.kernel.kind == kernel::Kind::kMap ||
+                         std::holds_alternative<SideBySide>(scheduled.schedule.strategy);
   const char* pointer = may_alias ? "* b" : "* __restrict__ b";
   std::vector<std::string> parameters;
   for (const kernel::Buffer& buffer : scheduled.kernel.buffers) {
@@ -58,8 +59,9 @@ void EmitKernel(const Target& target, const NamedKernel& named, std::string& out
   writer.Open("extern \"C\" __global__ void ", Attributes(schedule), " ", named.symbol, "(",
               Signature(target, *named.kernel), ")");
   AdvanceRows(writer, named.kernel->advances);
-  // MultiplyTile has work to do before it waits.
-  if (!std::holds_alternative<MatrixTiling>(schedule.strategy))
+  // These have work to do before they wait.
+  if (!std::holds_alternative<MatrixTiling>(schedule.strategy) &&
+      !std::holds_alternative<Gemvs>(schedule.strategy))
     writer.Line("GridDependencyWait();");
   // Signed offsets let the compiler fold constants into addresses. Wide ones gain nothing from
   // that, and as values they may wrap.
@@ -99,6 +101,7 @@ std::string EmitSource(const Target& target, std::span<const NamedKernel> kernel
   };
   include({"types", target.platform == Platform::kCuda ? "ptx" : "amdgcn", "functions", "memory",
            "reduce"});
+  if (HasStrategy<Gemvs>(kernels)) include({"gemv"});
   if (HasStrategy<Tiling>(kernels)) include({"tile"});
   const bool has_wgmma = target.matrix == MatrixInstruction::kWgmma;
   const bool attends = HasStrategy<Attention>(kernels);

@@ -43,7 +43,17 @@ class SweepEmitter {
         teams_(writer.schedule().threads / sweep.team),
         nodes_(writer, PointsOf(kernel_, sweep)) {}
 
+  void Emit() { kernel_.kind == kernel::Kind::kMap ? EmitMap() : EmitStages(); }
+
+  // Makes it the producer of `gemvs`, which each block runs, and which waits by itself.
+  void Produce(const Gemvs& gemvs) {
+    gemvs_ = &gemvs;
+    nodes_.RestrictEffects("is_first", gemvs.producer->slot);
+  }
+
+ private:
   void EmitMap() {
+    if (gemvs_ != nullptr) writer_.Line("GridDependencyWait();");
     writer_.Line("const Count first = block * ", teams_ * sweep_.unroll, " + threadIdx.x;");
     writer_.Open("if (first < ", writer_.Count(outer_, outer_lanes_), ")");
     PlaceVectors(outer_, outer_lanes_, teams_);
@@ -67,6 +77,7 @@ class SweepEmitter {
       writer_.Line("const Count first = member;");
       PlaceVectors(inner_, inner_lanes_, sweep_.team);
     }
+    if (gemvs_ != nullptr) LoadAroundWait();
     for (const kernel::Stage& stage : analysis_.stages()) {
       nodes_.Emit(analysis_.Needs(stage.once), "live && member == 0");
       std::vector<NodeId> sinks = stage.loop;
@@ -75,7 +86,19 @@ class SweepEmitter {
     }
   }
 
- private:
+  // A whole grid waits for a producer, so its loads go as early as they can.
+  void LoadAroundWait() {
+    std::vector<NodeId> early;
+    std::vector<NodeId> late;
+    for (NodeId id = 0; sweep_.resident && id < kernel_.size(); ++id) {
+      if (kernel_[id].op != Op::kLoad || !kernel::Inputs(kernel_[id]).empty()) continue;
+      (gemvs_->IsReadOnly(kernel_[id].buffer) ? early : late).push_back(id);
+    }
+    nodes_.Emit(early);
+    writer_.Line("GridDependencyWait();");
+    nodes_.Emit(late);
+  }
+
   // Declares the positions of the unrolled vectors, which start at `first` and are `step` apart.
   void PlaceVectors(Axes axes, int lanes, int step) {
     const std::string count = writer_.Count(axes, lanes);
@@ -241,19 +264,24 @@ class SweepEmitter {
   const int inner_lanes_;
   const int teams_;  // Per block.
   NodeEmitter nodes_;
+  const Gemvs* gemvs_ = nullptr;
   std::vector<NodeId> scans_;
   std::vector<NodeId> early_sums_;
 };
 
 }  // namespace
 
-void EmitBody(KernelWriter& writer, const Sweep& sweep) {
-  SweepEmitter emitter(writer, sweep);
-  if (writer.kernel().kind == kernel::Kind::kMap) {
-    emitter.EmitMap();
-  } else {
-    emitter.EmitStages();
-  }
+void EmitBody(KernelWriter& writer, const Sweep& sweep) { SweepEmitter(writer, sweep).Emit(); }
+
+void EmitProducerBody(KernelWriter& writer, const Gemvs& gemvs) {
+  SweepEmitter emitter(writer, gemvs.producer->sweep);
+  emitter.Produce(gemvs);
+  emitter.Emit();
+}
+
+void EmitBody(KernelWriter& writer, const SideBySide& all) {
+  writer.ShareGrid(all.blocks,
+                   [&](KernelWriter& member, size_t i) { EmitBody(member, all.sweeps[i]); });
 }
 
 void EmitBody(KernelWriter& writer, const Interleaved& interleaved) {

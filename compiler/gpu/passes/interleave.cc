@@ -27,7 +27,7 @@ std::optional<Dispatch> Interleave(const Target& target, int64_t large_bytes,
       (rows.kernel.kind != Kind::kReduce && rows.kernel.kind != Kind::kContraction) ||
       columns.kernel.kind != Kind::kReduce ||
       std::ranges::none_of(rows.buffers, is_large_and_shared) || IsTiled(rows.kernel) ||
-      !AreIndependent(rows, columns) ||
+      !AreIndependent(rows, columns, plan) ||
       rows.buffers.size() + columns.buffers.size() > kernel::kMaxBuffers ||
       !ScheduleInterleaved(target, rows.kernel, columns.kernel, best)) {
     return std::nullopt;

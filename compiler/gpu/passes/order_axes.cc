@@ -2,15 +2,20 @@
 
 #include "compiler/gpu/passes/passes.h"
 #include "compiler/gpu/schedule/contraction.h"
+#include "compiler/gpu/schedule/gemv.h"
 
 namespace subjit::gpu {
 
-void OrderAxes(const Target& /*target*/, kernel::Plan& plan) {
+void OrderAxes(const Target& target, kernel::Plan& plan) {
   for (kernel::Dispatch& dispatch : plan.dispatches) {
     kernel::Kernel& kernel = dispatch.kernel;
     if (dispatch.callee != nullptr || dispatch.joint != kernel::Joint::kNone ||
         kernel.kind == kernel::Kind::kAttention)
       continue;
+    if (IsGemv(target, kernel)) {
+      SortGemvAxes(kernel);
+      continue;
+    }
     if (kernel.kind == kernel::Kind::kContraction) SortAxes(kernel);
     if (IsTiled(kernel)) continue;
 

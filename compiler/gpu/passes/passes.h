@@ -23,6 +23,11 @@ void PackWeights(const Target& target, kernel::Plan& plan);
 // threads walk it. A tiled contraction's axes become batch, m, n | k.
 void OrderAxes(const Target& target, kernel::Plan& plan);
 
+// Merges two products of one left operand, if the epilogue of the second reads the first's results
+// point for point, as in a gated MLP. They must be GEMVs, or GEMMs on matrix units with at least
+// `fewest_results`.
+void FuseGates(const Target& target, int64_t fewest_results, kernel::Plan& plan);
+
 // Joins GEMMs on matrix units that follow each other and differ only in their right operands and
 // their epilogues, as the projections to queries, keys and values do. One grid fills a GPU better
 // than three in turn.
@@ -31,6 +36,13 @@ void FuseSiblings(const Target& target, kernel::Plan& plan);
 // Joins neighbouring reductions along the rows and down the columns of one tensor, if it has at
 // least `large_bytes`.
 void InterleaveReductions(const Target& target, int64_t large_bytes, kernel::Plan& plan);
+
+// Joins GEMVs of the same vectors, and then gives them the kernel that computes those, such as a
+// norm, if it is cheap enough for each block to repeat.
+void FuseGemvs(const Target& target, kernel::Plan& plan);
+
+// Joins small maps and scatters that do not depend on each other, since their time is all launch.
+void JoinSmallKernels(const Target& target, kernel::Plan& plan);
 
 }  // namespace subjit::gpu
 

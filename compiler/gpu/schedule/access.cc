@@ -88,6 +88,7 @@ std::vector<NodeId> Accesses(const Kernel& kernel) {
 }
 
 int64_t Spacing(const Kernel& kernel, const Analysis& analysis, NodeId access, int axis) {
+  if (axis == kNoAxis) return kFarApart;
   const std::optional<Dim> stride = analysis.Stride(kernel[access].index, axis);
   if (!stride || stride->varies() || stride->Is(0)) return kFarApart;
   const int64_t elements = std::min(stride->multiple_of(), kFarApart);
@@ -142,13 +143,14 @@ int ChooseLanes(const Kernel& kernel, std::span<const NodeId> accesses, int axis
   return 1;
 }
 
+int CostOf(const Node& node) {
+  return (SizeOf(node.dtype) == 8 ? 2 : 1) * (node.fn ? Info(*node.fn).cost : 2);
+}
+
 int PointBudget(const Kernel& kernel) {
   constexpr uint64_t kUnrolledCost = 2048;
   uint64_t cost = 1;
-  for (const Node& node : kernel.nodes) {
-    const int weight = SizeOf(node.dtype) == 8 ? 2 : 1;
-    cost += weight * (node.fn ? Info(*node.fn).cost : 2);
-  }
+  for (const Node& node : kernel.nodes) cost += CostOf(node);
   return static_cast<int>(std::bit_floor(std::clamp<uint64_t>(kUnrolledCost / cost, 1, 32)));
 }
 

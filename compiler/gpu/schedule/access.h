@@ -61,6 +61,9 @@ bool IsVector(const kernel::Kernel& kernel, const kernel::Analysis& analysis, ke
 int ChooseLanes(const kernel::Kernel& kernel, std::span<const kernel::NodeId> accesses, int axis,
                 int limit);
 
+// About how many instructions a node takes at one point.
+int CostOf(const kernel::Node& node);
+
 // The most points that a thread takes at once. Each is a copy of the kernel's code, which costs
 // registers and compile time.
 int PointBudget(const kernel::Kernel& kernel);

@@ -7,6 +7,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "compiler/gpu/schedule/contraction.h"
+#include "compiler/gpu/schedule/gemv.h"
 #include "compiler/gpu/schedule/schedulers.h"
 #include "compiler/gpu/schedule/spread_updates.h"
 #include "compiler/kernel/attention.h"
@@ -39,12 +40,18 @@ bool FitsIn32Bits(const Kernel& kernel) {
   });
 }
 
-Config Choose(const Target& target, const kernel::Dispatch& dispatch, Choices& choices) {
+Config Choose(const Target& target, const kernel::Dispatch& dispatch, const kernel::Plan& plan,
+              Choices& choices) {
   const Kernel& kernel = dispatch.kernel;
   const std::vector<Kernel>& parts = dispatch.parts;
   if (kernel.kind == Kind::kAttention) return {ScheduleAttention(target, kernel, choices)};
   if (dispatch.joint == Joint::kInterleaved)
     return {*ScheduleInterleaved(target, kernel, parts[0], choices)};
+  if (dispatch.joint == Joint::kSideBySide) return {ScheduleSideBySide(dispatch)};
+  if (dispatch.joint == Joint::kGemvs ||
+      (IsGemv(target, kernel) && (Dots(kernel).size() > 1 || choices.Either(true)))) {
+    return {ScheduleGemvs(target, dispatch, plan, choices)};
+  }
   if (kernel.kind == Kind::kMap) return ScheduleMap(target, kernel, choices);
   if (kernel.kind == Kind::kSerial) return ScheduleSerial(target, kernel, choices);
   if (!IsTiled(kernel)) return {ScheduleReduce(target, kernel, choices)};
@@ -59,11 +66,12 @@ std::string ToString(const Config& config) {
          (config.owners > 1 ? absl::StrCat(", ", config.owners, " owners") : "");
 }
 
-std::vector<Config> Candidates(const Target& target, const kernel::Dispatch& dispatch, int limit) {
+std::vector<Config> Candidates(const Target& target, const kernel::Dispatch& dispatch,
+                               const kernel::Plan& plan, int limit) {
   const bool fits =
       FitsIn32Bits(dispatch.kernel) && std::ranges::all_of(dispatch.parts, FitsIn32Bits);
   std::vector<Config> configs = Choices::Enumerate(limit, [&](Choices& choices) {
-    Config config = Choose(target, dispatch, choices);
+    Config config = Choose(target, dispatch, plan, choices);
     config.schedule.wide = !fits || !AtMost(config.schedule.blocks, kMaxGrid);
     return config;
   });

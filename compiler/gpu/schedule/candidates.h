@@ -26,7 +26,8 @@ struct Config {
 std::string ToString(const Config& config);
 
 // The first `limit`, starting with the best guess. The pass "order-axes" must have run.
-std::vector<Config> Candidates(const Target& target, const kernel::Dispatch& dispatch, int limit);
+std::vector<Config> Candidates(const Target& target, const kernel::Dispatch& dispatch,
+                               const kernel::Plan& plan, int limit);
 
 // Rewrites the kernel as `config` needs, and leaves in config.schedule only what its code depends
 // on.

@@ -46,10 +46,20 @@ std::vector<NodeId> LoadsOf(const Kernel& kernel, NodeId operand) {
   return loads;
 }
 
+std::vector<NodeId> Dots(const Kernel& kernel) {
+  std::vector<NodeId> dots;
+  for (NodeId id = 0; id < kernel.size(); ++id) {
+    if (kernel[id].op == kernel::Op::kDot) dots.push_back(id);
+  }
+  return dots;
+}
+
 std::vector<NodeId> EpilogueAccesses(const Kernel& kernel) {
-  const std::vector<NodeId> loads = LoadsOf(kernel, FindDot(kernel));
   std::vector<NodeId> accesses = Accesses(kernel);
-  std::erase_if(accesses, [&](NodeId id) { return std::ranges::count(loads, id) > 0; });
+  for (const NodeId dot : Dots(kernel)) {
+    const std::vector<NodeId> loads = LoadsOf(kernel, dot);
+    std::erase_if(accesses, [&](NodeId id) { return std::ranges::count(loads, id) > 0; });
+  }
   return accesses;
 }
 

@@ -18,7 +18,10 @@ bool IsTiled(const kernel::Kernel& kernel);
 // The loads that an operand of the Dot is computed from: itself, or those of its prologue.
 std::vector<kernel::NodeId> LoadsOf(const kernel::Kernel& kernel, kernel::NodeId operand);
 
-// The loads and stores, less those of the Dot's operands.
+// One, or the two of a gated product, which share their left operand.
+std::vector<kernel::NodeId> Dots(const kernel::Kernel& kernel);
+
+// The loads and stores, less those of the Dots' operands.
 std::vector<kernel::NodeId> EpilogueAccesses(const kernel::Kernel& kernel);
 
 // Orders the outer axes as batch, m, n, with the epilogue running along the last n axis and the

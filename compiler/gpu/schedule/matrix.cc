@@ -36,15 +36,18 @@ std::vector<TileOption> TileOptions(const Target& target, const Kernel& kernel, 
   const Contraction parts = ContractionOf(kernel);
   const bool has_wgmma = target.matrix == MatrixInstruction::kWgmma;
   const int64_t all_steps = CeilDiv(BucketedCount(kernel, parts.k), MatrixTiling::kDepth).value();
+  const int dots = static_cast<int>(Dots(kernel).size());
   std::vector<TileOption> options;
   for (const GemmTile& tile : machine.gemm_tiles) {
-    MatrixTiling tiling = {.rows = tile.rows, .columns = tile.columns, .stages = tile.stages};
+    MatrixTiling tiling = {
+        .rows = tile.rows, .columns = tile.columns, .stages = tile.stages, .dots = dots};
+    if (tile.columns % (64 * dots) != 0) continue;
     // With no second block beside it, a block hides its own waits, which only wgmma can.
     tiling.overlap = SharedBytes(tiling) > kPortableSharedBytes;
     if (SharedBytes(tiling) > target.shared_bytes || (tiling.overlap && !has_wgmma)) continue;
     const Dim tiles = BucketedCount(kernel, parts.batch) * Dim(products) *
                       CeilDiv(BucketedCount(kernel, parts.m), tile.rows) *
-                      CeilDiv(BucketedCount(kernel, parts.n), tile.columns);
+                      CeilDiv(BucketedCount(kernel, parts.n), tile.columns / dots);
     const int most_parts = tile.rows + tile.columns == 128 ? target.largest_cluster : 1;
     for (; tiling.split <= most_parts; tiling.split *= 2) {
       const int64_t steps = CeilDiv(all_steps, tiling.split).value();
@@ -81,9 +84,22 @@ void ChooseAccesses(const Kernel& kernel, MatrixTiling& tiling) {
   const int budget = PointBudget(kernel);
   tiling.factors = ChooseFactors(kernel, kMostLanes, std::min(budget, kMostLanes));
   const int lanes = tiling.factors.lanes;
-  const int strip = tiling.columns & -tiling.columns;
+  const int width = tiling.columns / tiling.dots;
+  const int strip = width & -width;
   const int vectors = strip / (2 * lanes * tiling.split);  // For each thread.
   tiling.unroll = std::max(std::min({vectors, budget / lanes, kMostRows}), 1);
+}
+
+// Each row of tiles reads all of the right operands. If those do not stay in the L2 cache, the
+// tiles that run at once should form a square.
+int ChooseBand(const Machine& machine, const Kernel& kernel, int operands, Choices& choices) {
+  constexpr int kBand = 16;
+  constexpr int kSmallestBand = 2;
+  const Contraction parts = ContractionOf(kernel);
+  const Dim bytes =
+      Dim(2) * operands * BucketedCount(kernel, parts.n) * BucketedCount(kernel, parts.k);
+  return bytes > machine.l2_bytes / 4 ? choices.Among(kBand, {1})
+                                      : choices.Among(1, {kSmallestBand});
 }
 
 }  // namespace
@@ -106,12 +122,14 @@ Schedule ScheduleMatrixTiling(const Target& target, const Kernel& kernel,
     tiling.siblings.push_back({tiling.factors.lanes, tiling.unroll});
   }
   ChooseAccesses(kernel, tiling);
+  tiling.band = ChooseBand(*target.machine, kernel, products * tiling.dots, choices);
   return {.strategy = tiling,
           .threads = 2 * tiling.rows,
           .shared_bytes = SharedBytes(tiling),
           .blocks = PointCount(kernel, parts.batch) *
                     CeilDiv(PointCount(kernel, parts.m), tiling.rows) *
-                    CeilDiv(PointCount(kernel, parts.n), tiling.columns) * tiling.split * products};
+                    CeilDiv(PointCount(kernel, parts.n), tiling.columns / tiling.dots) *
+                    tiling.split * products};
 }
 
 }  // namespace subjit::gpu

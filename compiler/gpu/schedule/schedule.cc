@@ -19,6 +19,20 @@ std::string Describe(const Interleaved& both) {
   return absl::StrCat(Describe(both.rows), ", in turn with ", Describe(both.columns));
 }
 
+std::string Describe(const SideBySide& all) {
+  return absl::StrCat(all.sweeps.size(), " kernels side by side");
+}
+
+std::string Describe(const Gemvs& gemvs) {
+  const Gemv& first = gemvs.products[0];
+  std::string text =
+      absl::StrCat("GEMV along ", first.along_k ? "k" : "n", ", teams of ", first.team, ", ",
+                   first.unroll, "x", first.lanes, " weights a thread");
+  if (gemvs.products.size() > 1) absl::StrAppend(&text, ", ", gemvs.products.size(), " products");
+  return absl::StrCat(text, gemvs.producer ? ", after their producer" : "",
+                      gemvs.streaming ? ", streaming" : "");
+}
+
 std::string Describe(const Tiling& tiling) {
   return absl::StrCat(tiling.side, "x", tiling.side, "x", tiling.depth, " tiles, ",
                       tiling.thread_side, "x", tiling.thread_side, " sums a thread",
@@ -29,6 +43,8 @@ std::string Describe(const MatrixTiling& tiling) {
   std::string text = absl::StrCat(tiling.rows, "x", tiling.columns, " tiles on matrix units, ",
                                   tiling.stages, " stages");
   if (tiling.split > 1) absl::StrAppend(&text, ", k in ", tiling.split);
+  if (tiling.dots > 1) text += ", gated";
+  if (tiling.band > 1) absl::StrAppend(&text, ", in bands of ", tiling.band);
   if (!tiling.siblings.empty())
     absl::StrAppend(&text, ", ", tiling.siblings.size() + 1, " products");
   return text;

@@ -7,6 +7,7 @@
 #define SUBJIT_COMPILER_GPU_SCHEDULE_SCHEDULE_H_
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -42,6 +43,52 @@ struct Interleaved {
   Dim all_blocks;
 
   SUBJIT_FIELDS(rows, columns, column_blocks, all_blocks)
+};
+
+// Small kernels that do not depend on each other, in one grid.
+struct SideBySide {
+  std::vector<Sweep> sweeps;  // Of the dispatch's kernel, and then of its parts.
+  Dims blocks;
+
+  SUBJIT_FIELDS(sweeps, blocks)
+};
+
+// A matrix times a few vectors, with axes m, n | k. A team of threads takes all the vectors, and
+// one column of the matrix, or one load's worth of columns.
+struct Gemv {
+  bool along_k = false;  // Whether loads and a team's threads lie along k, rather than n.
+  int rows = 1;          // Of m, for a block.
+  int lanes = 1;
+  int team = 1;
+  int unroll = 1;  // Loads of each matrix that a thread has in flight.
+  Dim blocks;      // Unless it is the last product of its grid.
+
+  int column_lanes() const { return along_k ? 1 : lanes; }
+
+  SUBJIT_FIELDS(along_k, rows, lanes, team, unroll, blocks)
+};
+
+// GEMVs in one grid.
+struct Gemvs {
+  // The dispatch's last part, which computes the vectors. Each block runs it into shared memory,
+  // and the first block alone has its other effects.
+  struct Producer {
+    Sweep sweep;
+    int64_t steps = 0;  // The blocks that it would take by itself.
+    int slot = 0;       // The buffer that shared memory stands in for.
+    int64_t elements = 0;
+    SUBJIT_FIELDS(sweep, steps, slot, elements)
+  };
+
+  std::vector<Gemv> products;
+  std::optional<Producer> producer;
+  // A bit for each buffer that can be read before the wait for the kernel before.
+  uint64_t read_only = 0;
+  bool streaming = false;  // Whether the L2 cache should evict the matrices first.
+
+  bool IsReadOnly(int slot) const { return (read_only >> slot & 1) != 0; }
+
+  SUBJIT_FIELDS(products, producer, read_only, streaming)
 };
 
 // A map whose stores run along the last axis while some loads run along the one before it. A block
@@ -87,6 +134,8 @@ struct MatrixTiling {
   bool overlap = false;  // Whether a step's product may still be running when the next one starts.
   int split = 1;         // Blocks that share a tile, each with a part of k.
   int unroll = 1;        // Rows that a thread takes at once in the epilogue.
+  int dots = 1;          // With two, each has half of the tile's columns.
+  int band = 1;          // Neighbouring blocks go down this many tiles before they move across.
 
   // The same two for the epilogue of each part of the dispatch.
   struct Sibling {
@@ -96,7 +145,7 @@ struct MatrixTiling {
   };
   std::vector<Sibling> siblings;
 
-  SUBJIT_FIELDS(factors, rows, columns, stages, overlap, split, unroll, siblings)
+  SUBJIT_FIELDS(factors, rows, columns, stages, overlap, split, unroll, dots, band, siblings)
 };
 
 // A block takes a tile of rows, and walks the keys that any of them sees. It loops over the tiles
@@ -121,7 +170,8 @@ struct Attention {
 };
 
 struct Schedule {
-  std::variant<Sweep, Interleaved, Transpose, Tiling, MatrixTiling, Attention> strategy;
+  std::variant<Sweep, Interleaved, SideBySide, Gemvs, Transpose, Tiling, MatrixTiling, Attention>
+      strategy;
   int threads = 0;       // Per block.
   int shared_bytes = 0;  // Beyond what the kernel declares.
 

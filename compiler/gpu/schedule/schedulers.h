@@ -22,6 +22,15 @@ std::optional<Schedule> ScheduleInterleaved(const Target& target, const kernel::
                                             const kernel::Kernel& columns,
                                             kernel::Choices& choices);
 
+// A Sweep with so many threads to a block, for a map, a serial kernel or the reduction of a few
+// rows.
+Schedule ScheduleSmall(const kernel::Kernel& kernel, int threads);
+Schedule ScheduleSideBySide(const kernel::Dispatch& dispatch);
+
+// For a contraction of which IsGemv holds, and its parts.
+Schedule ScheduleGemvs(const Target& target, const kernel::Dispatch& dispatch,
+                       const kernel::Plan& plan, kernel::Choices& choices);
+
 // For a contraction of which IsTiled holds.
 Schedule ScheduleTiling(const Target& target, const kernel::Kernel& kernel,
                         kernel::Choices& choices);

@@ -158,6 +158,34 @@ Schedule ScheduleReduce(const Target& target, const Kernel& kernel, Choices& cho
              : ScheduleColumns(*target.machine, kernel, choices);
 }
 
+Schedule ScheduleSmall(const Kernel& kernel, int threads) {
+  if (kernel.kind == kernel::Kind::kSerial) return WithTeams(kernel, Sweep{}, threads);
+  const bool rows = kernel.kind == kernel::Kind::kReduce;
+  const Axes axes = rows ? InnerAxes(kernel) : OuterAxes(kernel);
+  Sweep sweep = {.rows = rows,
+                 .lanes = ChooseLanes(kernel, Accesses(kernel), axes.last(), PointBudget(kernel))};
+  if (rows) {
+    const int64_t vectors = InnerBucket(kernel) / sweep.lanes;
+    sweep.team = static_cast<int>(PowerOfTwoAtLeast(std::min<int64_t>(vectors, threads)));
+    Choices best;
+    Unroll(kernel, vectors, sweep, best);
+  }
+  return WithTeams(kernel, sweep, threads);
+}
+
+Schedule ScheduleSideBySide(const kernel::Dispatch& dispatch) {
+  SideBySide all;
+  Dim blocks = 0;
+  for (size_t i = 0; i <= dispatch.parts.size(); ++i) {
+    const Schedule own =
+        ScheduleSmall(i == 0 ? dispatch.kernel : dispatch.parts[i - 1], kFewestThreads);
+    all.sweeps.push_back(std::get<Sweep>(own.strategy));
+    all.blocks.push_back(own.blocks);
+    blocks += own.blocks;
+  }
+  return {.strategy = std::move(all), .threads = kFewestThreads, .blocks = blocks};
+}
+
 std::optional<Schedule> ScheduleInterleaved(const Target& target, const Kernel& rows,
                                             const Kernel& columns, Choices& choices) {
   Choices best;
