@@ -1,10 +1,15 @@
-// Prints the float32 FMA rate and the memory bandwidth of this machine, for a number of threads.
+// Prints the float32 FMA rate of this machine, and the bandwidth of its memory when it is updated
+// and when it is only read, for a number of threads.
+
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <array>
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
+#include <memory>
 #include <thread>
 #include <vector>
 
@@ -49,6 +54,26 @@ void Multiply(int thread) {
   benchmark::DoNotOptimize(total);
 }
 
+// A core reads several sequential streams faster than one.
+void Read(const float* data) {
+  constexpr size_t kStreams = 4;
+  constexpr size_t kLanes = sizeof(Floats) / sizeof(float);
+  // Streams that were a power of two apart would contend for cache sets and banks.
+  constexpr size_t kLength = kFloatsPerThread / kStreams - 101 * kLanes;
+  std::array<Floats, kStreams> sums = {};
+  for (size_t i = 0; i < kLength; i += kLanes) {
+#pragma GCC unroll 4
+    for (size_t stream = 0; stream < kStreams; ++stream) {
+      Floats line;
+      std::memcpy(&line, &data[stream * kLength + i], sizeof line);
+      sums[stream] += line;
+    }
+  }
+  Floats total = {};
+  for (const Floats& sum : sums) total += sum;
+  benchmark::DoNotOptimize(total);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -61,7 +86,20 @@ int main(int argc, char** argv) {
     for (float& x : data[thread]) x += 1;
   };
   const double bytes = 2.0 * threads * kFloatsPerThread * sizeof(float);
-  std::printf("{\"gflops\": %f, \"gb_per_s\": %f}\n",
+
+  // In huge pages, as large weights are.
+  constexpr size_t kHugePage = 2 << 20;
+  const size_t size = threads * kFloatsPerThread * sizeof(float);
+  const std::unique_ptr<float, decltype(&std::free)> huge(
+      static_cast<float*>(std::aligned_alloc(kHugePage, size)), &std::free);
+  if (huge == nullptr) return EXIT_FAILURE;
+  madvise(huge.get(), size, MADV_HUGEPAGE);
+  std::fill_n(huge.get(), threads * kFloatsPerThread, 1.0F);
+
+  std::printf("{\"gflops\": %f, \"gb_per_s\": %f, \"read_gb_per_s\": %f}\n",
               flops / FastestSeconds(threads, Multiply) / 1e9,
-              bytes / FastestSeconds(threads, update) / 1e9);
+              bytes / FastestSeconds(threads, update) / 1e9,
+              bytes / 2 / FastestSeconds(threads, [&](int thread) {
+                Read(huge.get() + thread * kFloatsPerThread);
+              }) / 1e9);
 }
