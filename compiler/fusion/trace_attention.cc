@@ -5,7 +5,6 @@
 #include <bit>
 #include <utility>
 
-#include "absl/container/flat_hash_set.h"
 #include "compiler/builder/value.h"
 #include "compiler/fusion/trace.h"
 #include "compiler/kernel/attention.h"
@@ -31,39 +30,35 @@ class AttentionTracer {
         results_(results),
         key_(function[operands_[ir::Attention::kScores]].type.rank()) {}
 
+  // Only a trace shows how many ScoreDots are read, and each of those needs an axis.
   TracedAttention Run(const std::vector<bool>& is_root) && {
-    FindDots(is_root);
+    kernel::Dispatch dispatch;
+    do {
+      dots_ = read_dots_;
+      dispatch = TraceOnce(is_root);
+    } while (read_dots_ != dots_);
+    if (scattered_.empty()) MoveRowsInside(dispatch.kernel);
+    return {std::move(dispatch), std::move(scattered_)};
+  }
+
+ private:
+  kernel::Dispatch TraceOnce(const std::vector<bool>& is_root) {
     Dims dims = Type(ir::Attention::kFirst).dims;
     dims.push_back(Type(ir::Attention::kScores).dims.back());
     dims.push_back(Type(ir::Attention::kValues).dims.back().value());
     for (const ir::Id dot : dots_)
       dims.push_back(function_[function_[dot].operands[0]].type.dims.back().value());
     const int rank = static_cast<int>(dims.size());
-    kernel::Dispatch dispatch = TraceAttentionLoops(
+    return TraceAttentionLoops(
         function_, is_root, Domain(dims, ops::AxisRange(key_, rank), rank - key_),
         [&](Tracing& tracing, ir::Id dot, const std::vector<Index>& coordinates) {
           return TraceDot(tracing, dot, coordinates);
         },
         [&](Tracing& tracing) { Trace(tracing); });
-    if (scattered_.empty()) MoveRowsInside(dispatch.kernel);
-    return {std::move(dispatch), std::move(scattered_)};
   }
 
- private:
   const ir::Type& Type(ir::Attention::Operand operand) const {
     return function_[operands_[operand]].type;
-  }
-
-  // In the order in which a trace completes them, which is that of their depth axes.
-  void FindDots(const std::vector<bool>& is_root) {
-    absl::flat_hash_set<ir::Id> seen;
-    for (std::vector<ir::Id> open = {operands_[ir::Attention::kScores]}; !open.empty();) {
-      const ir::Id id = open.back();
-      open.pop_back();
-      if (is_root[id] || !seen.insert(id).second) continue;
-      if (function_[id].Is<ir::ScoreDot>()) dots_.push_back(id);
-      open.insert(open.end(), function_[id].operands.rbegin(), function_[id].operands.rend());
-    }
   }
 
   // A position in `id`, whose axes are these dims of the domain.
@@ -76,6 +71,7 @@ class AttentionTracer {
 
   void Trace(Tracing& tracing) {
     scattered_.clear();
+    read_dots_.clear();
     kernel::Builder& builder = tracing.builder();
     kernel::Node attend = {.op = Op::kAttend,
                            .dtype = function_[results_[0]].type.dtype,
@@ -131,8 +127,11 @@ class AttentionTracer {
   NodeId TraceDot(Tracing& tracing, ir::Id id, const std::vector<Index>& coordinates) {
     const ir::Instruction& instruction = function_[id];
     const auto [batch_rank, scale] = *instruction.As<ir::ScoreDot>();
-    const auto depth = key_ + 2 + (std::ranges::find(dots_, id) - dots_.begin());
     kernel::Builder& builder = tracing.builder();
+    const size_t dot = read_dots_.size();
+    read_dots_.push_back(id);
+    if (dot >= dots_.size() || dots_[dot] != id) return builder.Constant(instruction.type.dtype, 0);
+    const size_t depth = key_ + 2 + dot;
     auto own = coordinates.begin() + batch_rank;
     std::array<NodeId, 2> sides = {};
     for (int side = 0; side < 2; ++side) {
@@ -175,8 +174,9 @@ class AttentionTracer {
   const std::span<const ir::Id> operands_;
   const ir::Attention& attention_;
   const std::span<const ir::Id> results_;
-  const int key_;  // Its dim in the domain.
-  std::vector<ir::Id> dots_;
+  const int key_;             // Its dim in the domain.
+  std::vector<ir::Id> dots_;  // One for each depth axis.
+  std::vector<ir::Id> read_dots_;
   std::vector<ir::Id> scattered_;
 };
 

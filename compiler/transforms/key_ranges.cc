@@ -18,6 +18,17 @@ using ops::Value;
 // Masks are short formulas, and these searches branch.
 constexpr int kMostSteps = 400;
 
+// Beyond any key, and far from wrapping.
+constexpr int64_t kFar = int64_t{1} << 40;
+
+// large - small, cut to [-kFar, kFar].
+Value Gap(Value small, Value large) {
+  const auto distance = [](Value difference) {
+    return Cast(Min(Cast(difference, DType::kUInt64), kFar), DType::kInt64);
+  };
+  return Select(small <= large, distance(large - small), -distance(small - large));
+}
+
 class RangeFinder {
  public:
   RangeFinder(Value scores, double hidden, bool searches)
@@ -31,13 +42,9 @@ class RangeFinder {
     const Value rest = Unmasked(scores, axis);
     Value first = builder_.Integer(0);
     Value end = builder_.Integer(keys);
-    // Within these, a difference cannot wrap.
-    constexpr int64_t kFar = int64_t{1} << 61;
-    const auto at_first_key = [&](Value x) {
-      return Clamp(Squeeze(Slice(x, axis, 0, 1), axis), -kFar, kFar);
-    };
+    const auto at_first_key = [&](Value x) { return Squeeze(Slice(x, axis, 0, 1), axis); };
     for (const Limit& limit : limits_) {
-      const Value gap = at_first_key(limit.large) - at_first_key(limit.small) - limit.strict;
+      const Value gap = Gap(at_first_key(limit.small), at_first_key(limit.large)) - limit.strict;
       if (limit.is_end) {
         end = Clamp(gap + 1, 0, end);
       } else {
@@ -62,6 +69,9 @@ class RangeFinder {
   // How much an integer grows from one key to the next, if that is always the same.
   std::optional<int64_t> Slope(Value x, int axis) {
     constexpr int64_t kSteepest = 1 << 8;
+    // A position plus a huge number may wrap from one key to the next.
+    if (x.dtype() == DType::kInt64 && std::abs(AsFixedSplat(x).value_or(0)) > kFar)
+      return std::nullopt;
     if (x.dim(axis).Is(1) || AsFixedSplat(x)) return 0;
     if (x.instruction().Is<ir::Iota>()) return 1;
     if (IsTired()) return std::nullopt;

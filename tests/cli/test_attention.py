@@ -148,3 +148,33 @@ def test_a_plain_softmax_of_no_key_is_nan(tmp_path, dtype, device, candidate):
     got = run(model, [q, k, v, bias], *flags, cache=tmp_path, device=device).outputs[0]
     assert np.isnan(got[:, :, 4]).all()
     np.testing.assert_allclose(got, expected(q, k, v, bias), atol=5e-3)
+
+
+def test_two_products_that_are_one_but_for_their_scale(tmp_path):
+    model = parse("""
+        (float[20,16] q, float[16,20] k, float[20,16] v) => (y) <float half = {0.5}> {
+            a = Mul(q, half) b = Mul(k, half)
+            s = MatMul(a, k) r = MatMul(q, b) t = Transpose(r)
+            x = Add(s, t) p = Softmax(x) y = MatMul(p, v)
+        }""")
+    q, k, v = (x[0, 0] for x in operands(20, 20))
+    got = run(model, [q, k.T, v], cache=tmp_path).outputs[0]
+    np.testing.assert_allclose(got, expected(2 * q, k, v, k @ q.T / 2), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("key_offset", "query_offset"), [(2**62, 2**62), (-(2**63), 2**62), (2**62, -(2**63))]
+)
+def test_positions_far_from_zero_keep_their_order(tmp_path, key_offset, query_offset):
+    model = parse("""
+        (float[20,16] q, float[16,20] k, float[20,16] v, int64 a, int64 b) => (y)
+        <int64 zero = {0}, int64 one = {1}, int64 n = {20}, int64[1] axes = {1}, float low = {0}> {
+            i = Range(zero, n, one) key = Add(i, a) j = Add(i, b) query = Unsqueeze(j, axes)
+            seen = LessOrEqual(key, query)
+            s = MatMul(q, k) x = Where(seen, s, low) p = Softmax(x) y = MatMul(p, v)
+        }""")
+    model.graph.initializer[-1].float_data[0] = -np.inf
+    q, k, v = (x[0, 0] for x in operands(20, 20))
+    got = run(model, [q, k.T, v, key_offset, query_offset], cache=tmp_path).outputs[0]
+    seen = np.arange(20) + key_offset <= np.arange(20)[:, None] + query_offset
+    np.testing.assert_allclose(got, expected(4 * q, k, v, np.where(seen, 0, -np.inf)), atol=1e-5)

@@ -9,6 +9,8 @@
 
 namespace subjit {
 
+constexpr f32 kLog2E = 1.44269504f;
+
 // kLines lines of kWidth elements in shared memory. Each 64 elements of all lines are one panel,
 // swizzled as in panel.h. To Mma::Load, the lines run along k if kAlongK.
 template <class Shape, int kLines, int kWidth, bool kAlongK_ = true>
@@ -113,7 +115,7 @@ struct MatrixRows {
         x[n / 8][n % 8] = rows[n / 2 % 2].Masked(x[n / 8][n % 8], key(n), sizes.bias);
     }
     if constexpr (Shape::kIsSoftmax) {
-      Exponentiate(x, sizes.scale * 1.44269504f);
+      Exponentiate(x, sizes.scale * kLog2E);
       apply(problem.factor);
     }
   }

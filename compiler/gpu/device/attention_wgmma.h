@@ -1,6 +1,6 @@
 // Attention on wgmma. The last group of four waves only copies, and gives its registers to the
-// others. Each of those starts a step's scores and the sums of the step before, and works out the
-// weights while they run. The groups take turns at the matrix units.
+// others. Those take turns at the matrix units: one starts a step's scores and the sums of the step
+// before, while the others work out their weights.
 
 #ifndef SUBJIT_COMPILER_GPU_DEVICE_ATTENTION_WGMMA_H_
 #define SUBJIT_COMPILER_GPU_DEVICE_ATTENTION_WGMMA_H_
@@ -186,10 +186,6 @@ struct GroupAttention {
         PassTurn();
         AwaitProducts<1>();
         weigh(start);
-        // They are still there. The branch in this keeps the assembler from waiting for the sums
-        // before it has the weights.
-        Hold(x);
-        values.AwaitFull();
         AwaitSums(rows);
         rows.Take(x);
       }

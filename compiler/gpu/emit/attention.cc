@@ -91,6 +91,12 @@ class AttentionEmitter {
     scale_ = factor;
   }
 
+  // As a softmax does for weights that are rounded to 16 bits.
+  bool MayApproximateExp() const {
+    return schedule_.unit != Attention::Unit::kLanes && !parts_.is_softmax() &&
+           std::ranges::count(kernel_.nodes, DType::kFloat64, &Node::dtype) == 0;
+  }
+
   void Open(const std::string& name, const char* parameters) {
     writer_.Open("const auto ", name, " = [=](", parameters, ") ALWAYS_INLINE");
   }
@@ -142,6 +148,8 @@ class AttentionEmitter {
       const bool is_score = name == "score";
       writer_.Unflatten("row", rows_);
       writer_.Unflatten("key", Keys());
+      if (is_score && MayApproximateExp())
+        writer_.Line("const auto Exp = [](f32 z) { return FastExp2(z * kLog2E); };");
       NodeEmitter nodes(writer_, {.vector_axis = parts_.key_axis, .lanes = schedule_.score_lanes});
       for (int dot = 0; is_score && dot <= last_dot_; ++dot) {
         for (int lane = 0; lane < nodes.Lanes(parts_.dots[dot]); ++lane) {
