@@ -70,12 +70,23 @@ INLINE void LoadEvictFirst(u32 (&x)[4], const void* place) {
 }
 
 #if SUBJIT_CAPABILITY >= 80
-// Converting a pair takes an ordinary instruction, where a single value waits for a slow unit.
-INLINE u16 ToBf16Bits(f32 x) {
+template <bool kBf16>
+INLINE u32 PackPair(f32 low, f32 high) {
   u32 y;
-  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(y) : "f"(x), "f"(0.0f));
-  return y >> 16;
+  if constexpr (kBf16)
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(y) : "f"(high), "f"(low));
+  else
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(y) : "f"(high), "f"(low));
+  return y;
 }
+// Within 2 ULP, but a subnormal result is 0.
+INLINE f32 FastExp2(f32 x) {
+  f32 y;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x));
+  return y;
+}
+// Converting a pair takes an ordinary instruction, where a single value waits for a slow unit.
+INLINE u16 ToBf16Bits(f32 x) { return PackPair<true>(0, x) >> 16; }
 INLINE f32 Max(f32 a, f32 b) {
   f32 y;
   asm("max.NaN.f32 %0, %1, %2;" : "=f"(y) : "f"(a), "f"(b));

@@ -50,6 +50,8 @@ std::vector<std::string> Options(const RtcChoice& choice, const Target& target, 
   std::vector<std::string> options = {"--gpu-architecture=" + choice.arch, "--std=c++17",
                                       "--device-as-default-execution-space",
                                       author == Author::kUser ? "--fmad=true" : "--fmad=false"};
+  // Generated code declares much that it does not use, and those warnings would bury an error.
+  if (author != Author::kUser) options.emplace_back("--disable-warnings");
   if (author == Author::kSubjit) return options;
   for (const std::string& folder : HeaderFolders(*choice.rtc)) {
     options.insert(options.end(), {"-I" + folder, "-I" + folder + "/cccl"});

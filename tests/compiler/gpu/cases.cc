@@ -98,7 +98,18 @@ const std::vector<KernelCase>& KernelCases() {
             z = ScatterElements<reduction = "add">(x, i, u)
           })",
        "serial"},
-      {"VectorProduct", Product("float", "1,100", "100,70", "1,70"), "columns"},
+      {"VectorProduct", Product("float", "1,100", "100,70", "1,70"), "GEMV along n"},
+      {"VaryingVectorProduct", Product("float", "1,N", "N,70", "1,70"), "columns"},
+      {"NormAndVectorProducts",
+       R"((bfloat16[2,328] x, bfloat16[328] w, bfloat16[70,328] a, bfloat16[20,328] b) => (bfloat16[2,70] y, bfloat16[2,20] z) {
+            h = LayerNormalization(x, w)
+            y = Gemm<transB = 1>(h, a)
+            z = Gemm<transB = 1>(h, b)
+          })",
+       "2 products, after their producer"},
+      {"SmallKernels",
+       "(float[40] a, int8[3,5] b) => (float[40] y, int8[3,5] z) { y = Tanh(a) z = Neg(b) }",
+       "side by side"},
       {"SmallTiles", Product("float", "N,70", "70,45", "N,45"), "16x16x64 tiles"},
       {"LargeTiles", Product("float", "128,68,4", "128,4,68", "128,68,68"), "128x128x16 tiles"},
       {"LongTiles", Product("float", "8,4100", "4100,8", "8,8"), "float64 totals"},
@@ -130,6 +141,14 @@ const std::vector<KernelCase>& KernelCases() {
             y = Add(d, e)
           })",
        "2 products"},
+      {"GatedMatrices",
+       R"((float16[725,24] x, float16[24,728] wa, float16[24,728] wb) => (float16[725,728] y) {
+            a = MatMul(x, wa)
+            b = MatMul(x, wb)
+            s = Sigmoid(a)
+            y = Mul(s, b)
+          })",
+       "gated"},
       {"MatrixConvolution", Convolution("float16", 16), "on matrix units"},
       {"Attention", Attention("float16", "70", "48", 32), "attention"},
       {"DynamicAttention", Attention("bfloat16", "N", "N", 72), "attention"},
