@@ -77,7 +77,7 @@ def test_random_options(seed):
         tensors.append(torch.randint(keys + 1, (*batch, 1, 1, 1)))
 
     def function(q, k, v, mask=None):
-        rows, columns = (torch.arange(x.shape[-2]) for x in (q, k))
+        rows, columns = (torch.arange(x.shape[-2], device=x.device) for x in (q, k))
         if kind == "window":
             mask = (columns <= rows[:, None] + 2) & (rows[:, None] - columns < 9)
         elif kind == "lengths":
@@ -207,7 +207,7 @@ def test_transforms_and_control_flow_still_work():
         return torch.func.grad(lambda x: attend(x, x, x).sum())(x)
 
     def branching(x):
-        return torch.cond(x.sum() > 0, lambda x: attend(x, x, x), lambda x: -x, (x,))
+        return torch.cond(x.sum() > 0, lambda x: attend(x, x, x), lambda x: attend(x, x, -x), (x,))
 
     for function in mapped, branching:
         check(function, [torch.rand(2, 3, 5, 8)])
@@ -305,7 +305,7 @@ def test_dropouts_mask_is_like_independent_draws(probability):
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_nothing_as_large_as_the_scores_is_saved(dynamic):
     def function(x, lengths):
-        at = torch.arange(x.shape[-2])
+        at = torch.arange(x.shape[-2], device=x.device)
         mask = (at <= at[:, None]) & (at < lengths)
         return attend(attend(x, x, x, mask, 0.1), x, x, mask + (at - at[:, None]) / 64)
 

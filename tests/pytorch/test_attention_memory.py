@@ -16,7 +16,7 @@ def attend(*x, **options):
 
 
 def window(x):
-    at = torch.arange(x.shape[-2])
+    at = torch.arange(x.shape[-2], device=x.device)
     return (at <= at[:, None]) & (at[:, None] - at < 100)
 
 
@@ -28,8 +28,8 @@ def between_host_nodes(q, k, v, row):
 
 
 def with_alibi(q, k, v, row):
-    at = torch.arange(q.shape[-2])
-    return attend(q, k, v, (at - at[:, None]).abs() * torch.tensor([-0.1, -0.2]).view(2, 1, 1))
+    at = torch.arange(q.shape[-2], device=q.device)
+    return attend(q, k, v, (at - at[:, None]).abs() * -(at[:2, None, None] + 1) / 8)
 
 
 def flex(q, k, v, row, blocks=None):
@@ -52,7 +52,9 @@ CASES = {
     "causal": lambda q, k, v, row: attend(q, k, v, is_causal=True),
     "dropout": lambda q, k, v, row: attend(q, k, v, dropout_p=0.1, is_causal=True),
     "window": lambda q, k, v, row: attend(q, k, v, window(q) & (row > -1)),
-    "two axes": lambda q, k, v, row: F.scaled_dot_product_attention(q[0, 0], k[0, 0], v[0, 0]),
+    "two axes": lambda q, k, v, row: F.scaled_dot_product_attention(
+        q.flatten(0, 2), k[0, 0], v[0, 0]
+    ),
     "shared keys": lambda q, k, v, row: attend(q.transpose(0, 1), k, v),
     "narrow values": lambda q, k, v, row: attend(q[0], k[0], v[0, :, :, :8]),
     "learned bias": lambda q, k, v, row: attend(q, k, v, row[None]),
