@@ -37,6 +37,16 @@ TEST(CpuProducts, ADeepPanelIsBlockedForTheFirstCacheAndSparesTheCopy) {
       ElementsAre(StartsWith("map"), HasSubstr("transposed tiles"), HasSubstr("blocked in depth")));
 }
 
+TEST(CpuProducts, AMatrixIsNotPackedForAFewRows) {
+  const auto steps = [](int rows) {
+    return Summaries(CompileText(absl::Substitute(
+        "(float[$0,1024] a, float[1024,1024] b) => (float[$0,1024] y) { y = Gemm<transB=1>(a, b) }",
+        rows)));
+  };
+  for (const int rows : {1, 4, 8}) EXPECT_THAT(steps(rows), ElementsAre(HasSubstr("lanes along")));
+  EXPECT_THAT(steps(9), ElementsAre(StartsWith("map"), StartsWith("contraction")));
+}
+
 TEST(CpuProducts, ManyRowsShareAPackedPanel) {
   const auto steps = [](int rows) {
     return Summaries(CompileText(absl::Substitute(

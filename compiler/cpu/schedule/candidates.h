@@ -17,13 +17,22 @@ struct Config {
   Schedule schedule;
   kernel::VaryingGeometry geometry;
 
+  // For a LoopSchedule: the axes that are first cut into parts, which each point then takes
+  // together.
+  struct Jammed {
+    int axis = 0;
+    int parts = 1;
+    SUBJIT_FIELDS(axis, parts)
+  };
+  std::vector<Jammed> jammed;
+
   // The rest is for a TileSchedule, whose `panel_stride` and `fetched` are left to Apply.
   bool swap_operands = false;
   bool pack_panels = false;
   bool copy_rows = false;       // Into a buffer in which they are contiguous along k.
   bool fetch_epilogue = false;  // Even if its tensors are small.
 
-  SUBJIT_FIELDS(schedule, geometry, swap_operands, pack_panels, copy_rows, fetch_epilogue)
+  SUBJIT_FIELDS(schedule, geometry, jammed, swap_operands, pack_panels, copy_rows, fetch_epilogue)
 };
 
 std::string ToString(const Config& config);

@@ -176,7 +176,10 @@ class LoopScheduler {
 
   // A reduction waits for its own last step, so two vectors at a time go nearly twice as fast.
   void WidenLongRows(LoopSchedule& schedule, Choices& choices) const {
-    if (!Reduces() || schedule.lane_axis == kNoAxis) return;
+    constexpr int kEnoughSums = 6;
+    if (!Reduces() || schedule.lane_axis == kNoAxis ||
+        std::ranges::count(kernel_.nodes, Op::kDot, &Node::op) >= kEnoughSums)
+      return;
     const Dim extent = kernel_.extents[schedule.lane_axis];
     const int wide = 2 * schedule.lanes;
     if (choices.Either(extent.typical() >= 64 * wide ||
@@ -384,6 +387,7 @@ Config ChooseLoops(const Target& target, const kernel::Dispatch& dispatch, const
 Applied ApplyLoops(const Config& config, kernel::Dispatch& dispatch, kernel::Plan& plan) {
   Kernel& kernel = dispatch.kernel;
   if (kernel.kind == Kind::kContraction) kernel.kind = Kind::kReduce;
+  Jam(kernel, config.jammed);
   Applied applied = {config.schedule};
   auto& schedule = std::get<LoopSchedule>(applied.schedule);
   for (NodeId id : FindMovableLoads(dispatch, plan)) {

@@ -34,6 +34,8 @@ std::vector<Config> Candidates(const Target& target, const kernel::Dispatch& dis
       return ChooseAttention(target, dispatch.kernel, choices);
     std::optional<Config> tiles;
     if (dispatch.kernel.kind == kernel::Kind::kContraction) {
+      if (std::optional<Config> gemv = ChooseGemv(target, dispatch, plan, choices))
+        return *std::move(gemv);
       tiles = ChooseTiles(target, dispatch, plan, choices);
     }
     return tiles ? *std::move(tiles) : ChooseLoops(target, dispatch, plan, choices);
@@ -50,7 +52,8 @@ Applied Apply(const Target& target, const Config& config, kernel::Dispatch& disp
 
 std::string ToString(const Config& config) {
   return absl::StrCat(ToString(config.schedule), config.pack_panels ? ", packed panels" : "",
-                      config.copy_rows ? ", copied rows" : "");
+                      config.copy_rows ? ", copied rows" : "",
+                      config.jammed.empty() ? "" : ", several sums at once");
 }
 
 std::string ToString(const Schedule& schedule) {

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "compiler/cpu/schedule/candidates.h"
@@ -34,6 +35,11 @@ enum class Memory : uint8_t { kBySize, kPlain, kPrefetch, kPrefetchAndStream };
 Config ChooseLoops(const Target& target, const kernel::Dispatch& dispatch, const kernel::Plan& plan,
                    kernel::Choices& choices);
 Applied ApplyLoops(const Config& config, kernel::Dispatch& dispatch, kernel::Plan& plan);
+
+// Nothing unless the contraction is a GEMV that runs as loops with several sums at a point.
+std::optional<Config> ChooseGemv(const Target& target, const kernel::Dispatch& dispatch,
+                                 const kernel::Plan& plan, kernel::Choices& choices);
+void Jam(kernel::Kernel& kernel, std::span<const Config::Jammed> jammed);
 
 // Nothing if the contraction runs as loops.
 std::optional<Config> ChooseTiles(const Target& target, const kernel::Dispatch& dispatch,
