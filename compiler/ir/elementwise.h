@@ -10,6 +10,8 @@
 //   Cast        rounds once to nearest even, wraps between integers, saturates from float to
 //               integer with NaN giving 0, and gives `x != 0` for bool.
 //   Bitcast     keeps the bits, between two types of one size other than bool and 16-bit floats.
+//   RandomBits  of a key and a counter is Philox2x32-10 (Salmon et al., SC 2011), low word first.
+//               Philox's key is the key's low word, and the high word is xored into the counter's.
 
 #ifndef SUBJIT_COMPILER_IR_ELEMENTWISE_H_
 #define SUBJIT_COMPILER_IR_ELEMENTWISE_H_
@@ -63,6 +65,7 @@ namespace subjit {
   X(Xor, 2, kBits, 1)                   \
   X(Shl, 2, kIntegers, 2)               \
   X(Shr, 2, kIntegers, 2)               \
+  X(RandomBits, 2, kLongIntegers, 24)   \
   X(Equal, 2, kAll, 1)                  \
   X(Less, 2, kNumbers, 1)               \
   X(LessEqual, 2, kNumbers, 1)          \
@@ -99,6 +102,7 @@ inline constexpr DTypeSet kFloats(DType::kFloat16, DType::kBFloat16, DType::kFlo
                                   DType::kFloat64);
 inline constexpr DTypeSet kIntegers(DType::kInt8, DType::kInt16, DType::kInt32, DType::kInt64,
                                     DType::kUInt8, DType::kUInt16, DType::kUInt32, DType::kUInt64);
+inline constexpr DTypeSet kLongIntegers(DType::kInt64, DType::kUInt64);
 inline constexpr DTypeSet kNumbers = kIntegers | kFloats;
 inline constexpr DTypeSet kBits = kIntegers | kBools;
 inline constexpr DTypeSet kAll = kNumbers | kBools;

@@ -18,6 +18,19 @@ double Sigmoid(double x) {
   return (x < 0 ? small : 1) / (1 + small);
 }
 
+uint64_t RandomBits(uint64_t key, uint64_t counter) {
+  auto round_key = static_cast<uint32_t>(key);
+  auto first = static_cast<uint32_t>(counter);
+  auto second = static_cast<uint32_t>((counter ^ key) >> 32);
+  for (int round = 0; round < 10; ++round) {
+    const uint64_t product = uint64_t{0xd256d193} * first;
+    first = static_cast<uint32_t>(product >> 32) ^ round_key ^ second;
+    second = static_cast<uint32_t>(product);
+    round_key += 0x9e3779b9;
+  }
+  return uint64_t{second} << 32 | first;
+}
+
 // Every result as unsigned bits, on which arithmetic wraps.
 uint64_t EvaluateInteger(Fn fn, DType dtype, int64_t signed_a, int64_t signed_b) {
   const auto a = static_cast<uint64_t>(signed_a);
@@ -61,6 +74,8 @@ uint64_t EvaluateInteger(Fn fn, DType dtype, int64_t signed_a, int64_t signed_b)
     case Fn::kShr:
       if (is_signed) return signed_a >> (shifts_out ? 63 : b);
       return shifts_out ? 0 : a >> b;
+    case Fn::kRandomBits:
+      return RandomBits(a, b);
     case Fn::kEqual:
       return a == b ? 1 : 0;
     case Fn::kLess:

@@ -223,6 +223,20 @@ Lanes Shift(Fn fn, DType dtype, Lanes a, Lanes count) {
   return Select(within, Binary(fn == Fn::kShl ? Instruction::Shl : Instruction::LShr, a, count), 0);
 }
 
+// Each word stays in the low half of a 64-bit lane, under noise. There x86 multiplies it in one
+// instruction, with no shuffles.
+Lanes RandomBits(Lanes key, Lanes counter) {
+  constexpr double kLowWord = 0xffffffff;
+  Lanes first = counter;
+  Lanes second = (counter ^ key) >> 32;
+  for (int round = 0; round < 10; ++round) {
+    const Lanes product = (first & kLowWord) * 0xd256d193;
+    first = (product >> 32) ^ (second ^ (key + 0x9e3779b9 * static_cast<double>(round)));
+    second = product;
+  }
+  return (second << 32) | (first & kLowWord);
+}
+
 // And bools, for the functions that take them.
 Lanes IntegerFunction(Fn fn, DType dtype, Lanes a, Lanes b) {
   llvm::IRBuilderBase& builder = a.builder();
@@ -256,6 +270,8 @@ Lanes IntegerFunction(Fn fn, DType dtype, Lanes a, Lanes b) {
     case Fn::kShl:
     case Fn::kShr:
       return Shift(fn, dtype, a, b);
+    case Fn::kRandomBits:
+      return RandomBits(a, b);
     case Fn::kLess:
       return is_signed ? a < b : a.With(builder.CreateICmpULT(a.value(), b.value()));
     case Fn::kLessEqual:

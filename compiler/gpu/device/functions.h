@@ -127,6 +127,19 @@ INLINE T Shr(T x, T count) {
 }
 
 template <class T>
+INLINE T RandomBits(T key, T counter) {
+  u32 first = (u32)counter;
+  u32 second = (u32)((u64)(counter ^ key) >> 32);
+#pragma unroll
+  for (u32 round = 0; round < 10; ++round) {
+    const u64 product = (u64)first * 0xd256d193u;
+    first = (u32)(product >> 32) ^ ((u32)key + round * 0x9e3779b9u) ^ second;
+    second = (u32)product;
+  }
+  return (T)((u64)second << 32 | first);
+}
+
+template <class T>
 INLINE bool Equal(T a, T b) {
   return a == b;
 }
