@@ -30,9 +30,9 @@ int64_t ChooseParts(const AttentionOperands& operands, const AttentionRule& rule
   if (keys < rule.fewest_split_keys) return 1;
   const int64_t tiles = heads * CeilDiv(rows, rule.tile_rows).value();
   // A part writes a sum for each row, so it should have more keys than that.
-  const int64_t shortest = std::max(rule.shortest_part, 4 * std::min(rows, rule.tile_rows));
+  const int64_t shortest = std::max(rule.shortest_part, 4 * rows);
   const int64_t parts = std::min(rule.tiles / tiles, keys / shortest);
-  return parts > 2 ? parts : 1;
+  return std::max<int64_t>(parts, 1);
 }
 
 // The sums, maxima and totals of whole rows.
@@ -61,8 +61,7 @@ Attended AddAttention(const AttentionOperands& operands, const Machine& machine,
   constexpr int64_t kForcedParts = 3;
   constexpr int64_t kKeyStep = 16;
   ir::Builder& builder = operands.ranged.scores.builder();
-  const int64_t count = must_split ? kForcedParts : ChooseParts(operands, machine.attention);
-  const Dim parts = count > 1 ? Dim::Varying(count) : 1;
+  const int64_t parts = must_split ? kForcedParts : ChooseParts(operands, machine.attention);
   const int rank = operands.ranged.scores.rank();
   Dims ranges = {parts};
   Dims rows = {parts};
@@ -82,7 +81,7 @@ Attended AddAttention(const AttentionOperands& operands, const Machine& machine,
       {{operands.dtype, sums}, {DType::kFloat32, rows}, {DType::kFloat32, rows}}};
   Value first = operands.ranged.first;
   Value end = operands.ranged.end;
-  if (count > 1) {
+  if (parts > 1) {
     const Value length =
         (Max(end - first, 0) + (parts * kKeyStep - 1)) / (parts * kKeyStep) * kKeyStep;
     first = Min(first + builder.Positions(parts, 0, rank) * length, operands.ranged.scores.dim(-1));
@@ -100,7 +99,7 @@ Attended AddAttention(const AttentionOperands& operands, const Machine& machine,
   const Value several = builder.Add(attention, inputs, {});
   builder.set_source(operands.softmax_source);
   std::vector<Value> results = builder.Results(several, attention.results);
-  if (count > 1) {
+  if (parts > 1) {
     results = Merge(results, operands.weights);
   } else {
     for (Value& result : results) result = Squeeze(result, 0);

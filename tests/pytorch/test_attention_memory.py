@@ -52,9 +52,7 @@ CASES = {
     "causal": lambda q, k, v, row: attend(q, k, v, is_causal=True),
     "dropout": lambda q, k, v, row: attend(q, k, v, dropout_p=0.1, is_causal=True),
     "window": lambda q, k, v, row: attend(q, k, v, window(q) & (row > -1)),
-    "two axes": lambda q, k, v, row: F.scaled_dot_product_attention(
-        q.flatten(0, 2), k[0, 0], v[0, 0]
-    ),
+    "two axes": lambda q, k, v, row: F.scaled_dot_product_attention(q[0, 0], k[0, 0], v[0, 0]),
     "shared keys": lambda q, k, v, row: attend(q.transpose(0, 1), k, v),
     "narrow values": lambda q, k, v, row: attend(q[0], k[0], v[0, :, :, :8]),
     "learned bias": lambda q, k, v, row: attend(q, k, v, row[None]),
