@@ -15,6 +15,7 @@
 #include "compiler/backend/expand_loops.h"
 #include "compiler/cpu/backend.h"
 #include "compiler/fusion/fuse.h"
+#include "compiler/fusion/scores.h"
 #include "compiler/gpu/backend.h"
 #include "compiler/ir/size_recorder.h"
 #include "compiler/ir/text.h"
@@ -63,7 +64,22 @@ absl::Status SplitReductions(Unit& unit) {
   return absl::OkStatus();
 }
 
+// Only now is it known which values are scores.
+absl::Status CheckSizes(const Unit& unit) {
+  const std::vector<fusion::ScoreRole> roles = fusion::FindScoreRoles(unit.function);
+  for (ir::Id id = 0; id < unit.function.size(); ++id) {
+    if (roles[id] != fusion::ScoreRole::kNone && roles[id] != fusion::ScoreRole::kLines) continue;
+    const ir::Instruction& instruction = unit.function[id];
+    absl::Status status = ir::CheckSize(instruction.type);
+    if (status.ok()) continue;
+    if (unit.subgraph == nullptr || instruction.source < 0) return status;
+    return Annotate(status, DescribeNode(*unit.subgraph, unit.subgraph->nodes[instruction.source]));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Fuse(Unit& unit) {
+  SUBJIT_RETURN_IF_ERROR(CheckSizes(unit));
   for (const ir::Id id : unit.function.outputs) unit.outputs.push_back(unit.function[id].type);
   std::vector<fusion::Declined> declined;
   SUBJIT_ASSIGN_OR_RETURN(unit.plan,

@@ -335,16 +335,30 @@ class Rules {
   const Type& result_;
 };
 
+// Attention's scores are never stored, so they may pass the limit of a tensor.
+bool MayBeScores(const Type& type) {
+  constexpr int64_t kMostScores = int64_t{1} << 52;
+  constexpr int64_t kLongestAxis = int64_t{1} << 30;
+  const auto is_modest = [](Dim dim) { return dim.example() > 0 && dim.example() <= kLongestAxis; };
+  return type.rank() >= 2 && std::ranges::all_of(type.dims, is_modest) &&
+         AtMost(type.size(), kMostScores);
+}
+
 }  // namespace
+
+absl::Status CheckSize(const Type& type) {
+  SUBJIT_RETURN_IF_ERROR(CheckedByteSize(type.dtype, ExampleShape(type.dims)).status());
+  if (type.size() > kMaxTensorBytes / SizeOf(type.dtype))
+    return Internal("a tensor passes its limit");
+  return absl::OkStatus();
+}
 
 absl::Status CheckTypes(const Primitive& primitive,
                         absl::Span<const Instruction* const> instructions, const Type& result) {
   if (result.rank() > 2 * kMaxRank) {
     return Unimplemented("a tensor has rank ", result.rank(), ", and the limit is ", kMaxRank);
   }
-  SUBJIT_RETURN_IF_ERROR(CheckedByteSize(result.dtype, ExampleShape(result.dims)).status());
-  if (result.size() > kMaxTensorBytes / SizeOf(result.dtype))
-    return Internal("a tensor passes its limit");
+  if (!MayBeScores(result)) SUBJIT_RETURN_IF_ERROR(CheckSize(result));
   absl::InlinedVector<Operand, 4> list;
   for (const Instruction* instruction : instructions) {
     if (!instruction->results().empty() && !std::holds_alternative<Result>(primitive)) {

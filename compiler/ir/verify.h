@@ -19,6 +19,9 @@ absl::Status Verify(const Function& function);
 // Whether every element of a non-empty view lies inside its operand.
 bool IsInBounds(const View& view, const Dims& operand, const Dims& result);
 
+// An error if a tensor of this type passes kMaxTensorBytes. CheckTypes lets some of those pass.
+absl::Status CheckSize(const Type& type);
+
 }  // namespace subjit::ir
 
 #endif  // SUBJIT_COMPILER_IR_VERIFY_H_

@@ -1,6 +1,7 @@
 #include "compiler/transforms/attention.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <optional>
 #include <utility>
@@ -39,7 +40,7 @@ struct Softmax {
   // As the softmax itself has them.
   Value input;
   int axis = 0;
-  bool is_in_order = true;  // Whether the weights have its rows in the same order.
+  bool has_own_state = true;  // Whether `scores` has its maxima and totals, in the same order.
 };
 
 // The Builder makes equal instructions one, so a formula is recognized by building it again.
@@ -58,8 +59,16 @@ std::optional<Softmax> MatchBareSoftmax(Value x, int axis) {
   const int source = e.instruction().source;
   const bool widens = IsFn(input, Fn::kCast) && IsNarrowFloat(input.operand(0).dtype()) &&
                       input.instruction().source == source;
-  return Softmax{
-      .scores = widens ? input.operand(0) : input, .source = source, .input = input, .axis = axis};
+  Value scores = widens ? input.operand(0) : input;
+  // Some code takes the maximum off by itself first.
+  if (IsFn(scores, Fn::kSub)) {
+    const Value whole = scores.operand(0);
+    const Value largest = Reduce(Fn::kMax, Widen(whole), {axis}, ops::kKeepDims);
+    if ((whole - Cast(largest, whole.dtype())).id() == scores.id())
+      return Softmax{
+          .scores = whole, .source = source, .input = input, .axis = axis, .has_own_state = false};
+  }
+  return Softmax{.scores = scores, .source = source, .input = input, .axis = axis};
 }
 
 // `x` is Select(condition, 0, the softmax).
@@ -88,7 +97,7 @@ std::optional<Softmax> MatchSoftmax(Value x, int axis, DType narrow, int steps =
     if (!beneath || !match(0, *beneath)) return std::nullopt;
     softmax->scores = SameView(x, softmax->scores);
     if (softmax->factors) softmax->factors = SameView(x, *softmax->factors);
-    softmax->is_in_order &= Reshape(x.operand(0), x.dims()).id() == x.id();
+    softmax->has_own_state &= Reshape(x.operand(0), x.dims()).id() == x.id();
     return softmax;
   }
   if (IsFn(x, Fn::kSelect) && AsFixedSplat(x.operand(1)) == 0 && match(2, axis)) {
@@ -97,9 +106,12 @@ std::optional<Softmax> MatchSoftmax(Value x, int axis, DType narrow, int steps =
     softmax->weights = std::max(softmax->weights, *weights);
     return softmax;
   }
-  for (int side = 0; side < 2 && IsFn(x, Fn::kMul); ++side) {
+  const bool divides =
+      IsFn(x, Fn::kDiv) &&
+      std::isnormal(static_cast<float>(1 / AsFixedSplat(x.operand(1)).value_or(0)));
+  for (int side = 0; side < 2 && (divides || IsFn(x, Fn::kMul)); ++side) {
     if (!match(side, axis)) continue;
-    const Value factor = Widen(x.operand(1 - side));
+    const Value factor = divides ? 1 / Widen(x.operand(1)) : Widen(x.operand(1 - side));
     softmax->factors = softmax->factors ? *softmax->factors * factor : factor;
     return softmax;
   }
@@ -170,15 +182,35 @@ class Finder {
   std::optional<Value> Attend(ir::Id id, Value dot) {
     if (!IsFloatProduct(dot)) return std::nullopt;
     const int batch_rank = dot.instruction().As<ir::Dot>()->batch_rank;
-    const Value weights = dot.operand(0);
-    const Value values = dot.operand(1);
-    if (values.rank() != batch_rank + 2 || values.dim(-1).Is(1) || weights.dim(-1).Is(1))
-      return std::nullopt;
+    const Value a = dot.operand(0);
+    const Value b = dot.operand(1);
+    // Axes of 1 may come before the columns.
+    Dims dims(b.dims().begin(), b.dims().begin() + batch_rank + 1);
+    dims.push_back(b.dim(-1));
+    if (b.rank() > batch_rank + 1 && Same(Product(dims), b.size())) {
+      const ir::Axes order = b.rank() == dims.size() ? OrderForReaders(function_, id, reader_)
+                                                     : ops::AxisRange(0, a.rank() - 1);
+      if (const std::optional<Value> sums = Attend(id, a, Reshape(b, dims), order))
+        return Reshape(*sums, dot.dims());
+    }
+    // The values may come first.
+    if (a.rank() != batch_rank + 2) return std::nullopt;
+    const int last = b.rank() - 1;
+    const std::optional<Value> sums =
+        Attend(id, MoveAxis(b, batch_rank, last), MoveAxis(a, batch_rank, batch_rank + 1),
+               ops::AxisRange(0, last));
+    return sums ? std::optional(MoveAxis(*sums, last, batch_rank)) : std::nullopt;
+  }
+
+  // `id` is the Dot of weights[rows..., keys] and values[batch..., keys, columns].
+  std::optional<Value> Attend(ir::Id id, Value weights, Value values, const ir::Axes& order) {
+    const ir::Instruction& dot = function_[id];
+    if (values.dim(-1).Is(1) || weights.dim(-1).Is(1)) return std::nullopt;
     const std::optional<Softmax> softmax =
         MatchSoftmax(weights, weights.rank() - 1, values.dtype());
     const Value scores = softmax ? softmax->scores : weights;
     // Two layers of a narrow network would match too, and are better off as GEMMs.
-    if (!softmax && batch_rank == 0) return std::nullopt;
+    if (!softmax && values.rank() == 2) return std::nullopt;
     if (!AtMost(values.dim(-1), kLargestHead) || !AtMost(weights.dim(-1), kMostKeys))
       return std::nullopt;
 
@@ -186,20 +218,21 @@ class Finder {
     if (!lifted || (!softmax && !lifted->has_exp)) return std::nullopt;
     for (const Value replaced : lifted->dots) products_.emplace_back(replaced.id(), id);
 
-    builder_.set_source(dot.instruction().source);
+    builder_.set_source(dot.source);
     const RangedScores ranged = Ranges(lifted->scores, values, softmax.has_value());
-    builder_.set_source(dot.instruction().source);
+    if (!builder_.ok()) return std::nullopt;
+    builder_.set_source(dot.source);
     const Attended attended =
         AddAttention({.ranged = ranged,
                       .values = values,
 
                       .factors = softmax ? softmax->factors : std::nullopt,
                       .weights = softmax ? softmax->weights : Weights::kScores,
-                      .order = OrderForReaders(function_, id, reader_),
-                      .dtype = dot.dtype(),
-                      .softmax_source = softmax ? softmax->source : dot.instruction().source},
+                      .order = order,
+                      .dtype = dot.type.dtype,
+                      .softmax_source = softmax ? softmax->source : dot.source},
                      machine_, forced_.splits);
-    if (softmax && softmax->is_in_order) OfferLogSumExp(*softmax, attended);
+    if (softmax && softmax->has_own_state) OfferLogSumExp(*softmax, attended);
     return attended.sums;
   }
 
@@ -254,12 +287,14 @@ class Finder {
   std::vector<std::pair<ir::Id, ir::Id>> products_;
 };
 
-// Whether some Dot's left operand is computed element by element from an Exp.
+// Whether an operand of some Dot is computed element by element from an Exp.
 bool MayHaveAttention(const ir::Function& function) {
   std::vector<bool> follows_exp(function.size());
   for (ir::Id id = 0; id < function.size(); ++id) {
     const ir::Instruction& instruction = function[id];
-    if (instruction.Is<ir::Dot>() && follows_exp[instruction.operands[0]]) return true;
+    if (instruction.Is<ir::Dot>() &&
+        (follows_exp[instruction.operands[0]] || follows_exp[instruction.operands[1]]))
+      return true;
     const auto* elementwise = instruction.As<ir::Elementwise>();
     if (elementwise == nullptr && !instruction.Is<ir::View>() && !instruction.Is<ir::Reshape>())
       continue;

@@ -83,7 +83,7 @@ std::optional<std::pair<Value, Value>> SearchMask(Value mask, int axis, int64_t 
       if (found) return std::pair(SameView(mask, found->first), SameView(mask, found->second));
     }
   }
-  if (mask.size().typical() > most) return std::nullopt;
+  if (mask.size().typical() > most || !AtMost(mask.size(), kLargestSearch)) return std::nullopt;
   const auto [first, end] = SearchKeys(Not(mask <= kHiddenBelow), axis);
   const Value has_plain = Reduce(Fn::kMax, mask, {axis}) >= kPlainAbove;
   const auto spread = [&](Value x) { return Broadcast(Unsqueeze(x, axis), mask.dims()); };

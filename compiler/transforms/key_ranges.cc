@@ -126,7 +126,9 @@ class RangeFinder {
     };
     // A narrow window would spend more on the search than on attention.
     if (has_limit(true) && has_limit(false)) return seen;
-    if (seen.size().typical() > most_searched_ || Slope(seen, axis) == 0) return seen;
+    if (seen.size().typical() > most_searched_ || Slope(seen, axis) == 0 ||
+        !AtMost(seen.size(), kLargestSearch))
+      return seen;
     const Value keys = Broadcast(builder_.Iota(seen.dim(axis)), seen.dims(), {axis});
     const auto [first, end] = SearchKeys(seen, axis);
     limits_.push_back({Broadcast(Unsqueeze(first, axis), seen.dims()), keys, 0, false});

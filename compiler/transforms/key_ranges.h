@@ -8,6 +8,7 @@
 #ifndef SUBJIT_COMPILER_TRANSFORMS_KEY_RANGES_H_
 #define SUBJIT_COMPILER_TRANSFORMS_KEY_RANGES_H_
 
+#include <cstdint>
 #include <optional>
 #include <utility>
 
@@ -38,6 +39,9 @@ struct RangedScores {
 // Keys are the last axis. Outside the range, `scores` is `hidden`. With `searches`, masks that are
 // data are searched for their ranges too.
 RangedScores FindKeyRanges(ops::Value scores, double hidden, bool searches);
+
+// The most elements of a mask to search.
+inline constexpr int64_t kLargestSearch = int64_t{1} << 36;
 
 // The keys from the first to the last at which the bool `seen` holds, along `axis`. The results are
 // as `seen` is, less that axis.

@@ -75,7 +75,7 @@ def explain(model, folder, *flags):
     [("cpu", "x86-64-v3", "float"), ("cuda", "sm_90", "float16"), ("hip", "gfx942", "float16")],
 )
 def test_memory_is_linear_in_the_length(tmp_path, device, arch, dtype, mask):
-    for length in (10_000, 100_000):
+    for length in (10_000, 1_000_000):
         flags = ("--device", device, "--arch", arch, "--shape", f"N={length}")
         text = explain(attention(mask, dtype, heads=8, rows="N", size=64), tmp_path, *flags)
         scratch = int(re.search(r"(\d+) bytes of scratch", text)[1])
@@ -178,3 +178,22 @@ def test_positions_far_from_zero_keep_their_order(tmp_path, key_offset, query_of
     got = run(model, [q, k.T, v, key_offset, query_offset], cache=tmp_path).outputs[0]
     seen = np.arange(20) + key_offset <= np.arange(20)[:, None] + query_offset
     np.testing.assert_allclose(got, expected(4 * q, k, v, np.where(seen, 0, -np.inf)), atol=1e-5)
+
+
+def test_warming_tries_lengths_whose_scores_could_not_be_stored(tmp_path):
+    onnx.save(attention("causal", rows="N"), tmp_path / "model.onnx")
+    command = [BUILD / "bin/subjit", "warm", "model.onnx", "--shape", "N=9", "--bundle", "all"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    q, k, v = operands(333, 333)
+    flags = ("--bundle", tmp_path / "all", "--compile-mode", "never")
+    got = run(attention("causal", rows="N"), [q, k, v], *flags, cache=tmp_path, device="cpu")
+    want = expected(q, k, v, causal(333, 333, -np.inf))
+    np.testing.assert_allclose(got.outputs[0], want, atol=1e-5)
+
+
+def test_scores_that_are_stored_keep_their_limit(tmp_path):
+    model = attention("none", rows=10**6, keys=10**6)
+    model.graph.output.add().name = "p"
+    with pytest.raises(subprocess.CalledProcessError) as refusal:
+        explain(model, tmp_path)
+    assert re.search(r"MatMul.*limit is 1 TiB", refusal.value.stderr)

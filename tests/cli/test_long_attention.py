@@ -80,5 +80,5 @@ def test_memory_is_linear_in_the_length(name, dtype, arch, clean_environment):
         text = session.explain(dict(zip(names, inputs, strict=True)))
         return int(re.search(r"(\d+) bytes of scratch", text)[1])
 
-    # At shorter lengths, a large GPU splits the keys, and the partial sums outweigh the rest.
-    assert scratch(40_000) <= 12 * scratch(4000)
+    for length in (200, 4000):
+        assert scratch(10 * length) <= 12 * scratch(length)

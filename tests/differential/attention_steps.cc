@@ -71,7 +71,8 @@ class Attention {
     const Term x = masked(kMinusInfinity);
     const Term finite = masked(scores_.dtype == DType::kFloat16 ? -3e4 : -1e14);
     Term formula = Softmax(finite, dims_, 3, false);
-    Term p = Exact({"Softmax"}, {x}, x.dtype);
+    const bool shifts = draft_.OneIn(8);
+    Term p = Exact({"Softmax"}, {shifts ? x - along.Max(x) : x}, x.dtype);
     const Term is_seen = seen_ ? Everywhere(Cast(*seen_, x.dtype)) : Term();
     const Term zero = Scalar(x, 0);
     Term causes = seen_ ? Where(*seen_, scores_, zero) : scores_;
@@ -87,7 +88,13 @@ class Attention {
     }
     formula.id = p.id;
     if (draft_.OneIn(4)) formula = formula * Dropout();
+    if (draft_.OneIn(8)) formula = formula / Scalar(formula, 0.9);
     Term y = WeightedSum(Cast(formula, dtype_), causes, v_, keys_.max());
+    if (draft_.OneIn(6)) {
+      y.id =
+          Transposed(Exact({"MatMul"}, {Transposed(v_), Transposed(Cast(formula, dtype_))}, dtype_))
+              .id;
+    }
     Extents dims = {batch_, dims_[1], rows_, columns_};
     if (draft_.OneIn(2)) {
       y = Transposed(y, {0, 2, 1, 3});

@@ -98,11 +98,12 @@ TEST(Schedules, NearbyLengthsShareKernels) {
   }
 }
 
-TEST(Schedules, AttentionOfAnyLengthIsOneKernel) {
+TEST(Schedules, AttentionIsOneKernelBesideThoseForItsMask) {
   const auto steps = [](int64_t length) {
     return Plan(GraphOf("DynamicAttention"), "sm_80", length).program.steps.size();
   };
-  for (const int64_t length : {2, 128, 300, 100000}) EXPECT_EQ(steps(length), 1) << length;
+  for (const int64_t length : {2, 128, 300}) EXPECT_EQ(steps(length), 1) << length;
+  EXPECT_GT(steps(2000), 1) << "a long mask is searched";
 }
 
 TEST(Schedules, OnlySomeGpusHaveMatrixUnits) {
