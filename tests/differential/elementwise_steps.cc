@@ -96,6 +96,18 @@ void Jump(Draft& draft) {
   draft.Keep(Exact(op, operands, compares ? DType::kBool : x.dtype), x.dims);
 }
 
+// The bits, or a mask as dropout makes of them, which a float's steps can go on with.
+void Draw(Draft& draft) {
+  const Value x = draft.Choose(&Value::exact);
+  const DType dtype = draft.OneOf({DType::kInt64, DType::kUInt64});
+  const Terms operands = {draft.Broadcasting(dtype, x.dims, /*exact=*/true), Cast(x, dtype)};
+  const Term bits = Exact({.type = "RandomBits", .domain = "subjit"}, operands, dtype);
+  draft.NoteUnspecified();
+  if (!IsFloat(x.dtype)) return draft.Keep(bits, x.dims);
+  const Term word = Cast(bits, DType::kInt32);
+  draft.Keep(x * Cast(Exact({"Less"}, {word, Scalar(word, 0)}, DType::kBool), x.dtype), x.dims);
+}
+
 void Where(Draft& draft) {
   const Value x = draft.Choose(IsAnything);
   Terms operands = PairWith(draft, x);
@@ -114,6 +126,7 @@ void Convert(Draft& draft) {
 }  // namespace
 
 void AddElementwise(Draft& draft) {
+  if (draft.OneIn(32)) return Draw(draft);
   draft.OneOf({Elementary, Activation, Arithmetic, Arithmetic, Arithmetic, Jump, Where, Convert})(
       draft);
 }

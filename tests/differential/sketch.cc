@@ -52,8 +52,9 @@ ValueId Sketch::Constant(Tensor data) {
 }
 
 ValueId Sketch::Node(const Op& op, std::vector<ValueId> inputs) {
-  GraphNode node = {.op_type = op.type,
-                    .opset = kOpset,
+  GraphNode node = {.domain = op.domain,
+                    .op_type = op.type,
+                    .opset = op.domain.empty() ? kOpset : 1,
                     .inputs = std::move(inputs),
                     .attributes = op.attributes};
   for (int i = 0; i < op.outputs; ++i) node.outputs.push_back(AddValue({}));

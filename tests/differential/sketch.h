@@ -14,6 +14,7 @@ struct Op {
   std::string type;
   decltype(GraphNode::attributes) attributes;
   int outputs = 1;
+  std::string domain;
 };
 
 class Sketch {

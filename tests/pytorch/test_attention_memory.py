@@ -24,7 +24,11 @@ def between_host_nodes(q, k, v, row):
     """The mask, and the second's queries and keys, are there a launch before its values."""
     mask = window(q)
     y = attend(q, k, v, mask)
-    return attend(q, k, F.dropout(y[:, :1], 0.1), mask, dropout_p=0.1).sort().values
+    return (
+        attend(q, k, y[:, :1] + torch.poisson(y[:, :1].detach().abs()), mask, dropout_p=0.1)
+        .sort()
+        .values
+    )
 
 
 def with_alibi(q, k, v, row):

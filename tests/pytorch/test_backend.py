@@ -162,14 +162,14 @@ def test_autocast(device):
         assert_close(step(ours, x), step(model, x), rtol=2e-2, atol=2e-2)
 
 
-def test_random_ops_stay_in_pytorch_and_draw_in_order():
+def test_random_ops_that_are_left_to_pytorch_draw_in_order():
     def function(x):
         dropped = nn.functional.dropout(x.exp().sin(), 0.5)
         return dropped + torch.rand(x.shape, device=x.device) * torch.randn_like(x)
 
     x = torch.randn(100, requires_grad=True)
     torch.manual_seed(1)
-    got, partitions = run(function, x)
+    got, partitions = run(function, x, options={"fallback_random": True})
     torch.manual_seed(1)
     assert_close(got, function(x))
     assert set(reasons(partitions).values()) == {"it draws random numbers"}

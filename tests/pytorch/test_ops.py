@@ -93,8 +93,21 @@ def pooling(x, i):
     )
 
 
+def bits(x, i):
+    return torch.ops.subjit.random_bits(i[0, 0, 0], x.shape)
+
+
 # For overloads that the database's samples miss, or meet beside ops that cannot be traced.
-FORMULAS = [scalar_overloads, integer_division, indexing, reductions, views, attention, pooling]
+FORMULAS = [
+    scalar_overloads,
+    integer_division,
+    indexing,
+    reductions,
+    views,
+    attention,
+    pooling,
+    bits,
+]
 
 lowered = set()
 finished = set()

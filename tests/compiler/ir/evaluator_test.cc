@@ -61,6 +61,17 @@ TEST_F(EvaluatorTest, IntegersWrapAndNeverTrap) {
   Expect(ops::Apply(Fn::kShl, {a, b}), bytes({-28, 7, 0, 0}));
 }
 
+// Random123's known answers for Philox2x32-10. The last is the third with a high word in its key.
+TEST_F(EvaluatorTest, RandomBitsArePhilox) {
+  const auto words = [](const std::vector<uint64_t>& values) {
+    return Ints({4}, std::vector<int64_t>(values.begin(), values.end()), DType::kUInt64);
+  };
+  const Value key = Given(words({0, 0xffffffff, 0x13198a2e, 0x85a308d313198a2e}));
+  const Value counter = Given(words({0, 0xffffffffffffffff, 0x85a308d3243f6a88, 0x243f6a88}));
+  Expect(ops::Apply(Fn::kRandomBits, {key, counter}),
+         words({0x6cd10df2ff1dae59, 0xab4fd7ad2c3f628b, 0xf62a4c12dd7ce038, 0xf62a4c12dd7ce038}));
+}
+
 TEST_F(EvaluatorTest, Uint64sUseTheirTopBit) {
   const Value x = Given(Ints({2}, {-1, 1}, DType::kUInt64));
   Expect(x > 2, Ints({2}, {1, 0}, DType::kBool));

@@ -14,6 +14,7 @@ from subjit._session import OptionValue
 from subjit.torch._assemble import assemble
 from subjit.torch._attention import capturing, inline_attention
 from subjit.torch._decompositions import decompositions
+from subjit.torch._random import random_rules, share_key
 from subjit.torch._report import publish
 from subjit.torch._saved import split_joint_graph
 from subjit.torch._translate import partition
@@ -30,15 +31,19 @@ def backend(
     options: Mapping[str, OptionValue] | None = None,
     name: str | None = None,
 ) -> Any:
-    """`options` are the library's. Each graph's tensors choose its device.
+    """`options` are the library's, and "fallback_random". Each graph's tensors choose its device.
 
     `mode` tunes Inductor and `name` labels its output, so neither changes anything here.
     """
     if mode is not None and mode not in _MODES:
         raise ValueError(f'there is no mode "{mode}"; the modes are {", ".join(_MODES)}')
+    options = dict(options or {})
+    fallback_random = options.pop("fallback_random", False)
+    if fallback_random not in (False, True):
+        raise ValueError(f'the option "fallback_random" is {fallback_random!r}; expected a bool')
 
     def compiler(kind: str) -> Callable[..., Any]:
-        return lambda graph, _: make_boxed_func(compile_graph(graph, kind, options or {}).forward)
+        return lambda graph, _: make_boxed_func(compile_graph(graph, kind, options).forward)
 
     # PyTorch runs these ops' subgraphs itself, and its own attention is the better one there.
     takes_attention = not _has_control_flow(module)
@@ -46,11 +51,12 @@ def backend(
         fw_compiler=compiler("forward"),
         bw_compiler=compiler("backward"),
         inference_compiler=compiler("inference"),
-        decompositions=decompositions(takes_attention),
+        decompositions=decompositions(takes_attention)
+        | ({} if fallback_random else random_rules()),
         partition_fn=split_joint_graph,
         keep_inference_input_mutations=True,
     )
-    with capturing() if takes_attention else contextlib.nullcontext():
+    with capturing(not fallback_random) if takes_attention else contextlib.nullcontext():
         return compile_module(module, example_inputs)
 
 
@@ -69,6 +75,7 @@ def compile_graph(
 ) -> fx.GraphModule:
     """`module` holds ATen ops, and each of its nodes has an example value."""
     graph = copy.deepcopy(module.graph)
+    share_key(graph)
     units = inline_attention(module, graph, decompositions())
     translation, steps = partition(graph, units, options)
     publish(kind, translation, steps)

@@ -12,6 +12,7 @@ from torch.utils.checkpoint import CheckpointPolicy
 from subjit.torch._attention import plan_saving
 from subjit.torch._mutations import views_of
 from subjit.torch._ops import TABLE
+from subjit.torch._random import share_key
 from subjit.torch._sizes import memory_order
 from subjit.torch._translate import computes
 
@@ -34,6 +35,7 @@ def split_joint_graph(
 
     A copy on each side changes the layout and changes it back. Compiled, both cost nothing.
     """
+    share_key(joint.graph, is_joint=True)
     plan_saving(joint.graph)
     _save_sums(joint.graph)
     forward, backward = min_cut_rematerialization_partition(

@@ -19,11 +19,11 @@ from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols, statically_known_true
 
-from subjit.torch._attention.dropout import draw_seed
 from subjit.torch._attention.formulas import Formula, positions
 from subjit.torch._attention.sdpa import Differentiable, attention, attention_backward
 from subjit.torch._ops.indexing import inverse
 from subjit.torch._ops.own import arrange
+from subjit.torch._ops.random import draw_bits
 from subjit.torch._sizes import hints, stride_order
 
 aten = torch.ops.aten
@@ -40,10 +40,10 @@ _EFFICIENT_ROWS = 32  # That op pads its logsumexp to a multiple of this.
 
 
 @contextlib.contextmanager
-def capturing() -> Iterator[None]:
+def capturing(takes_dropout: bool) -> Iterator[None]:
     """Only PyTorch's tracers look at an op's Python kernels, so eager code is not affected."""
     others = dict(_SDPA.py_kernels)
-    _SDPA.py_kernels[_COMPOSITE] = _scaled_dot_product_attention
+    _SDPA.py_kernels[_COMPOSITE] = functools.partial(_scaled_dot_product_attention, takes_dropout)
     _SDPA._dispatch_cache.clear()
     try:
         yield
@@ -104,6 +104,7 @@ def _with_rank(mask: Tensor | None, rank: int) -> Tensor | None:
 
 
 def _scaled_dot_product_attention(
+    takes_dropout: bool,
     q: Tensor,
     k: Tensor,
     v: Tensor,
@@ -115,7 +116,8 @@ def _scaled_dot_product_attention(
     enable_gqa: bool = False,
 ) -> Tensor:
     theirs = functools.partial(_SDPA._op_dk, _COMPOSITE, scale=scale, enable_gqa=enable_gqa)
-    if _is_transformed() or not _suits(q, k, v, mask) or not 0 <= dropout <= 1:
+    suits_dropout = 0 <= dropout <= 1 if takes_dropout else dropout == 0
+    if _is_transformed() or not _suits(q, k, v, mask) or not suits_dropout:
         return theirs(q, k, v, mask, dropout, is_causal)
     promised = _untraced(theirs, q, k, v, mask, dropout, is_causal)
     if enable_gqa and k.shape[-3] != v.shape[-3]:
@@ -124,7 +126,7 @@ def _scaled_dot_product_attention(
     if hints(q.shape[:-1]) != hints(promised.shape[:-1]):
         others = [(*x.shape[:-3], 1) if enable_gqa else x.shape[:-2] for x in (k, v)]
         q = q.expand(*torch.broadcast_shapes(q.shape[:-2], *others), -1, -1)
-    seed = draw_seed(q.device) if dropout else None
+    seed = draw_bits((), q.device) if dropout else None
     order = stride_order(promised)
     y = Differentiable.apply(
         q, k, v, _with_rank(mask, q.ndim), seed, dropout, is_causal, groups, scale, order

@@ -26,15 +26,13 @@ _CHEAP = aten.arange.start_step, aten.full.default, aten.index.Tensor, aten.scal
 
 
 def plan_saving(joint: fx.Graph) -> None:
-    """The backward graph gets a seed as it is, and computes a mask again."""
+    """The backward graph computes a mask again."""
     for node in joint.nodes:
         if flex.is_compiled(node):
             flex.drop_unread_lists(node)
         elif node.target is sdpa.attention:
             for step in _steps_of_mask(node):
                 step.meta["recompute"] = CheckpointPolicy.MUST_RECOMPUTE
-            if seed := node.args[sdpa.SEED]:
-                seed.meta["recompute"] = CheckpointPolicy.MUST_SAVE
 
 
 def inline_attention(
