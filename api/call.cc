@@ -7,6 +7,7 @@
 #include "api/dlpack.h"
 #include "compiler/ops/signature.h"
 #include "graph/printable.h"
+#include "runtime/device/cpu/thread_pool.h"
 #include "runtime/tensor/strides.h"
 
 namespace subjit::api {
@@ -49,15 +50,11 @@ absl::Status HostCall::Import(const DLTensor* tensors, size_t count, const char*
   if (host_->scratch != nullptr || host_->scratch_bytes > 0 || host_->allocate_scratch != nullptr) {
     SUBJIT_RETURN_IF_ERROR(ImportScratch());
   }
-  if (host_->parallel_for != nullptr) {
-    if (host_->thread_count < 1) {
-      return InvalidArgument("the context has a parallel_for, so its thread_count must be at ",
-                             "least 1, not ", host_->thread_count);
-    }
-    context_.threads = this;
-  }
+  SUBJIT_RETURN_IF_ERROR(ImportThreads());
   if (host_->allocate != nullptr) context_.allocator = this;
-  if (host_->interrupt != nullptr) context_.interrupt = this;
+  if (host_->interrupt != nullptr || host_->trace != nullptr || host_->release != nullptr) {
+    context_.interrupt = this;
+  }
   if (host_->log != nullptr) {
     context_.log = [this](LogLevel level, std::string_view message) {
       host_->log(host_->logger, level == LogLevel::kInfo ? SUBJIT_LOG_INFO : SUBJIT_LOG_WARNING,
@@ -65,6 +62,23 @@ absl::Status HostCall::Import(const DLTensor* tensors, size_t count, const char*
     };
   }
   return CheckInterrupt(context_.interrupt);
+}
+
+absl::Status HostCall::ImportThreads() {
+  const int count = host_->thread_count;
+  if (host_->parallel_for != nullptr) {
+    if (count < 1) {
+      return InvalidArgument("the context has a parallel_for, so its thread_count must be at ",
+                             "least 1, not ", count);
+    }
+    context_.threads = this;
+  } else if (count < 0 || count > kMaxThreads) {
+    return InvalidArgument("the context's thread_count is ", count, "; expected 0 to ",
+                           kMaxThreads);
+  } else if (count > 0) {
+    context_.threads = &ThreadPool::Shared(count);
+  }
+  return absl::OkStatus();
 }
 
 absl::Status HostCall::ImportPlaces() {
@@ -142,6 +156,19 @@ absl::StatusOr<std::byte*> HostCall::AllocateScratch(int64_t bytes, DeviceId dev
   return static_cast<std::byte*>(memory);
 }
 
-absl::Status HostCall::Check() { return ImportStatus(host_->interrupt(host_->interrupter)); }
+absl::Status HostCall::Check() {
+  if (host_->interrupt == nullptr) return absl::OkStatus();
+  return ImportStatus(host_->interrupt(host_->interrupter));
+}
+
+void HostCall::BeginKernel(const KernelTime& kernel) {
+  host_->trace(host_->tracer, Printable(kernel.NodeNames()).c_str());
+}
+
+void HostCall::EndKernel() { host_->trace(host_->tracer, nullptr); }
+
+void HostCall::Release(int argument) {
+  if (releases_) host_->release(host_->releaser, argument);
+}
 
 }  // namespace subjit::api

@@ -14,6 +14,7 @@
 #include "runtime/device/cpu/memory_pool.h"
 #include "runtime/device/parallel_for.h"
 #include "runtime/launch/call_context.h"
+#include "runtime/launch/step_observer.h"
 #include "subjit/subjit.h"
 
 namespace subjit::api {
@@ -22,7 +23,7 @@ namespace subjit::api {
 class HostCall final : private ParallelFor,
                        private OutputAllocator,
                        private ScratchAllocator,
-                       private Interrupt {
+                       public StepObserver {
  public:
   HostCall() = default;
   HostCall(const HostCall&) = delete;
@@ -38,6 +39,9 @@ class HostCall final : private ParallelFor,
   // Replaces the context's destinations.
   absl::Status WriteInto(const DLTensor* outputs, size_t count);
 
+  // For a call of one launch, whose arguments are the host's.
+  void AllowRelease() { releases_ = host_ != nullptr && host_->release != nullptr; }
+
   void CountKernelsIn(int64_t& count) { context_.kernels_launched = &count; }
 
   std::span<const TensorView> tensors() const { return tensors_; }
@@ -51,7 +55,12 @@ class HostCall final : private ParallelFor,
                                                       DeviceId device) override;
   absl::StatusOr<std::byte*> AllocateScratch(int64_t bytes, DeviceId device) override;
   absl::Status Check() override;
+  bool traces() const override { return host_->trace != nullptr; }
+  void BeginKernel(const KernelTime& kernel) override;
+  void EndKernel() override;
+  void Release(int argument) override;
 
+  absl::Status ImportThreads();
   absl::Status ImportPlaces();
   absl::Status ImportScratch();
 
@@ -61,6 +70,7 @@ class HostCall final : private ParallelFor,
   const subjit_context* host_ = nullptr;
   subjit_context resized_;  // The host's, if it is from another version of the header.
   CallContext context_;
+  bool releases_ = false;
 };
 
 }  // namespace subjit::api

@@ -94,6 +94,7 @@ extern "C" subjit_status* subjit_launch_run(const subjit_launch* launch, const D
     HostCall call;
     SUBJIT_RETURN_IF_ERROR(call.Import(arguments, argument_count, "argument", context));
     SUBJIT_RETURN_IF_ERROR(call.CheckOutputs(outputs, output_count, launch->output_count()));
+    call.AllowRelease();
     OwnedTensors results(output_count);
     SUBJIT_RETURN_IF_ERROR(launch->op->Run(call.tensors(), results, call.context()));
     if (outputs != nullptr) ExportOwned(results, outputs);

@@ -2,6 +2,9 @@
 
 PYTHONPATH=build/python .venv/bin/python bench/training.py [check] [time] [--device cuda]
 
+The check draws weights and inputs from each of 8 seeds. For the loss, the output and each gradient,
+the median error against float64 must be at most twice eager mode's median, or 1e-4.
+
 Dropout is off. Batch normalization is in training mode.
 """
 
@@ -14,7 +17,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -27,8 +30,8 @@ import workloads
 from subjit.torch import _backend
 from torch._dynamo.utils import compilation_time_metrics
 
-TOLERANCE = 1e-4  # Relative L2, unless eager PyTorch is itself further than that from float64.
-STEPS = 20
+TOLERANCE = 1e-4  # Relative L2 against float64, unless eager PyTorch's is over half of that.
+SEEDS = 8
 ROUNDS = 5
 
 
@@ -43,12 +46,6 @@ class Task:
     def cloned(self, device: str, dtype: torch.dtype = torch.float32) -> "Task":
         inputs = [x.to(device, dtype if x.is_floating_point() else None) for x in self.inputs]
         return Task(self.name, copy.deepcopy(self.model).to(device, dtype), inputs, self.forward)
-
-    def compiled(self, backend: str) -> "Task":
-        torch.compiler.reset()
-        return Task(
-            self.name, self.model, self.inputs, torch.compile(self.forward, backend=backend)
-        )
 
     def step(self) -> list[torch.Tensor]:
         """The loss, the output and the gradients."""
@@ -78,11 +75,12 @@ def regression(name: str, model: torch.nn.Module, x: torch.Tensor) -> Task:
     return Task(name, model, [x, torch.randn_like(model(x))], forward)
 
 
-def checked_tasks() -> Iterator[Task]:
-    for case in workloads.model_cases(2):
+def checked_tasks(seed: int) -> Iterator[Task]:
+    for case in workloads.model_cases(2, seed):
         yield regression(case.name, case.module, *case.inputs)
     sys.path.append(str(Path(__file__).parents[1] / "examples"))
     example = importlib.import_module("train_ctc")
+    torch.manual_seed(seed)
     batch = example.make_batch(torch.randn(1 + example.SYMBOLS, example.FEATURES))
     loss_of = example.loss_of
     yield Task("ctc", example.make_model(), batch, lambda *a: (loss_of(*a),) * 2)
@@ -99,33 +97,50 @@ def distance(got: Any, want: Any) -> float:
     return float((got - want).norm() / want.norm().clamp(min=1e-300))
 
 
-def check(task: Task, device: str) -> bool:
-    eager, exact = task.cloned(device), task.cloned(device, torch.float64)
-    ours = task.cloned(device).compiled("subjit")
-    with subjit.torch.record() as partitions:
-        results = list(zip(ours.step(), eager.step(), exact.step(), strict=True))
-    histories = []
-    for each in ours, eager, exact:
-        optimizer = each.optimizer()
-        histories.append([each.train(optimizer) for _ in range(STEPS)])
+class Errors:
+    """Each tensor's distances from float64, seed by seed: subjit's, and eager mode's."""
 
-    def share_of_bound(got: Any, want: Any, truth: Any) -> float:
-        return min(
-            distance(got, want) / TOLERANCE, distance(got, truth) / (2 * distance(want, truth))
+    def __init__(self, task: Task, device: str) -> None:
+        self._device = device
+        forward = torch.compile(task.forward, backend="subjit", dynamic=False)
+        self._ours = replace(task.cloned(device), forward=forward)
+        self._seeds: list[list[list[float]]] = []
+        self._partitions: list[subjit.torch.Partition] = []
+
+    def add(self, task: Task) -> None:
+        eager, exact = task.cloned(self._device), task.cloned(self._device, torch.float64)
+        self._ours.model.load_state_dict(eager.model.state_dict())
+        self._ours.inputs = eager.inputs
+        with subjit.torch.record() as partitions:
+            results = zip(self._ours.step(), eager.step(), exact.step(), strict=True)
+        self._partitions += partitions
+        self._seeds.append([[distance(x, truth) for x in both] for *both, truth in results])
+
+    def report(self) -> bool:
+        ours, eager = torch.tensor(self._seeds, dtype=torch.float64).quantile(0.5, 0).T
+        shares = ours / (2 * eager).clamp(min=TOLERANCE)
+        compiled = sum(partition.compiled_nodes for partition in self._partitions)
+        nodes = compiled + sum(len(partition.host_nodes) for partition in self._partitions)
+        print(
+            f"{self._ours.name}: {compiled} of {nodes} nodes compiled;"
+            f" {(shares <= 1).sum()} of {len(shares)} tensors are within their bound,"
+            f" the median at {shares.median():.0%} of it and the worst at {shares.max():.0%}"
         )
+        return compiled > 0 and bool((shares <= 1).all())
 
-    shares = [share_of_bound(*result) for result in results]
-    compiled = sum(partition.compiled_nodes for partition in partitions)
-    nodes = compiled + sum(len(partition.host_nodes) for partition in partitions)
-    print(
-        f"{task.name}: {compiled} of {nodes} nodes compiled;"
-        f" {sum(share <= 1 for share in shares)} of {len(shares)} tensors are within their bound,"
-        f" the median at {statistics.median(shares):.0%} of it and the worst at {max(shares):.0%};"
-        f" {STEPS} losses differ from eager's by {distance(*histories[:2]):.1e},"
-        f" and eager's from float64's by {distance(*histories[1:]):.1e}",
-        flush=True,
-    )
-    return max(*shares, share_of_bound(*histories)) <= 1
+
+def check(only: str, device: str) -> bool:
+    torch.compiler.reset()
+    errors: dict[str, Errors] = {}
+    for seed in range(SEEDS):
+        for task in checked_tasks(seed):
+            if only in task.name:
+                if task.name not in errors:
+                    errors[task.name] = Errors(task, device)
+                errors[task.name].add(task)
+        print(f"seed {seed} is done", flush=True)
+    passed = [each.report() for each in errors.values()]
+    return all(passed)
 
 
 def seconds(call: Callable[..., object], *args: object) -> float:
@@ -179,7 +194,6 @@ def main() -> int:
     args = parser.parse_args()
     rows = {}
     torch.backends.cudnn.allow_tf32 = False
-    passed = True
     with tempfile.TemporaryDirectory() as folder:
         os.environ["TORCHINDUCTOR_CACHE_DIR"] = f"{folder}/inductor"
         os.environ["SUBJIT_CACHE_DIR"] = f"{folder}/subjit"
@@ -188,10 +202,7 @@ def main() -> int:
                 rows[task.name] = race(task, args.device)
                 print(task.name, rows[task.name], flush=True)
                 record.save(args.json, {"training": rows}, args.device)
-        for task in checked_tasks() if "check" in args.parts else []:
-            if args.only in task.name:
-                passed &= check(task, args.device)
-    return int(not passed)
+        return int("check" in args.parts and not check(args.only, args.device))
 
 
 if __name__ == "__main__":

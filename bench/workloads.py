@@ -199,11 +199,11 @@ def perturbed(model: torch.nn.Module) -> torch.nn.Module:
     return model.eval()
 
 
-def model_cases(batch: int) -> list[Case]:
+def model_cases(batch: int, seed: int = 0) -> list[Case]:
     import torchvision
     import transformers as tf
 
-    torch.manual_seed(0)
+    torch.manual_seed(seed)
     minilm = tf.BertModel(
         tf.BertConfig(hidden_size=384, num_hidden_layers=6, intermediate_size=1536),
         add_pooling_layer=False,

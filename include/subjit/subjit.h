@@ -343,7 +343,8 @@ typedef struct subjit_context {
   subjit_output_place output_place;
 
   // The host's threads, in place of subjit's. parallel_for calls task(state, i) once for each i in
-  // [0, count), on any threads and in any order, and returns when all have returned.
+  // [0, count), on any threads and in any order, and returns when all have returned. Without it, a
+  // thread_count over 0 replaces the option "threads" for this call.
   int32_t thread_count;  // How many tasks can run at once, counting the caller's thread.
   void (*parallel_for)(void* thread_pool, int64_t count, subjit_task task, void* state);
   void* thread_pool;
@@ -395,6 +396,17 @@ typedef struct subjit_context {
   subjit_status* (*allocate_scratch)(void* scratch_allocator, DLDevice device, size_t bytes,
                                      void** memory);
   void* scratch_allocator;
+
+  // For the host's profiler, on a CPU. It is called on the caller's thread before each kernel, with
+  // the names of the nodes that it computes, and after the kernel with NULL.
+  void (*trace)(void* tracer, const char* nodes);
+  void* tracer;
+
+  // Lets the host free arguments while subjit_launch_run is under way on a CPU. It is called on the
+  // caller's thread, at most once per argument, when no later kernel reads that argument. Its shape
+  // and strides, and memory that it shares with another argument or an output, must stay valid.
+  void (*release)(void* releaser, size_t argument);
+  void* releaser;
 } subjit_context;
 
 // Waits for all work on a GPU's stream, or on its default one for NULL. It returns, once, the first

@@ -17,6 +17,7 @@ nanobind_add_module(subjit_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN subji
   src/custom_ops.cc
   src/embedding.cc
   src/inputs.cc
+  src/launch.cc
   src/module.cc
   src/numpy_arrays.cc
   src/outputs.cc

@@ -11,13 +11,12 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "cache/program_cache.h"
+#include "runtime/device/cpu/thread_pool.h"
 #include "runtime/device/registry/devices.h"
 #include "support/status.h"
 
 namespace subjit {
 namespace {
-
-constexpr int kMaxThreads = 4096;
 
 // A parser's error says only what it expects. SetOption adds the rest.
 

@@ -8,6 +8,7 @@
 #include "runtime/device/cpu/memory_pool.h"
 #include "runtime/device/interrupt.h"
 #include "runtime/device/profile.h"
+#include "runtime/launch/step_observer.h"
 #include "support/status.h"
 
 namespace subjit {
@@ -31,6 +32,7 @@ StepRunner::StepRunner(const Graph& body, const LoadedProgram& loaded, const Wei
     : body_(body), loaded_(loaded), program_(*loaded.program), device_(*loaded.device) {
   BindSteps(weights, constants);
   CutIntoSegments();
+  FindLastReads();
 }
 
 absl::Status StepRunner::Run(Bases bases, const Queue& queue, SizeValues sizes) const {
@@ -105,6 +107,23 @@ void StepRunner::CutIntoSegments() {
   }
 }
 
+void StepRunner::FindLastReads() {
+  last_reads_.resize(program_.steps.size());
+  std::vector<bool> is_read_later(is_used_.size() - program_.outputs.size());
+  auto buffer = buffers_.rbegin();
+  for (size_t step = program_.steps.size(); step-- > 0;) {
+    const StepLoop* const loop = program_.LoopOf(step);
+    for (size_t i = 0; i < program_.steps[step].buffers.size(); ++i, ++buffer) {
+      const size_t base = buffer->base;
+      if (base < kFirstArgumentBase || base >= is_read_later.size() || is_read_later[base])
+        continue;
+      is_read_later[base] = true;
+      last_reads_[loop != nullptr ? loop->end - 1 : step].push_back(
+          static_cast<int>(base - kFirstArgumentBase));
+    }
+  }
+}
+
 void StepRunner::Resolve(Bases bases, SizeValues sizes, const BoundBuffer* buffer,
                          std::span<void*> addresses) {
   for (void*& address : addresses) {
@@ -117,15 +136,31 @@ void StepRunner::Resolve(Bases bases, SizeValues sizes, const BoundBuffer* buffe
 
 absl::Status StepRunner::LaunchSegment(const Segment& segment, Bases bases, SizeValues sizes,
                                        const Queue& queue) const {
+  StepObserver* const observer =
+      device_.target().is_gpu() ? nullptr : dynamic_cast<StepObserver*>(queue.interrupt);
+  const bool traces = observer != nullptr && observer->traces();
   const auto launch = [&](const Step& step, const Step& sized, std::span<void* const> buffers) {
-    return queue.profile == nullptr ? Launch(segment, sized, buffers, queue)
-                                    : LaunchTimed(segment, step, sized, buffers, queue);
+    if (traces) observer->BeginKernel({&body_, step.sources, sized.work});
+    absl::Status status = queue.profile == nullptr
+                              ? Launch(segment, sized, buffers, queue)
+                              : LaunchTimed(segment, step, sized, buffers, queue);
+    if (traces) observer->EndKernel();
+    return status;
+  };
+  const auto release_after = [&](const Step& step) {
+    if (observer == nullptr) return;
+    for (const int argument : last_reads_[&step - program_.steps.data()])
+      observer->Release(argument);
   };
   const bool replays = segment.replay != nullptr && queue.profile == nullptr && !queue.is_captured;
   if (replays || segment.loop != nullptr) {
     PooledArray<void*> addresses(segment.buffers.size());
     Resolve(bases, sizes, segment.buffers.data(), addresses);
-    if (!replays) return segment.loop->Run(addresses, sizes, queue, launch);
+    if (!replays) {
+      SUBJIT_RETURN_IF_ERROR(segment.loop->Run(addresses, sizes, queue, launch));
+      release_after(segment.steps.back());
+      return absl::OkStatus();
+    }
     SUBJIT_ASSIGN_OR_RETURN(const bool launched,
                             segment.replay->TryLaunch(addresses, sizes, queue));
     if (launched) return absl::OkStatus();
@@ -143,6 +178,7 @@ absl::Status StepRunner::LaunchSegment(const Segment& segment, Bases bases, Size
     Resolve(bases, sizes, next, own);
     next += own.size();
     SUBJIT_RETURN_IF_ERROR(launch(step, AtSizes(step, sizes, scratch), own));
+    release_after(step);
   }
   return absl::OkStatus();
 }

@@ -56,6 +56,7 @@ class StepRunner {
 
   void BindSteps(const Weights& weights, const Constants& constants);
   void CutIntoSegments();
+  void FindLastReads();
   static void Resolve(Bases bases, SizeValues sizes, const BoundBuffer* buffer,
                       std::span<void*> addresses);
   absl::Status LaunchSegment(const Segment& segment, Bases bases, SizeValues sizes,
@@ -79,6 +80,9 @@ class StepRunner {
   // By their name and config, for other sizes than the example's.
   mutable ForkSafeMutex mutex_;
   mutable std::map<std::string, std::shared_ptr<const LoadedRoutine>> resized_;
+
+  // Per step, the arguments that no later one reads. A loop's are with its last step.
+  std::vector<std::vector<int>> last_reads_;
 };
 
 }  // namespace subjit

@@ -132,6 +132,31 @@ TEST_F(LaunchTest, UsesTheHostsThreads) {
   EXPECT_THAT([&] { Bound().Run({x}, context); }, Fails(SUBJIT_INVALID_ARGUMENT, "thread_count"));
 }
 
+TEST_F(LaunchTest, TakesAThreadCountForOneCall) {
+  Context context;
+  context.thread_count = 3;
+  EXPECT_THAT(Floats(Bound().Run({x}, context).at(0)), ElementsAre(0, 12, 1, 14));
+  for (const int32_t count : {-1, 1 << 20}) {
+    context.thread_count = count;
+    EXPECT_THAT([&] { Bound().Run({x}, context); }, Fails(SUBJIT_INVALID_ARGUMENT, "thread_count"));
+  }
+}
+
+TEST_F(LaunchTest, TracesAKernelAndThenReleasesItsArgument) {
+  using Events = std::vector<std::string>;
+  Events events;
+  Context context;
+  context.tracer = context.releaser = &events;
+  context.trace = [](void* all, const char* nodes) {
+    static_cast<Events*>(all)->emplace_back(nodes != nullptr ? "begin" : "end");
+  };
+  context.release = [](void* all, size_t argument) {
+    static_cast<Events*>(all)->push_back("release " + std::to_string(argument));
+  };
+  EXPECT_THAT(Floats(Bound().Run({x}, context).at(0)), ElementsAre(0, 12, 1, 14));
+  EXPECT_THAT(events, ElementsAre("begin", "end", "release 0"));
+}
+
 TEST_F(LaunchTest, RunsFromManyThreadsAtOnce) {
   const Launch launch = Bound();
   std::vector<std::vector<float>> results(4);

@@ -10,7 +10,8 @@ torch.backends.cudnn.allow_tf32 = False
 
 
 @pytest.fixture(autouse=True)
-def device(clean_environment):
+def device(clean_environment, tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path / "torch"))
     torch.compiler.reset()
     torch.manual_seed(0)
     if DEVICE != "cpu":

@@ -6,6 +6,7 @@ import pytest
 import subjit
 import torch
 import torch.nn.functional as F
+from compiling import peak_bytes
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
 pytestmark = pytest.mark.usefixtures("flex_trains_on_a_cpu")
@@ -103,16 +104,10 @@ def memory_of(function, length, dtype, has_blocks=False):
     function(*inputs, *more).sum().backward()
     subjit.trim_memory()
     tensors = [*inputs, *(x.grad for x in inputs if x.grad is not None)]
-    if inputs[0].is_cuda:
-        before = torch.cuda.memory_allocated()
-        torch.cuda.reset_peak_memory_stats()
-        function(*inputs, *more).sum().backward()
-        return sum(x.nbytes for x in tensors) + torch.cuda.max_memory_allocated() - before
-    with torch.autograd.graph.saved_tensors_hooks(lambda x: tensors.append(x) or x, lambda x: x):
-        function(*inputs, *more).sum().backward()
-    working = allocated_bytes()  # subjit keeps what it used until it is trimmed.
+    peak = peak_bytes(lambda: function(*inputs, *more).sum().backward())
+    working = allocated_bytes()  # subjit keeps what its threads used until it is trimmed.
     subjit.trim_memory()
-    return sum(x.nbytes for x in tensors) + working - allocated_bytes()
+    return sum(x.nbytes for x in tensors) + peak + working - allocated_bytes()
 
 
 def growth(function, dynamic, dtype=torch.float32, **settings):

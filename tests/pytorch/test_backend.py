@@ -216,13 +216,6 @@ def test_an_index_out_of_range_is_an_error(index, device):
         run(nn.Embedding(5, 2), torch.tensor([0, index]))
 
 
-def test_a_launch_shows_in_the_profiler():
-    with torch.profiler.profile() as profile:
-        _, (partition,) = run(torch.neg, torch.ones(2))
-    names = {event.name for event in profile.events()}
-    assert f"subjit launch_{partition.compilation_keys[0][:16]}" in names
-
-
 @pytest.mark.parametrize("mode", torch._inductor.list_mode_options())
 def test_every_mode_is_accepted(mode):
     got, partitions = run(torch.neg, torch.ones(2), mode=mode)

@@ -15,7 +15,7 @@ from subjit.torch._decompositions import decompositions
 from subjit.torch._mutations import Mutations
 from subjit.torch._ops import TABLE
 from subjit.torch._translate import Translation
-from torch._functorch.aot_autograd import aot_function, make_boxed_func
+from torch._functorch.aot_autograd import aot_function
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils import _pytree as pytree
@@ -118,7 +118,7 @@ def compiled(function, dynamic=False):
         inline_attention(module, module.graph, decompositions())
         translation = Translation(module.graph, Mutations(module.graph), {})
         lowered.update(node.target for node in [*translation.compiled, *translation.views])
-        return make_boxed_func(compile_graph(module, "forward", {"disk_cache": False}))
+        return compile_graph(module, "forward", {"disk_cache": False})
 
     return aot_function(function, compiler, decompositions=decompositions(), dynamic=dynamic)
 

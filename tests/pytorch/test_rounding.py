@@ -51,9 +51,9 @@ def test_the_maximum_of_a_layer_under_autocast_has_gradients(device):
 def test_a_checkpointed_product_is_saved_only_for_a_comparison(monkeypatch, head, again):
     ops, compile_graph = {}, _backend.compile_graph
 
-    def note(module, kind, options):
+    def note(module, kind, *settings):
         ops[kind] = [node.target for node in module.graph.nodes]
-        return compile_graph(module, kind, options)
+        return compile_graph(module, kind, *settings)
 
     monkeypatch.setattr(_backend, "compile_graph", note)
     linear = nn.Linear(8, 8)

@@ -84,12 +84,17 @@ class State:
 class Launch:
     @property
     def arguments(self) -> list[str]: ...
+    @property
+    def constants(self) -> list[str]: ...
+    def bound(self, tensors: list[Any], stream: int | None, /) -> Launch: ...
     def run(
         self,
         arguments: list[Any],
         outputs: list[Any],
         allocate: Callable[[tuple[int, ...], str], Any],
         stream: int | None,
+        threads: int,
+        trace: Callable[[str | None], None] | None,
     ) -> None: ...
 
 # A node's name, outputs, compilation key and reason, and its launch if it has a key.
@@ -97,7 +102,12 @@ _Step = tuple[str, list[str], str, str, Launch | None]
 
 @final
 class Graph:
-    def add_input(self, name: str, dtype: str, shape: Sequence[int]) -> int: ...
+    # Each call so far: a method's name, and its arguments.
+    @property
+    def history(self) -> list[tuple[Any, ...]]: ...
+    def add_input(
+        self, name: str, dtype: str, shape: Sequence[int], is_constant: bool = False
+    ) -> int: ...
     def add_constant(self, name: str, array: np.ndarray[Any, Any]) -> int: ...
     def add_value(self, name: str) -> int: ...
     def add_node(

@@ -19,6 +19,8 @@
 
 namespace subjit {
 
+inline constexpr int kMaxThreads = 4096;
+
 class ThreadPool final : public ParallelFor {
  public:
   explicit ThreadPool(int thread_count);

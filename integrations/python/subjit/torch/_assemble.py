@@ -1,4 +1,7 @@
-"""Makes the module that runs a partition: one call per launch, among PyTorch's own nodes."""
+"""Makes the module that runs a partition: one call per launch, among PyTorch's own nodes.
+
+It takes its arguments as one list and empties that, so each is freed after its last use.
+"""
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
@@ -8,18 +11,27 @@ import torch
 from torch import fx
 
 from subjit import _core
-from subjit.torch._call import LaunchCall
+from subjit.torch._call import LaunchCall, SizeBinder
+from subjit.torch._launches import Launches
 from subjit.torch._sizes import shape_of, size_of
 from subjit.torch._translate import Step, Translation
 
 
 class _Assembler:
-    def __init__(self, original: fx.Graph, translation: Translation) -> None:
+    def __init__(
+        self, original: fx.Graph, translation: Translation, launches: Launches, follows_torch: bool
+    ) -> None:
         self.graph = fx.Graph()
-        self._translation = translation
+        self._translation, self._launches = translation, launches
+        self._follows_torch = follows_torch
+        # These are the module's attributes, since FX keeps the globals of its code for ever.
+        self._held: dict[str, Any] = {}
+        arguments = self.graph.placeholder("arguments")
         self._copies = {
-            node: self.graph.node_copy(node) for node in original.find_nodes(op="placeholder")
+            node: self._call(operator.getitem, arguments, position)
+            for position, node in enumerate(original.find_nodes(op="placeholder"))
         }
+        self.graph.call_method("clear", (arguments,))
         self._imports = translation.imports_by_name()
         self._layouts = {
             export.value.name: (shape_of(x.shape), shape_of(x.stride()), x.dtype)
@@ -33,8 +45,8 @@ class _Assembler:
             else self.graph.call_method("size", (self._copies[node], axis))
             for node, axis in translation.symbols.sources.values()
         ]
-        bind = translation.symbols.bind
-        self._sizes = self._call(lambda *values: bind(*values), *symbols)
+        binder = self._hold(SizeBinder([*translation.symbols.sources]))
+        self._sizes = self.graph.call_method("bind", (binder, *symbols))
 
     def add_launch(self, step: Step, launch: _core.Launch, in_place: Mapping[str, fx.Node]) -> None:
         numbers = self._translation.builder.size_vectors
@@ -42,23 +54,32 @@ class _Assembler:
             i: in_place[name] for i, name in enumerate(step.outputs) if name in in_place
         }
         call = LaunchCall(
+            self._launches,
+            self._launches.all.index(launch),
             f"launch_{step.key[:16]}",
-            launch,
             self._translation.device,
             {i: numbers[name] for i, name in enumerate(launch.arguments) if name in numbers},
             [self._layouts.get(name) for name in step.outputs],
             [*destinations],
+            self._follows_torch,
         )
         tensors = tuple(self._argument(name) for name in launch.arguments if name not in numbers)
-        outputs = self._call(call, self._sizes, tensors, (*map(self.fetch, destinations.values()),))
+        inputs = tuple(map(self.fetch, destinations.values()))
+        constants = tuple(map(self._argument, launch.constants))
+        arguments = self._call(list, tensors)  # A step of its own, which frees their variables.
+        outputs = self.graph.call_method(
+            "run", (self._hold(call), self._sizes, arguments, inputs, constants)
+        )
         for index, name in enumerate(step.outputs):
             self._launched[name] = self._call(operator.getitem, outputs, index)
 
-    def finish(self) -> fx.Graph:
+    def finish(self, module: fx.GraphModule) -> fx.GraphModule:
         for node in self._launched.values():
             if not node.users:
                 self.graph.erase_node(node)
-        return self.graph
+        names = {node.target for node in self.graph.find_nodes(op="get_attr")} - self._held.keys()
+        attributes = {name: operator.attrgetter(name)(module) for name in names}
+        return fx.GraphModule(attributes | self._held, self.graph)
 
     def fetch(self, node: fx.Node) -> fx.Node:
         """The node of the new graph that has the value of `node`."""
@@ -66,7 +87,8 @@ class _Assembler:
             return self._launched[self._translation.exports[node].value.name]
         if node not in self._copies and self._translation.is_size(node):
             size = size_of(node.meta["val"])
-            self._copies[node] = self._call(lambda sizes: sizes(size), self._sizes)
+            arguments = self._sizes, self._hold(size)
+            self._copies[node] = self.graph.call_method("__call__", arguments)
         elif node not in self._copies:
             self._copies[node] = self.graph.node_copy(node, self.fetch)
         return self._copies[node]
@@ -82,6 +104,11 @@ class _Assembler:
         if order == tuple(sorted(order)):
             return self.fetch(node)
         return self.graph.call_method("permute", (self.fetch(node), order))
+
+    def _hold(self, value: object) -> fx.Node:
+        name = f"subjit_{len(self._held)}"
+        self._held[name] = value
+        return self.graph.get_attr(name)
 
     def _call(self, function: Callable[..., Any], *args: Any) -> fx.Node:
         return self.graph.call_function(function, args)
@@ -131,8 +158,9 @@ def assemble(
     module: fx.GraphModule,
     graph: fx.Graph,
     translation: Translation,
-    steps: Sequence[Step],
+    launches: Launches,
     is_inference: bool,
+    follows_torch_threads: bool,
 ) -> fx.GraphModule:
     """`module` has the attributes that `graph` reads."""
     mutations, results = translation.mutations, graph.output_node().all_input_nodes
@@ -140,10 +168,11 @@ def assemble(
         # A result that is an input's new value is that input. In training, it may be saved.
         values = {each.value for each in mutations.all}
         results = [node for node in results if mutations.owners.get(node) not in values]
+    nodes = {node.name: node for node in translation.reasons}
+    steps = [step for step in launches.steps if step.launch or step.name in nodes]
     in_place = _find_in_place(translation, steps, results)
 
-    assembler = _Assembler(graph, translation)
-    nodes = {node.name: node for node in translation.reasons}
+    assembler = _Assembler(graph, translation, launches, follows_torch_threads)
     for step in steps:
         if step.launch:
             assembler.add_launch(step, step.launch, in_place)
@@ -154,4 +183,4 @@ def assemble(
         if (mutation.value, mutation.input) not in written:
             assembler.add_copy(mutation.input, mutation.value)
     assembler.fetch(graph.output_node())
-    return fx.GraphModule(module, assembler.finish())
+    return assembler.finish(module)

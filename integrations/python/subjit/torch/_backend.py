@@ -2,20 +2,23 @@
 
 import contextlib
 import copy
-from collections.abc import Callable, Mapping, Sequence
+import os
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
-from torch._functorch.aot_autograd import make_boxed_func
 from torch._ops import HigherOrderOperator
 
 from subjit._session import OptionValue
 from subjit.torch._assemble import assemble
 from subjit.torch._attention import capturing, inline_attention
+from subjit.torch._cache import CompiledGraph, cached_compiler, caching
 from subjit.torch._decompositions import decompositions
+from subjit.torch._frozen import frozen_inputs, parameter_positions
+from subjit.torch._launches import Launches
 from subjit.torch._random import random_rules, share_key
-from subjit.torch._report import publish
+from subjit.torch._report import describe, publish
 from subjit.torch._saved import split_joint_graph
 from subjit.torch._translate import partition
 
@@ -31,19 +34,19 @@ def backend(
     options: Mapping[str, OptionValue] | None = None,
     name: str | None = None,
 ) -> Any:
-    """`options` are the library's, and "fallback_random". Each graph's tensors choose its device.
+    """`options` are "fallback_random", "frozen_parameters" and the library's. Each graph's tensors
+    choose its device.
 
     `mode` tunes Inductor and `name` labels its output, so neither changes anything here.
     """
     if mode is not None and mode not in _MODES:
         raise ValueError(f'there is no mode "{mode}"; the modes are {", ".join(_MODES)}')
     options = dict(options or {})
-    fallback_random = options.pop("fallback_random", False)
-    if fallback_random not in (False, True):
-        raise ValueError(f'the option "fallback_random" is {fallback_random!r}; expected a bool')
+    fallback_random = _pop_flag(options, "fallback_random")
+    frozen = parameter_positions(example_inputs) if _pop_flag(options, "frozen_parameters") else []
 
-    def compiler(kind: str) -> Callable[..., Any]:
-        return lambda graph, _: make_boxed_func(compile_graph(graph, kind, options).forward)
+    def compiler(kind: str) -> Any:
+        return cached_compiler(lambda graph: compile_graph(graph, kind, options, frozen))
 
     # PyTorch runs these ops' subgraphs itself, and its own attention is the better one there.
     takes_attention = not _has_control_flow(module)
@@ -56,8 +59,18 @@ def backend(
         partition_fn=split_joint_graph,
         keep_inference_input_mutations=True,
     )
-    with capturing(not fallback_random) if takes_attention else contextlib.nullcontext():
+    with (
+        caching(module, {**options, "fallback_random": fallback_random}, frozen),
+        capturing(not fallback_random) if takes_attention else contextlib.nullcontext(),
+    ):
         return compile_module(module, example_inputs)
+
+
+def _pop_flag(options: dict[str, OptionValue], name: str) -> bool:
+    value = options.pop(name, False)
+    if not isinstance(value, bool):
+        raise ValueError(f'the option "{name}" is {value!r}; expected True or False')
+    return value
 
 
 def _has_control_flow(module: fx.GraphModule) -> bool:
@@ -71,12 +84,24 @@ def _has_control_flow(module: fx.GraphModule) -> bool:
 
 
 def compile_graph(
-    module: fx.GraphModule, kind: str, options: Mapping[str, OptionValue]
-) -> fx.GraphModule:
-    """`module` holds ATen ops, and each of its nodes has an example value."""
-    graph = copy.deepcopy(module.graph)
+    module: fx.GraphModule,
+    kind: str,
+    options: Mapping[str, OptionValue],
+    frozen: Sequence[int] = (),
+) -> CompiledGraph:
+    """`module` holds ATen ops, and each of its nodes has an example value. `frozen` has positions
+    among the inputs of Dynamo's graph."""
+    graph, is_inference = copy.deepcopy(module.graph), kind == "inference"
     share_key(graph)
     units = inline_attention(module, graph, decompositions())
     translation, steps = partition(graph, units, options)
-    publish(kind, translation, steps)
-    return assemble(module, graph, translation, steps, is_inference=kind == "inference")
+    launches = Launches(translation.builder.graph.history, steps)
+    if kind != "backward" and (
+        constants := frozen_inputs(graph, frozen, translation.mutations, is_inference)
+    ):
+        launches = launches.with_constants(constants)
+    report = describe(kind, translation, launches.steps)
+    publish(report)
+    follows_torch = options.get("threads") is None and not os.environ.get("SUBJIT_THREADS")
+    assembled = assemble(module, graph, translation, launches, is_inference, follows_torch)
+    return CompiledGraph(assembled, [report])

@@ -40,8 +40,7 @@ _records: dict[object, list[Partition]] = {}
 
 @contextlib.contextmanager
 def record() -> Iterator[list[Partition]]:
-    """Collects the graphs that any thread compiles meanwhile. A backward graph is compiled when it
-    first runs."""
+    """Collects the graphs that any thread compiles meanwhile, or takes from PyTorch's cache."""
     key = object()
     try:
         yield _records.setdefault(key, [])
@@ -49,8 +48,8 @@ def record() -> Iterator[list[Partition]]:
         del _records[key]
 
 
-def publish(kind: str, translation: Translation, steps: Sequence[Step]) -> None:
-    partition = Partition(
+def describe(kind: str, translation: Translation, steps: Sequence[Step]) -> Partition:
+    return Partition(
         kind,
         tuple(step.key for step in steps if step.launch),
         sum(map(computes, translation.compiled)),
@@ -60,5 +59,8 @@ def publish(kind: str, translation: Translation, steps: Sequence[Step]) -> None:
             if computes(node)
         ),
     )
+
+
+def publish(partition: Partition) -> None:
     for partitions in list(_records.values()):
         partitions.append(partition)

@@ -1,0 +1,63 @@
+// subjit._core.Launch, which runs on PyTorch's tensors. Everything here needs the GIL.
+
+#ifndef SUBJIT_INTEGRATIONS_PYTHON_SRC_LAUNCH_H_
+#define SUBJIT_INTEGRATIONS_PYTHON_SRC_LAUNCH_H_
+
+#include <nanobind/nanobind.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "inputs.h"
+#include "subjit/subjit.hpp"
+
+namespace subjit::python {
+
+std::vector<std::string> NamesOf(GraphView graph, std::span<const ValueId> values);
+
+struct PartitionedGraph {
+  Graph graph;
+  Options options;
+};
+
+class PythonLaunch {
+ public:
+  PythonLaunch(std::shared_ptr<const PartitionedGraph> source, NodeId node);
+
+  const std::vector<std::string>& arguments() const { return arguments_; }
+
+  // The inputs that were added as constant ones.
+  std::vector<std::string> constants() const;
+
+  // Another launch, which reads these as its constants. The caller keeps them alive and unchanged.
+  PythonLaunch Bound(const nanobind::list& tensors, std::optional<uintptr_t> stream) const;
+
+  // `outputs` holds PyTorch's tensors with no gaps, which are written as if they were row-major,
+  // and may be arguments too. Each None there is replaced by allocate(shape, dtype), which gives
+  // the working memory too. If there is a stream, they are on its GPU, and the call is queued.
+  //
+  // On a CPU, a large argument that only the list holds becomes None once it has been read.
+  // `threads` and `trace`, which may be None, are as in subjit_context.
+  void Run(nanobind::list& arguments, nanobind::list& outputs, const nanobind::callable& allocate,
+           std::optional<uintptr_t> stream, int32_t threads, nanobind::handle trace) const;
+
+ private:
+  std::span<std::byte> MemoryOf(nanobind::handle tensor) const;
+
+  std::shared_ptr<const PartitionedGraph> source_;
+  NodeId node_;
+  Launch launch_;
+  std::vector<std::string> arguments_;
+  InputReader reader_;
+  nanobind::str data_ptr_{"data_ptr"};
+  nanobind::str nbytes_{"nbytes"};
+};
+
+}  // namespace subjit::python
+
+#endif  // SUBJIT_INTEGRATIONS_PYTHON_SRC_LAUNCH_H_
