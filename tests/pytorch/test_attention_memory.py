@@ -25,11 +25,8 @@ def between_host_nodes(q, k, v, row):
     """The mask, and the second's queries and keys, are there a launch before its values."""
     mask = window(q)
     y = attend(q, k, v, mask)
-    return (
-        attend(q, k, y[:, :1] + torch.poisson(y[:, :1].detach().abs()), mask, dropout_p=0.1)
-        .sort()
-        .values
-    )
+    values = y[:, :1] + torch.poisson(y[:, :1].detach().abs())
+    return attend(q, k, values, mask, dropout_p=0.1).cummax(-1).values
 
 
 def with_alibi(q, k, v, row):

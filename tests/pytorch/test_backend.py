@@ -177,13 +177,13 @@ def test_random_ops_that_are_left_to_pytorch_draw_in_order():
 
 def test_a_reason_is_given_for_what_stays():
     def function(x):
-        return torch.fft.fft(x.sin().sort().values.cos()).abs() + 1
+        return torch.fft.fft(x.sin().cummax(-1).values.cos()).abs() + 1
 
     x = torch.randn(8)
     got, partitions = run(function, x)
     assert_close(got, function(x))
     assert len(partitions[0].compilation_keys) == 3
-    assert "(aten.sort.default) stays in PyTorch: subjit has no lowering" in str(partitions[0])
+    assert "(aten.cummax.default) stays in PyTorch: subjit has no lowering" in str(partitions[0])
     assert reasons(partitions)["aten.abs.default"] == "it has a tensor of complex64"
 
 
@@ -200,7 +200,7 @@ def test_shapes_that_depend_on_data_stay_in_pytorch():
 @pytest.mark.parametrize("denied", ["Tanh", "Transpose", "Reshape"])
 def test_options_reach_the_partitioner(denied):
     def function(x):
-        return x.sort().values.view(2, 4).tanh().t() + 1
+        return x.cummax(-1).values.view(2, 4).tanh().t() + 1
 
     x = torch.randn(8)
     got, partitions = run(function, x, options={"deny_ops": [denied]})

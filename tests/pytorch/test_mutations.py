@@ -55,19 +55,19 @@ def layers_with_a_host_node_between(cache, at, i, v):
     x = v[0]
     for layer in cache[0], cache[1]:
         layer[:, at] = x
-        x = x + layer[:, :8].sort(1).values[:, -2:]
+        x = x + layer[:, :8].cummax(1).values[:, -2:]
     return x
 
 
 def old_rows_read_after_a_host_node(cache, at, i, v):
-    y = v.neg().sort().values * cache[:, :, 2:4]
+    y = v.neg().cummax(-1).values * cache[:, :, 2:4]
     cache[:, :, at] = v
     return y
 
 
 def old_rows_read_by_a_host_node(cache, at, i, v):
-    y = torch.searchsorted(v.exp().sort().values, cache[:, :, 2:4].contiguous())
-    z = torch.fmod(v.neg().sort().values, cache[:, :, 2:4]).isnan()
+    y = torch.complex(v.exp().cummax(-1).values, cache[:, :, 2:4].contiguous())
+    z = torch.igamma(v.neg().cummax(-1).values, cache[:, :, 2:4]).isnan()
     cache[:, :, at] = v
     return y, z
 
@@ -193,7 +193,7 @@ def test_random_writes_and_reads_in_any_order(seed):
             elif move == 2:
                 t.mul_(0.5).add_(x)
             elif move == 3:
-                x = (x + t).sort(1).values
+                x = (x + t).cummax(1).values
             elif move == 4:
                 x = torch.fmax(x.cos(), t)
             else:

@@ -1,24 +1,22 @@
 """Samples from PyTorch's OpInfo database, with their gradients, against eager mode.
 
 Each op gets a few float32 samples, and one of a dtype that the op's position picks.
-SUBJIT_TEST_SAMPLES=N runs up to N samples in every dtype.
+SUBJIT_TEST_SAMPLES=N runs up to N samples in every dtype. opinfo.py runs the whole database.
 """
 
 import os
 import random
 
+import opinfo
 import pytest
 import torch
+from opinfo import INFOS, as_function, outcome
 from subjit.torch._attention import inline_attention
-from subjit.torch._backend import compile_graph
 from subjit.torch._decompositions import decompositions
 from subjit.torch._mutations import Mutations
 from subjit.torch._ops import TABLE
 from subjit.torch._translate import Translation
-from torch._functorch.aot_autograd import aot_function
 from torch.fx.experimental.proxy_tensor import make_fx
-from torch.testing._internal.common_methods_invocations import op_db
-from torch.utils import _pytree as pytree
 
 aten = torch.ops.aten
 SAMPLES = int(os.environ.get("SUBJIT_TEST_SAMPLES", 0))
@@ -39,9 +37,11 @@ max.reduction_with_dim maximum mean min.reduction_no_dim min.reduction_with_dim 
 neg permute pow prod reciprocal remainder repeat round rsqrt scalar_tensor scatter scatter_add
 select select_scatter sigmoid sign sin sinh slice slice_scatter softmax split_with_sizes sqrt
 squeeze squeeze.multiple sub sum tan tanh trunc unsqueeze var var_mean view where
+addbmm addmv atan2 bitwise_left_shift bitwise_right_shift bucketize copysign cumprod diagonal
+diagonal_scatter erfc exp2 fmax fmin fmod hypot index_reduce.mean masked_scatter nextafter put
+round.decimals_3 scatter_reduce.amax searchsorted signbit special.erfcx special.log_ndtr unfold
 """
 NAMES = [*(f"nn.functional.{name}" for name in FUNCTIONAL.split()), *OTHERS.split()]
-INFOS = {info.full_name: info for info in op_db}
 
 
 def scalar_overloads(x, i):
@@ -49,6 +49,10 @@ def scalar_overloads(x, i):
     bits = [op.Scalar(i, 5) for op in (aten.bitwise_and, aten.bitwise_or, aten.bitwise_xor)]
     bits.append(aten.bitwise_right_shift.Tensor_Scalar(i, 2))
     sums = [op.Scalar(x, 0.3) for op in (aten.add, aten.sub, aten.mul, aten.div)]
+    bits += [i << 2, i >> 2, i << i, i >> i, aten.bitwise_left_shift.Tensor_Scalar(i, 2)]
+    bits += [op.Scalar_Tensor(5, i) for op in (aten.bitwise_left_shift, aten.bitwise_right_shift)]
+    sums += [aten.remainder.Scalar_Tensor(3, x.detach()), x.fmod(0.3), x.copysign(-1)]
+    sums.append(torch.ops.prims.convert_element_type(x.detach(), torch.float64))
     return tests, bits, sums, x**3, 2**x, x.clamp_min(0.1), x.clamp_max(0.1)
 
 
@@ -93,81 +97,68 @@ def pooling(x, i):
     )
 
 
+def pooling_in_3d(x, i):
+    pools, volume = torch.nn.functional, x[None]
+    return (
+        pools.adaptive_avg_pool3d(volume, (2, 3, 2)),
+        pools.adaptive_max_pool2d(x, (3, 2)),
+        pools.adaptive_max_pool3d(volume, (2, 3, 2)),
+        pools.avg_pool3d(volume, 3, 2, 1, ceil_mode=True, count_include_pad=False),
+        pools.avg_pool3d(volume, 2, divisor_override=3),
+        pools.max_pool3d(volume, 2),
+    )
+
+
+def padding(x, i):
+    pad = torch.nn.functional.pad
+    edges = [pad(x[None], [2, -1, 1, 3, 0, 1], "replicate"), pad(x, [2, 1, 1, 0], "replicate")]
+    return edges, pad(x, [1, 2], "replicate"), pad(x, [1, 2], "circular")
+
+
+def sampling(x, i):
+    flat, deep = x[:1, None, :, :2].sin(), x[None, ..., :3].sin()
+    image = x[None]
+    return torch.grid_sampler_2d(image, flat, 0, 1, False), torch.grid_sampler_3d(
+        image[None], deep, 0, 0, True
+    )
+
+
+def sorting(x, i):
+    medians = x.median(), x.median(1), x.nanmedian(), x.nanmedian(2)
+    found = torch.searchsorted(i[0, 0].sort(stable=True).values, 2)
+    return x.sort(1), x.topk(2, 0, largest=False), medians, found
+
+
+def scatters(x, i):
+    x, at = x.detach(), i % 4
+    empties = [torch.empty_like(x), torch.empty_strided((3, 4, 5), (20, 5, 1))]
+    copies = [aten.copy(each, x) for each in empties]
+    return x.scatter(1, at, x, reduce="add"), x.scatter(1, at, 2, reduce="multiply"), copies
+
+
 def bits(x, i):
     return torch.ops.subjit.random_bits(i[0, 0, 0], x.shape)
 
 
 # For overloads that the database's samples miss, or meet beside ops that cannot be traced.
-FORMULAS = [
-    scalar_overloads,
-    integer_division,
-    indexing,
-    reductions,
-    views,
-    attention,
-    pooling,
-    bits,
-]
+FORMULAS = [scalar_overloads, integer_division, indexing, reductions, views, attention, pooling]
+FORMULAS += [pooling_in_3d, padding, sampling, sorting, scatters, bits]
 
 lowered = set()
 finished = set()
 
 
 def compiled(function, dynamic=False):
-    def compiler(module, _):
+    def note_rows(module):
         inline_attention(module, module.graph, decompositions())
         translation = Translation(module.graph, Mutations(module.graph), {})
         lowered.update(node.target for node in [*translation.compiled, *translation.views])
-        return compile_graph(module, "forward", {"disk_cache": False})
 
-    return aot_function(function, compiler, decompositions=decompositions(), dynamic=dynamic)
-
-
-def outcome(function, tensors, widen=False):
-    """The results, and then the gradients of a seeded sum of them."""
-    tensors = [
-        (x.double() if widen and x.is_floating_point() else x).detach().requires_grad_(True)
-        if x.requires_grad
-        else x.to(torch.float64 if widen and x.is_floating_point() else x.dtype, copy=True)
-        for x in tensors
-    ]
-    torch.manual_seed(0)
-    results = pytree.tree_leaves(function(*tensors))
-    roots = [y for y in results if y.requires_grad]
-    if not roots:
-        return results
-    seeds = [torch.randint(-8, 9, y.shape).to(y) / 4 for y in roots]
-    leaves = [x for x in tensors if x.requires_grad]
-    return [*results, *torch.autograd.grad(roots, leaves, seeds, materialize_grads=True)]
+    return opinfo.compiled(function, dynamic, note_rows)
 
 
 def compare(function, tensors, dynamic=False):
-    """Floats are as in eager mode, or at most twice as far from float64's as eager's are."""
-    gots, wants = outcome(compiled(function, dynamic), tensors), outcome(function, tensors)
-    for position, (got, want) in enumerate(zip(gots, wants, strict=True)):
-        assert (got.dtype, got.shape) == (want.dtype, want.shape)
-        bound = max(1e-4, 4 * torch.finfo(got.dtype).eps) if got.is_floating_point() else 0
-        if got.dtype == torch.float64:
-            bound = 1e-9
-        if got.isclose(want, bound, bound, equal_nan=True).all():
-            continue
-        assert got.is_floating_point(), (position, got, want)
-        truth = outcome(function, tensors, widen=True)[position]
-        limit = max(bound * truth.norm(), 2 * (want - truth).norm())
-        assert (got - truth).norm() <= limit, (position, got, want)
-
-
-def as_function(info, sample):
-    """The op as a function of the sample's tensors, and those."""
-    leaves, spec = pytree.tree_flatten((sample.input, sample.args, sample.kwargs))
-
-    def function(*tensors):
-        rest = iter(tensors)
-        filled = [next(rest) if isinstance(x, torch.Tensor) else x for x in leaves]
-        first, args, kwargs = pytree.tree_unflatten(filled, spec)
-        return info.op(first, *args, **kwargs)
-
-    return function, [x for x in leaves if isinstance(x, torch.Tensor)]
+    opinfo.compare(compiled(function, dynamic), function, tensors)
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -189,6 +180,13 @@ def test_samples(name, device, record_property):
             compare(*as_function(info, sample))
             record_property("sample", str(dtype))
     finished.add(name)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", random.Random(0).sample(sorted(INFOS.keys() - set(NAMES)), 30))
+def test_a_sample_of_the_other_ops(name, device):
+    verdict, causes = opinfo.judge(INFOS[name], device, count=1)
+    assert verdict != opinfo.WRONG, causes
 
 
 @pytest.mark.parametrize("dynamic", [False, True])

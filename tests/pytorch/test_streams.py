@@ -146,7 +146,7 @@ def test_a_function_may_go_while_its_work_is_queued():
 @pytest.mark.parametrize("rows", [64, 96], ids=["seen", "new"])
 def test_a_captured_launch_replays_with_new_values(rows):
     def function(x, w):
-        return (x @ w).softmax(1).sort().values @ w.T + x
+        return (x @ w).softmax(1).cummax(-1).values @ w.T + x
 
     fast, w = compiled(function, dynamic=True), torch.randn(48, 40) / 7
     fast(torch.randn(64, 48), w)

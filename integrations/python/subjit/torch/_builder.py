@@ -12,7 +12,7 @@ import torch
 from subjit import _core
 from subjit.torch._sizes import Shape, Size
 
-_OPSET = 23
+_OPSET = 26
 _DYNAMIC = -1
 
 # ONNX's numbers for the dtypes that both sides have.
@@ -80,6 +80,9 @@ class Value:
         result.shape = self.shape
         return result
 
+    def bitcast(self, dtype: torch.dtype) -> Value:
+        return self.builder.add_node("BitCast", [self], [dtype], {"to": DTYPES[dtype]})[0]
+
     def widen(self) -> Value:
         return self.to(wide(self.dtype))
 
@@ -139,8 +142,9 @@ Operand = Value | bool | float | Size
 class Builder:
     """Lowers one of PyTorch's nodes after another."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_cpu: bool) -> None:
         self.graph = _core.Graph()
+        self.is_cpu = is_cpu  # At some edges, PyTorch's kernels differ between devices.
         # The vectors of sizes, by name. A launch that takes one gets it from the host, even if an
         # earlier launch makes it, since reading a shape back from a GPU would wait for the stream.
         self.size_vectors: dict[str, tuple[Shape, torch.dtype]] = {}

@@ -25,16 +25,23 @@ _ALSO = [
     aten.batch_norm_backward,
     aten.cudnn_batch_norm,
     aten.cudnn_batch_norm_backward,
+    aten.dist,
     aten.elu,
     aten.hardtanh,
     aten.leaky_relu,
     aten.miopen_batch_norm_backward,
+    aten.narrow_copy,
     aten.native_batch_norm,
     aten.native_batch_norm_backward,
     aten.native_group_norm,
     aten.native_group_norm_backward,
     aten.native_layer_norm,
     aten.native_layer_norm_backward,
+    aten.permute_copy,
+    aten.tril_indices,
+    aten.triu_indices,
+    aten.unbind_copy,
+    aten.view_copy,
 ]
 
 # Optimizers take these over lists of tensors.

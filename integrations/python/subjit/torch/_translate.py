@@ -19,9 +19,11 @@ from subjit._session import OptionValue, encode_options
 from subjit.torch._builder import DTYPES, Builder, UnsupportedError, Value, name_of
 from subjit.torch._mutations import Mutations, is_view
 from subjit.torch._ops import TABLE, is_random
+from subjit.torch._ops.elementwise import empty
 from subjit.torch._ops.indexing import inverse
 from subjit.torch._ops.updates import INDEXED_WRITES, VIEW_WRITTEN_BY, Region
 from subjit.torch._sizes import Symbols, memory_order, shape_of, size_of
+from subjit.torch._subgraphs import has_bodies
 
 _MAX_RANK = 8  # Some ops double it, and subjit's limit is 16.
 _GATE = ":gate"  # Names the host nodes that only order others. No node of PyTorch's has a colon.
@@ -85,9 +87,9 @@ class Translation:
         units: Sequence[Sequence[fx.Node]] = (),
     ) -> None:
         self.mutations = mutations
-        self.builder = Builder()
         self.symbols = Symbols(graph)
         self.device = _device_of(graph)
+        self.builder = Builder(self.device.type == "cpu")
         self.compiled: dict[fx.Node, Value | tuple[Value, ...]] = {}
         self.views: set[fx.Node] = set()
         self.reasons: dict[fx.Node, str] = {}  # Of the nodes that stay in PyTorch.
@@ -228,7 +230,11 @@ class Translation:
         if node.target not in TABLE:
             if is_random(node.target):
                 raise UnsupportedError("it draws random numbers")
+            if has_bodies(node):
+                raise UnsupportedError("PyTorch calls its bodies, which are graphs of their own")
             raise UnsupportedError("subjit has no lowering for this op")
+        if TABLE[node.target] is empty and not all(user.target in TABLE for user in node.users):
+            raise UnsupportedError("it only allocates memory")
         if self._mutates:
             raise UnsupportedError("its graph changes a tensor in place")
         if node.kwargs.get("pin_memory"):

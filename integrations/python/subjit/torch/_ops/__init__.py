@@ -1,6 +1,19 @@
 """The table of ATen ops that subjit compiles. Each module adds one family to it."""
 
-from subjit.torch._ops import elementwise, indexing, layers, movement, own, reductions  # noqa: F401
+from subjit.torch._ops import (  # noqa: F401
+    division,
+    elementwise,
+    indexing,
+    layers,
+    movement,
+    own,
+    pooling,
+    reductions,
+    sampling,
+    scatters,
+    sorting,
+    special,
+)
 from subjit.torch._ops.table import TABLE, is_elementwise, is_random
 
 __all__ = ["TABLE", "is_elementwise", "is_random"]

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from subjit.torch._builder import Builder, Operand, UnsupportedError, Value, wide
-from subjit.torch._ops.table import lowers
+from subjit.torch._ops.table import TABLE, lowers
 
 
 def promote(b: Builder, x: Operand) -> Value:
@@ -37,15 +37,31 @@ def rounding(name: str, formula: Callable[[Value], Value]) -> None:
     arithmetic(name, lambda x: formula(x) if x.dtype.is_floating_point else x)
 
 
-def _trunc(x: Value) -> Value:
+def trunc(x: Value) -> Value:
     return x.apply("Ceil").where(x < 0, x.apply("Floor"))
 
 
-def _log1p(x: Value) -> Value:
+def log1p(x: Value) -> Value:
     """The quotient makes up for the rounding of 1 + x."""
     u = x + 1
     near = (u.apply("Log") * (x / (u - 1))).where(u.differs(1), x)
     return near.where(x < 1, u.apply("Log"))
+
+
+def _bits(x: Value) -> Value:
+    return x.bitcast(torch.int64 if x.dtype == torch.float64 else torch.int32)
+
+
+def has_sign_bit(x: Value) -> Value:
+    return (_bits(x.widen()) if x.dtype.is_floating_point else x.widen()) < 0
+
+
+def with_sign_of(x: Value, sign: Value) -> Value:
+    return (-x.apply("Abs")).where(has_sign_bit(sign), x.apply("Abs"))
+
+
+def _skipping_nan(op: str) -> Callable[[Value, Value], Value]:
+    return lambda x, y: y.where(x.differs(x), x.where(y.differs(y), x.apply(op, y)))
 
 
 def _expm1(x: Value) -> Value:
@@ -68,18 +84,45 @@ def _logarithm(x: Value, base: int, lowest: int, highest: int) -> Value:
 rounding("ceil", lambda x: x.apply("Ceil"))
 rounding("floor", lambda x: x.apply("Floor"))
 rounding("round", lambda x: x.apply("Round"))
-rounding("trunc", _trunc)
+rounding("trunc", trunc)
 arithmetic("expm1", _expm1)
-arithmetic("log1p", _log1p)
+arithmetic("log1p", log1p)
 arithmetic("log2", lambda x: _logarithm(x, 2, -1074, 1023))
 arithmetic("log10", lambda x: _logarithm(x, 10, -307, 308))
 arithmetic("rsqrt", lambda x: x.apply("Sqrt").apply("Reciprocal"))
 arithmetic("sign", lambda x: (x > 0).to(x.dtype) - (x < 0))
 arithmetic("silu", lambda x: x * x.apply("Sigmoid"))
+arithmetic("copysign.Tensor copysign.Scalar", with_sign_of)
+arithmetic("fmax", _skipping_nan("Max"))
+arithmetic("fmin", _skipping_nan("Min"))
+lowers("signbit")(lambda b, x: has_sign_bit(x))
 function("maximum clamp_min clamp_min.Tensor", "Max")
 function("minimum clamp_max clamp_max.Tensor", "Min")
 function("mul.Tensor mul.Scalar", "Mul")
 function("div.Tensor div.Scalar", "Div")
+
+
+@lowers("round.decimals")
+def round_decimals(b: Builder, x: Value, decimals: int) -> Value:
+    if not isinstance(decimals, int) or abs(decimals) > 22 or not b.dtype.is_floating_point:
+        raise UnsupportedError("it rounds integers, or by a power of 10 that may not be exact")
+    x, scale = x.widen(), 10.0 ** abs(decimals)
+    if decimals < 0:
+        return (x / scale).apply("Round") * scale
+    return (x * scale).apply("Round") / scale
+
+
+@lowers("nextafter")
+def nextafter(b: Builder, x: Value, toward: Value) -> Value:
+    if b.dtype != wide(b.dtype):
+        raise UnsupportedError("subjit does not keep the bits of 16-bit floats")
+    x, toward = x.to(b.dtype), toward.to(b.dtype)
+    size = _bits(x.apply("Abs"))
+    shrinks = (toward < x).where(x > 0, (toward > x).apply("And", x < 0))
+    moved = (size - 1).where(shrinks, size + 1).bitcast(b.dtype)
+    moved = with_sign_of(moved, x.where(x.differs(0), toward))
+    is_ordered = (x < toward).apply("Or", x > toward)
+    return moved.where(is_ordered, x.where(x.differs(x), toward))
 
 
 def bitwise(op: str) -> None:
@@ -93,11 +136,18 @@ bitwise("Or")
 bitwise("Xor")
 
 
-@lowers("bitwise_right_shift.Tensor_Scalar")
-def shift_right(b: Builder, x: Value, amount: Operand) -> Value:
-    if not isinstance(amount, int) or not 0 <= amount < 8 * b.dtype.itemsize:
-        raise UnsupportedError("it may shift by less than 0, or by all the bits")
-    return x.to(b.dtype).apply("BitShift", b.cast(amount, b.dtype), direction="RIGHT")
+def shift(direction: str) -> None:
+    ops = f"bitwise_{direction}_shift", f"__{direction[0]}shift__"
+    overloads = "{0}.Tensor {0}.Tensor_Scalar {0}.Scalar_Tensor {1}.Tensor {1}.Scalar"
+
+    @lowers(overloads.format(*ops))
+    def move(b: Builder, x: Operand, amount: Operand) -> Value:
+        x, amount = b.cast(x, b.dtype), b.cast(amount, b.dtype)
+        return x.apply("BitShift", amount, direction=direction.upper())
+
+
+shift("left")
+shift("right")
 
 
 def _scaled(b: Builder, x: Operand, alpha: Operand) -> Value:
@@ -112,31 +162,6 @@ def add(b: Builder, x: Operand, y: Operand, alpha: Operand = 1) -> Value:
 @lowers("sub.Tensor sub.Scalar")
 def sub(b: Builder, x: Operand, y: Operand, alpha: Operand = 1) -> Value:
     return promote(b, x) - _scaled(b, y, alpha)
-
-
-def _check_divisor(b: Builder, divisor: Operand) -> None:
-    if b.dtype.is_floating_point:
-        raise UnsupportedError("only integers are divided with a remainder")
-    if not isinstance(divisor, int) or divisor == 0:
-        raise UnsupportedError("its divisor may be 0, which PyTorch reports")
-
-
-@lowers("remainder.Scalar")
-def remainder(b: Builder, x: Value, y: Operand) -> Value:
-    _check_divisor(b, y)
-    return promote(b, x).combine("Mod", y)
-
-
-@lowers("div.Tensor_mode div.Scalar_mode")
-def divide(b: Builder, x: Value, y: Operand, rounding_mode: str | None) -> Value:
-    if rounding_mode is None:
-        return promote(b, x) / promote(b, y)
-    _check_divisor(b, y)
-    x = promote(b, x)
-    quotient = x / y
-    if rounding_mode == "trunc":
-        return quotient
-    return quotient - (x - quotient * y).differs(x.combine("Mod", y))
 
 
 @lowers("pow.Tensor_Scalar pow.Tensor_Tensor pow.Scalar")
@@ -165,7 +190,7 @@ def gelu(b: Builder, x: Value, approximate: str) -> Value:
     return x.widen().apply("Gelu", approximate=approximate)
 
 
-def _common_dtype(*operands: Operand) -> torch.dtype:
+def common_dtype(*operands: Operand) -> torch.dtype:
     def stand_in(x: Operand) -> Any:
         if isinstance(x, Value):
             return torch.empty([1] * min(x.rank, 1), dtype=x.dtype, device="meta")
@@ -177,7 +202,7 @@ def _common_dtype(*operands: Operand) -> torch.dtype:
 def comparison(name: str, formula: Callable[[Value, Value], Value]) -> None:
     @lowers(f"{name}.Tensor {name}.Scalar")
     def compare(b: Builder, x: Operand, y: Operand) -> Value:
-        dtype = _common_dtype(x, y)
+        dtype = common_dtype(x, y)
         return formula(b.cast(x, dtype).widen(), b.cast(y, dtype).widen())
 
 
@@ -214,6 +239,10 @@ def convert(b: Builder, x: Value, *_: object, **__: object) -> Value:
     return (x.to(torch.int64) if is_short and x.dtype.is_floating_point else x).to(b.dtype)
 
 
+# PyTorch turns a Python float that changes between calls into a tensor, and casts it with this.
+TABLE[torch.ops.prims.convert_element_type.default] = convert
+
+
 @lowers("copy")
 def copy(b: Builder, _: Value, source: Value, non_blocking: bool) -> Value:
     return convert(b, source).expand(b.shape)
@@ -224,12 +253,18 @@ def full(b: Builder, _: object, value: Operand, **__: object) -> Value:
     return b.cast(value, b.dtype).expand(b.shape)
 
 
+@lowers("empty.memory_format empty_permuted empty_strided new_empty_strided")
+def empty(b: Builder, *_: object, **__: object) -> Value:
+    """Decompositions make one for its layout, and then copy into it."""
+    return full(b, None, 0)
+
+
 lowers("scalar_tensor")(lambda b, value, **_: b.cast(value, b.dtype))
 
 
 @lowers("arange.start_step")
 def arange(b: Builder, start: Operand, _: object, step: Operand, **__: object) -> Value:
-    if not b.dtype.is_floating_point and _common_dtype(start, step).is_floating_point:
+    if not b.dtype.is_floating_point and common_dtype(start, step).is_floating_point:
         raise UnsupportedError("it counts in integers from or by a float")
     positions = b.iota(b.shape[0]).to(torch.float64 if b.dtype.is_floating_point else torch.int64)
     return positions * step + start

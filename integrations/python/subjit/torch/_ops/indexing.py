@@ -1,6 +1,7 @@
 """Reads and writes at positions that tensors give."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 
@@ -17,6 +18,10 @@ def not_wrapping(index: Value) -> Value:
     return (index + _OUT_OF_RANGE).where(index < 0, index)
 
 
+def as_vector(x: Value) -> Value:
+    return replace(x.reshape([1]), shape=(1,)) if x.rank == 0 else x
+
+
 def check_not_scalar(*shapes: Shape) -> None:
     if any(not shape or 0 in shape for shape in shapes):
         raise UnsupportedError("it indexes a scalar or an empty tensor")
@@ -29,14 +34,18 @@ def embedding(b: Builder, weight: Value, index: Value, *_: object) -> Value:
 
 @lowers("index_select")
 def index_select(b: Builder, x: Value, dim: int, index: Value) -> Value:
+    x = as_vector(x)
     check_not_scalar(x.shape)
     return x.apply("Gather", not_wrapping(index), axis=dim).reshape(b.shape)
 
 
 @lowers("gather")
 def gather(b: Builder, x: Value, dim: int, index: Value, **_: object) -> Value:
-    check_not_scalar(x.shape, index.shape)
-    return x.apply("GatherElements", not_wrapping(index), axis=dim)
+    if 0 in b.shape:
+        return b.cast(0, b.dtype).expand(b.shape)
+    x, index = as_vector(x), as_vector(index)
+    check_not_scalar(x.shape)
+    return x.apply("GatherElements", not_wrapping(index), axis=dim).reshape(b.shape)
 
 
 def scatter_updates(b: Builder, index: Value, source: Operand, dtype: torch.dtype) -> Value:
@@ -51,6 +60,9 @@ def scatter_updates(b: Builder, index: Value, source: Operand, dtype: torch.dtyp
 def scatter(names: str, reduction: str) -> None:
     @lowers(names)
     def write(b: Builder, x: Value, dim: int, index: Value, source: Operand) -> Value:
+        if 0 in index.shape:
+            return x
+        x, index = as_vector(x), as_vector(index)
         check_not_scalar(x.shape)
         updates = scatter_updates(b, index, source, x.dtype)
         x = x if reduction == "none" else x.widen()
@@ -60,7 +72,7 @@ def scatter(names: str, reduction: str) -> None:
             updates.to(x.dtype),
             axis=dim,
             reduction=reduction,
-        )
+        ).reshape(b.shape)
 
 
 scatter("scatter.src scatter.value", "none")

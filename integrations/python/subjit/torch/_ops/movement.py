@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Sequence
 
 from subjit.torch._builder import Builder, Operand, UnsupportedError, Value
+from subjit.torch._ops.indexing import inverse
 from subjit.torch._ops.table import axis_of, lowers
 from subjit.torch._sizes import Size
 
@@ -48,6 +49,42 @@ def split(b: Builder, x: Value, sizes: Sequence[Size], dim: int) -> list[Value]:
     return [x.slice(dim, start, end) for start, end in bounds]
 
 
+@lowers("diagonal")
+def diagonal(b: Builder, x: Value, offset: Size, dim1: int, dim2: int) -> Value:
+    axes = [axis_of(dim1, x.rank), axis_of(dim2, x.rank)]
+    if 0 in b.shape:
+        return b.cast(0, b.dtype).expand(b.shape)
+    square = x.permute([*(axis for axis in range(x.rank) if axis not in axes), *axes]).widen()
+    for axis, start in (-2, (abs(offset) - offset) // 2), (-1, (abs(offset) + offset) // 2):
+        square = square.slice(axis, start, start + b.shape[-1])
+    return square.apply("Einsum", equation="...ii->...i")
+
+
+@lowers("diagonal_scatter")
+def diagonal_scatter(b: Builder, x: Value, piece: Value, offset: Size, *dims: int) -> Value:
+    if 0 in piece.shape:
+        return x
+    axes = [axis_of(dim, x.rank) for dim in dims]
+    order = [*(axis for axis in range(x.rank) if axis not in axes), *axes]
+    height, width = (x.shape[axis] for axis in axes)
+    rows, columns = b.iota(height).reshape([height, 1]), b.iota(width)
+    above = (abs(offset) - offset) // 2
+    amounts = b.sizes([above, height - above - piece.shape[-1]])
+    by_row = piece.to(x.dtype).apply("Pad", amounts, None, b.sizes([-1]))
+    by_row = by_row.reshape([*piece.shape[:-1], height, 1])
+    return x.permute(order).where((columns - rows).differs(offset), by_row).permute(inverse(order))
+
+
+@lowers("unfold")
+def unfold(b: Builder, x: Value, dim: int, size: Size, step: Size) -> Value:
+    if x.rank == 0 or 0 in b.shape:
+        return b.cast(0, b.dtype).expand(b.shape) if 0 in b.shape else x.reshape(b.shape)
+    axis = axis_of(dim, x.rank)
+    positions = b.iota(b.shape[axis]).reshape([b.shape[axis], 1]) * step + b.iota(size)
+    windows = x.apply("Gather", positions, axis=axis)
+    return windows.permute([*(i for i in range(x.rank + 1) if i != axis + 1), axis + 1])
+
+
 @lowers("cat")
 def cat(b: Builder, pieces: Sequence[Value], dim: int) -> Value:
     """An empty vector may stand among tensors of any rank."""
@@ -61,6 +98,21 @@ def pad(b: Builder, x: Value, amounts: Sequence[Size], value: Operand) -> Value:
         return x
     axes = b.sizes([-1 - i for i in range(len(amounts) // 2)])
     return x.apply("Pad", b.sizes([*amounts[::2], *amounts[1::2]]), b.cast(value, x.dtype), axes)
+
+
+@lowers("replication_pad1d_backward replication_pad2d_backward replication_pad3d_backward")
+def replication_pad_backward(b: Builder, dy: Value, x: Value, amounts: Sequence[Size]) -> Value:
+    if 0 in x.shape:
+        raise UnsupportedError("its tensor is empty")
+    dx, shape = dy.widen(), [*dy.shape]
+    for i, before in enumerate(amounts[::2]):
+        axis = -1 - i
+        sources = (b.iota(shape[axis]) - before).combine("Max", 0).combine("Min", x.shape[axis] - 1)
+        sources = sources.reshape([shape[axis], *[1] * i]).expand(shape)
+        shape[axis] = x.shape[axis]
+        zeros = b.cast(0, dx.dtype).expand(shape)
+        dx = zeros.apply("ScatterElements", sources, dx, axis=axis, reduction="add")
+    return dx
 
 
 @lowers("flip")

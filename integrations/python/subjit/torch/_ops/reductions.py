@@ -1,4 +1,4 @@
-"""Reductions, softmax and cumulative sums."""
+"""Reductions, softmax and running sums and products."""
 
 import math
 from collections.abc import Sequence
@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import torch
 
 from subjit.torch._builder import Builder, Operand, Value
+from subjit.torch._ops.indexing import as_vector
 from subjit.torch._ops.table import axis_of, lowers
 
 Dims = Sequence[int] | int | None
@@ -15,10 +16,6 @@ def _axes(x: Value, dims: Dims) -> list[int]:
     """No dims stand for all."""
     dims = [dims] if isinstance(dims, int) else dims or range(x.rank)
     return [axis_of(dim, x.rank) for dim in dims] if x.rank > 0 else []
-
-
-def _as_vector(x: Value) -> Value:
-    return x.reshape([1]) if x.rank == 0 else x
 
 
 def reduction(names: str, op: str) -> None:
@@ -42,7 +39,7 @@ def any_(b: Builder, x: Value, dims: Dims = None, keep: bool = False) -> Value:
 def extremum(name: str) -> None:
     @lowers(f"arg{name}")
     def position(b: Builder, x: Value, dim: int | None, _: bool) -> Value:
-        x = x.reshape([math.prod(x.shape)]) if dim is None else _as_vector(x)
+        x = x.reshape([math.prod(x.shape)]) if dim is None else as_vector(x)
         op = f"Arg{name.capitalize()}"
         return b.add_node(op, [x.widen()], [torch.int64], {"axis": dim or 0})[0].reshape(b.shape)
 
@@ -74,7 +71,7 @@ lowers("var.correction")(lambda *args, **kwargs: var_mean(*args, **kwargs)[0])
 
 
 def softmax(name: str, op: str) -> None:
-    lowers(name)(lambda b, x, dim, _: _as_vector(x).widen().apply(op, axis=dim).reshape(b.shape))
+    lowers(name)(lambda b, x, dim, _: as_vector(x).widen().apply(op, axis=dim).reshape(b.shape))
 
 
 softmax("_softmax", "Softmax")
@@ -83,5 +80,15 @@ softmax("_log_softmax", "LogSoftmax")
 
 @lowers("cumsum")
 def cumsum(b: Builder, x: Value, dim: int, **_: object) -> Value:
-    terms = _as_vector(x).to(b.dtype).widen()
+    terms = as_vector(x).to(b.dtype).widen()
     return terms.apply("CumSum", b.cast(dim, torch.int64)).reshape(b.shape)
+
+
+@lowers("cumprod")
+def cumprod(b: Builder, x: Value, dim: int, **_: object) -> Value:
+    """On a CPU, PyTorch keeps a product of float32 in float64, so it may come back into range."""
+    factors = as_vector(x).to(b.dtype)
+    factors = (
+        factors.to(torch.float64) if b.is_cpu and b.dtype == torch.float32 else factors.widen()
+    )
+    return factors.apply("CumProd", b.cast(dim, torch.int64)).reshape(b.shape)
