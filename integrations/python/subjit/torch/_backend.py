@@ -1,6 +1,5 @@
 """From Dynamo's graph to the forward and backward graphs of AOTAutograd, and each to launches."""
 
-import contextlib
 import copy
 import os
 from collections.abc import Mapping, Sequence
@@ -8,7 +7,6 @@ from typing import Any
 
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
-from torch._ops import HigherOrderOperator
 
 from subjit._session import OptionValue
 from subjit.torch._assemble import assemble
@@ -18,12 +16,12 @@ from subjit.torch._decompositions import decompositions
 from subjit.torch._frozen import frozen_inputs, parameter_positions
 from subjit.torch._launches import Launches
 from subjit.torch._random import random_rules, share_key
-from subjit.torch._report import describe, publish
+from subjit.torch._report import Partition, describe, publish
 from subjit.torch._saved import split_joint_graph
+from subjit.torch._subgraphs import lower_bodies
 from subjit.torch._translate import partition
 
 _MODES = ("default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
-_CONTROL_FLOW = ("cond", "invoke_subgraph", "map_impl", "scan", "while_loop")
 
 
 def backend(
@@ -48,20 +46,17 @@ def backend(
     def compiler(kind: str) -> Any:
         return cached_compiler(lambda graph: compile_graph(graph, kind, options, frozen))
 
-    # PyTorch runs these ops' subgraphs itself, and its own attention is the better one there.
-    takes_attention = not _has_control_flow(module)
     compile_module = aot_autograd(
         fw_compiler=compiler("forward"),
         bw_compiler=compiler("backward"),
         inference_compiler=compiler("inference"),
-        decompositions=decompositions(takes_attention)
-        | ({} if fallback_random else random_rules()),
+        decompositions=decompositions() | ({} if fallback_random else random_rules()),
         partition_fn=split_joint_graph,
         keep_inference_input_mutations=True,
     )
     with (
         caching(module, {**options, "fallback_random": fallback_random}, frozen),
-        capturing(not fallback_random) if takes_attention else contextlib.nullcontext(),
+        capturing(not fallback_random),
     ):
         return compile_module(module, example_inputs)
 
@@ -73,16 +68,6 @@ def _pop_flag(options: dict[str, OptionValue], name: str) -> bool:
     return value
 
 
-def _has_control_flow(module: fx.GraphModule) -> bool:
-    """Whether some attention may be in a subgraph that is not inlined."""
-    modules = [each for each in module.modules() if isinstance(each, fx.GraphModule)]
-    return any(
-        isinstance(node.target, HigherOrderOperator) and node.target.name() in _CONTROL_FLOW
-        for each in modules
-        for node in each.graph.nodes
-    )
-
-
 def compile_graph(
     module: fx.GraphModule,
     kind: str,
@@ -91,17 +76,22 @@ def compile_graph(
 ) -> CompiledGraph:
     """`module` holds ATen ops, and each of its nodes has an example value. `frozen` has positions
     among the inputs of Dynamo's graph."""
-    graph, is_inference = copy.deepcopy(module.graph), kind == "inference"
-    share_key(graph)
-    units = inline_attention(module, graph, decompositions())
-    translation, steps = partition(graph, units, options)
-    launches = Launches(translation.builder.graph.history, steps)
-    if kind != "backward" and (
-        constants := frozen_inputs(graph, frozen, translation.mutations, is_inference)
-    ):
-        launches = launches.with_constants(constants)
-    report = describe(kind, translation, launches.steps)
-    publish(report)
+    reports: list[Partition] = []
     follows_torch = options.get("threads") is None and not os.environ.get("SUBJIT_THREADS")
-    assembled = assemble(module, graph, translation, launches, is_inference, follows_torch)
-    return CompiledGraph(assembled, [report])
+
+    def compile_module(module: fx.GraphModule, frozen: Sequence[int] = ()) -> fx.GraphModule:
+        graph, is_inference = copy.deepcopy(module.graph), kind == "inference"
+        module = lower_bodies(module, graph, compile_module)
+        share_key(graph)
+        units = inline_attention(module, graph, decompositions())
+        translation, steps = partition(graph, units, options)
+        launches = Launches(translation.builder.graph.history, steps)
+        if kind != "backward" and (
+            constants := frozen_inputs(graph, frozen, translation.mutations, is_inference)
+        ):
+            launches = launches.with_constants(constants)
+        reports.append(describe(kind, translation, launches.steps))
+        publish(reports[-1])
+        return assemble(module, graph, translation, launches, is_inference, follows_torch)
+
+    return CompiledGraph(compile_module(module, frozen), reports)

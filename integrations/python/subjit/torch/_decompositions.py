@@ -104,12 +104,12 @@ def _optimizer_rules() -> dict[Any, Rule]:
 
 
 @functools.cache
-def decompositions(takes_attention: bool = True) -> dict[Any, Rule]:
-    """Random ops stay whole, so that they draw what they do in eager mode."""
+def decompositions() -> dict[Any, Rule]:
+    """Random ops stay whole, for `subjit.torch._random` or for PyTorch."""
     attention = fused_op_rules()
     rules = _optimizer_rules() | {
         op: _AT_NAN_ON_A_CPU[op](rule) if op in _AT_NAN_ON_A_CPU else rule
         for op, rule in {**core_aten_decompositions(), **get_decompositions(_ALSO)}.items()
         if op not in TABLE and op not in attention and not is_random(op)
     }
-    return rules | attention if takes_attention else rules
+    return rules | attention

@@ -25,9 +25,14 @@ def has_bodies(node: fx.Node) -> bool:
 
 
 def lower_bodies(
-    module: fx.GraphModule, graph: fx.Graph, compile_body: Callable[[fx.GraphModule], Any]
+    module: fx.GraphModule,
+    graph: fx.Graph,
+    compile_body: Callable[[fx.GraphModule], fx.GraphModule],
 ) -> fx.GraphModule:
-    """Changes `graph`, which reads attributes of `module`. The result has those that it now reads."""
+    """Changes `graph`, which reads attributes of `module`. The result has those that it now reads.
+
+    A compiled body takes its arguments as one list.
+    """
     if not any(map(has_bodies, graph.nodes)):
         return module
     root = fx.GraphModule(module, graph)
@@ -44,8 +49,15 @@ def lower_bodies(
     }
     for name in sorted(names):
         if isinstance(body := getattr(root, name), fx.GraphModule) and _has_examples(body):
-            setattr(root, name, compile_body(body))
+            setattr(root, name, _called_like(body, compile_body(body)))
     return root
+
+
+def _called_like(body: fx.GraphModule, compiled: fx.GraphModule) -> fx.GraphModule:
+    graph = fx.Graph()
+    arguments = [graph.placeholder(node.name) for node in body.graph.find_nodes(op="placeholder")]
+    graph.output(graph.call_module("compiled", (arguments,)))
+    return fx.GraphModule({"compiled": compiled}, graph)
 
 
 def _mutates(node: fx.Node) -> bool:
