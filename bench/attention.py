@@ -1,4 +1,4 @@
-"""The rate of attention through torch.compile, forward and with its backward pass, beside eager mode.
+"""The rate of attention through torch.compile, forward and backward, beside eager mode.
 
 PYTHONPATH=build/python .venv/bin/python bench/attention.py [--device cuda] [--dtype bfloat16]
 """

@@ -135,6 +135,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"align", Level::kPlan, kOfBackend},
     {"prologues", Level::kPlan, kOfBackend},
     // After fusion, which has turned the views of a product's operands into strides.
+    {"pad-rows", Level::kPlan, kOfBackend},
     {"library-products", Level::kPlan, kOfBackend},
     {"pack-weights", Level::kPlan, kOfBackend},
     {"order-axes", Level::kPlan, kOfBackend},

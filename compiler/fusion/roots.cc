@@ -138,6 +138,8 @@ bool IsWorthKeeping(const ir::Instruction& instruction, const Expression& expres
                     const Readers& readers, bool is_constant) {
   const Dim size = instruction.type.size();
   const double reuse = readers.elements / static_cast<double>(size.typical());
+  // A Gather of a few elements, as of each row's label, is no second pass.
+  const bool is_reused = reuse > 1.05;
   const bool costly = expression.cost > kCheap || expression.traffic > 1.75;
   // Each piece of an inlined Concat is computed at every position.
   if (instruction.Is<ir::Concat>() && expression.cost > 4 * kCheap) return true;
@@ -145,8 +147,8 @@ bool IsWorthKeeping(const ir::Instruction& instruction, const Expression& expres
   // What is padded has been kept already, if it was worth it.
   if (instruction.Is<ir::Pad>() && expression.cost <= kCheap + kGuardCost && reuse < kHeavyReuse)
     return false;
-  if (expression.follows_dot && instruction.Is<ir::Elementwise>() && reuse > 1) return true;
-  if (costly) return reuse > 1 || (is_constant && readers.in_every_run && size < 16 * kLargeTensor);
+  if (expression.follows_dot && instruction.Is<ir::Elementwise>() && is_reused) return true;
+  if (costly) return is_reused || (is_constant && readers.in_every_run && size < 16 * kLargeTensor);
   return expression.cost > 1 && !size.Is(1) && reuse >= kHeavyReuse &&
          (size.varies() || readers.elements >= kLargeTensor);
 }
@@ -169,6 +171,20 @@ bool WidensFloat(const ir::Function& function, const ir::Instruction& instructio
   return elementwise != nullptr && elementwise->fn == Fn::kCast &&
          instruction.type.dtype == DType::kFloat32 &&
          IsNarrowFloat(function[instruction.operands[0]].type.dtype);
+}
+
+// Whether it rounds a large reduction that nothing else reads, whose kernel then stores half as
+// many bytes.
+bool NarrowsReduction(const ir::Function& function, const ir::Instruction& instruction,
+                      std::span<const Readers> readers) {
+  const auto* elementwise = instruction.As<ir::Elementwise>();
+  if (elementwise == nullptr || elementwise->fn != Fn::kCast ||
+      !IsNarrowFloat(instruction.type.dtype)) {
+    return false;
+  }
+  const ir::Id sums = instruction.operands[0];
+  const auto size = static_cast<double>(instruction.type.size().typical());
+  return function[sums].Is<ir::Reduce>() && size >= kLargeTensor && readers[sums].elements == size;
 }
 
 // Whether the kernel that computes `id` could load `source`.
@@ -240,6 +256,7 @@ std::vector<bool> ChooseRoots(const ir::Function& function, const std::vector<bo
     Expression expression = Inline(function, instruction, expressions);
     const bool feeds_dot = readers[id].feeds_dot && !IsView(instruction);
     if (!CanInline(instruction) || roles[id] == ScoreRole::kLines ||
+        NarrowsReduction(function, instruction, readers) ||
         (feeds_dot && !SuitsPrologue(instruction, expression, readers[id]))) {
       is_root[id] = true;
       continue;

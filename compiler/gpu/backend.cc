@@ -54,16 +54,27 @@ absl::Status CallConvolutions(Unit& unit) {
   return absl::OkStatus();
 }
 
+// Every fourth forced candidate cuts short sums too, so that quick tests do.
 absl::Status SplitK(Unit& unit) {
-  const auto stays_whole = [&](const transforms::GemmShape& shape) {
-    if (shape.batch == 1 && std::min(shape.m, shape.n) <= kMostGemvRows &&
-        std::max(shape.m, shape.n) >= 8 * unit.target.machine->blocks_that_fill())
-      return true;
-    return MayCall(Libraries::kProducts, unit) &&
-           LibraryIsFaster(unit.target, {shape.dtype, shape.batch, shape.m, shape.n, shape.k});
+  const Target& target = unit.target;
+  const auto choose = [&](const transforms::GemmShape& shape, bool is_matrix) -> int64_t {
+    const auto [dtype, batch, m, n, k] = shape;
+    if (unit.options.candidate % 4 == 3) return std::min<int64_t>(k / 8, 3);
+    const bool is_gemv = std::min(m, n) <= kMostGemvRows;
+    if (is_matrix && is_gemv && batch == 1 &&
+        std::max(m, n) >= 8 * target.machine->blocks_that_fill()) {
+      return 1;
+    }
+    if (is_matrix && MayCall(Libraries::kProducts, unit) &&
+        LibraryIsFaster(target, {dtype, batch, m, n, k})) {
+      return 1;
+    }
+    if (!IsNarrowFloat(dtype) || target.matrix == MatrixInstruction::kNone)
+      return transforms::PartsThatFill(shape, *target.machine);
+    if (getenv("KNOB_NOSPLIT") && k < 20000) return 1;
+    return is_gemv && k < 1 << 14 ? 1 : BestPartsOfSum(target, {batch, m, n, k});
   };
-  SUBJIT_ASSIGN_OR_RETURN(unit.function, transforms::SplitDots(std::move(unit.function),
-                                                               *unit.target.machine, stays_whole));
+  SUBJIT_ASSIGN_OR_RETURN(unit.function, transforms::SplitDots(std::move(unit.function), choose));
   return absl::OkStatus();
 }
 
@@ -84,6 +95,23 @@ absl::Status PlacePrologues(Unit& unit) {
                kMostTermsPerThread * unit.target.machine->threads_that_fill() &&
            !SuitsMatrixUnits(unit.target, kernel);
   });
+  return absl::OkStatus();
+}
+
+// A copy that is made in every run must serve much work. Forced candidates make all, so that quick
+// tests do.
+int64_t ProductsThatPayForACopy(const Unit& unit) {
+  return unit.options.candidate > 0 ? 0 : 128 * unit.target.machine->threads_that_fill();
+}
+
+absl::Status PadOperands(Unit& unit) {
+  PadRows(unit.target, unit.options.candidate > 0 ? 2 : 64, 16 * ProductsThatPayForACopy(unit),
+          unit.plan);
+  return absl::OkStatus();
+}
+
+absl::Status Pack(Unit& unit) {
+  PackWeights(unit.target, ProductsThatPayForACopy(unit), unit.plan);
   return absl::OkStatus();
 }
 
@@ -162,8 +190,9 @@ constexpr auto kPasses = std::to_array<Row>({
     {"split-k", SplitK},
     {"align", Align},
     {"prologues", PlacePrologues},
+    {"pad-rows", PadOperands},
     {"library-products", CallProducts},
-    {"pack-weights", OverPlan<PackWeights>},
+    {"pack-weights", Pack},
     {"order-axes", OverPlan<OrderAxes>},
     {"fuse-gates", MergeGates},
     {"fuse-siblings", OverPlan<FuseSiblings>},

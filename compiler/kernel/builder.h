@@ -77,12 +77,13 @@ class Builder {
   NodeId Dot(NodeId left, NodeId right, DType dtype);
   // Any node that no other equals.
   NodeId Append(Node node);
+  // Any node, or an equal one that is there already.
+  NodeId Intern(Node node);
   void Store(int buffer, Index index, NodeId value, std::optional<Fn> combine = std::nullopt,
              NodeId guard = kNoNode);
   void Fault(int buffer, NodeId guard, Dim code);
 
  private:
-  NodeId Intern(Node node);
   Index Bounded(NodeId id, Range range);
   std::optional<Index> FoldAffine(Fn fn, std::span<const NodeId> operands) const;
 

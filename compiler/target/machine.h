@@ -51,7 +51,9 @@ struct Machine {
 
   // Large GEMMs go to a vendor's library, unless these times were measured on this machine.
   std::span<const GemmTile> gemm_tiles;
-  double split_k_time = 0;  // What it costs the blocks of a cluster to add up their sums.
+  double split_k_time = 0;           // What it costs the blocks of a cluster to add up their sums.
+  double kernel_time = 0;            // What one more small kernel costs.
+  double bytes_per_microsecond = 0;  // For what is written and soon read again.
   bool gemm_tiles_measured = false;
 
   SplitRule split_rows;  // The reduced axis is the contiguous one.

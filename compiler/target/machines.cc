@@ -49,6 +49,8 @@ constexpr Machine Gpu(std::string_view name, int units, int threads, int shared_
                  .shared_bytes_per_unit = shared_kib << 10,
                  .gemm_tiles = kHopperTiles,
                  .split_k_time = 1.8,
+                 .kernel_time = 2.5,
+                 .bytes_per_microsecond = 3e6,
                  .gemm_tiles_measured = measured};
   gpu.split_rows = {gpu.blocks_that_fill(), 1 << 16, 1 << 13};
   gpu.split_few_columns = gpu.split_columns = {gpu.threads_that_fill() / 2, 1 << 10, 1 << 7};

@@ -12,6 +12,7 @@ namespace {
 using ops::Value;
 
 constexpr int64_t kTileSide = 128;
+constexpr int64_t kLanes = 8;
 constexpr int64_t kTilesPerUnit = 4;
 constexpr int64_t kShortestPart = 256;
 
@@ -24,35 +25,29 @@ constexpr int64_t kManyColumns = 1024;
 
 // How many parts to cut each contracted axis into. Empty to leave the Dot whole.
 Dims ChooseParts(const ir::Function& function, const ir::Instruction& instruction,
-                 const Machine& machine, GemmTest goes_to_library) {
+                 SplitChoice choose) {
   const auto* dot = instruction.As<ir::Dot>();
-  if (dot == nullptr || instruction.type.dtype != dot->accumulator) return {};
+  const DType dtype = instruction.type.dtype;
+  if (dot == nullptr || ComputeType(dtype) != dot->accumulator) return {};
   for (const ir::Id operand : instruction.operands) {
-    if (function[operand].type.dtype != dot->accumulator) return {};
+    if (function[operand].type.dtype != dtype) return {};
   }
   const std::span<const Dim> left = function[instruction.operands[0]].type.dims;
   const std::span<const Dim> summed = left.last(dot->contracted_rank);
-  const auto count = [](std::span<const Dim> dims) { return Product(ToDims(TypicalShape(dims))); };
-  const Dim batch = count(left.first(dot->batch_rank));
-  const Dim rows = count(left.first(left.size() - summed.size()).subspan(dot->batch_rank));
-  const Dim results = count(instruction.type.dims);
-  const Dim columns = FloorDiv(results, batch * rows);
-  const Dim length = count(summed);
-  if (length < 4 * kShortestPart || (length < kLongSum && results * length < kManyTerms) ||
-      (std::min(rows, columns) <= 2 && results >= kManyColumns)) {
-    return {};
-  }
-  if (summed.size() == 1 && goes_to_library({instruction.type.dtype, batch.value(), rows.value(),
-                                             columns.value(), length.value()})) {
-    return {};
-  }
-  const Dim tiles = batch * CeilDiv(rows, kTileSide) * CeilDiv(columns, kTileSide);
-  int64_t wanted = std::min(kTilesPerUnit * machine.compute_units / tiles.value(),
-                            length.value() / kShortestPart);
+  const auto count = [](std::span<const Dim> dims) {
+    return Product(ToDims(TypicalShape(dims))).value();
+  };
+  const int64_t batch = count(left.first(dot->batch_rank));
+  const int64_t rows = count(left.first(left.size() - summed.size()).subspan(dot->batch_rank));
+  int64_t wanted =
+      choose({dtype, batch, rows, count(instruction.type.dims) / batch / rows, count(summed)},
+             summed.size() == 1);
   Dims parts;
-  for (const Dim extent : summed) {
+  for (const Dim& extent : summed) {
+    // Parts of the last axis start at whole vectors, if its rows do.
+    const int64_t vector = &extent == &summed.back() && extent.IsMultipleOf(kLanes) ? kLanes : 1;
     int64_t divisor = std::max<int64_t>(wanted, 1);
-    while (!extent.IsMultipleOf(divisor)) --divisor;
+    while (!extent.IsMultipleOf(divisor * vector)) --divisor;
     const bool is_whole = extent.typical() <= wanted;
     parts.push_back(is_whole ? extent : divisor);
     wanted = is_whole ? wanted / extent.typical() : 1;
@@ -77,20 +72,33 @@ Value InParts(Value x, int first, const Dims& parts) {
 
 }  // namespace
 
-absl::StatusOr<ir::Function> SplitDots(ir::Function function, const Machine& machine,
-                                       GemmTest goes_to_library) {
+int64_t PartsThatFill(const GemmShape& shape, const Machine& machine) {
+  const Dim results = Dim(shape.batch) * shape.m * shape.n;
+  if (shape.k < 4 * kShortestPart || (shape.k < kLongSum && results * shape.k < kManyTerms) ||
+      (std::min(shape.m, shape.n) <= 2 && results >= kManyColumns)) {
+    return 1;
+  }
+  const Dim tiles = shape.batch * CeilDiv(shape.m, kTileSide) * CeilDiv(shape.n, kTileSide);
+  return std::min(kTilesPerUnit * machine.compute_units / tiles.value(), shape.k / kShortestPart);
+}
+
+absl::StatusOr<ir::Function> SplitDots(ir::Function function, SplitChoice choose) {
   const auto is_split = [&](const ir::Instruction& instruction) {
-    return !ChooseParts(function, instruction, machine, goes_to_library).empty();
+    return !ChooseParts(function, instruction, choose).empty();
   };
   if (std::ranges::none_of(function.instructions, is_split)) return function;
   return ir::Rewrite(function, [&](ir::Builder& builder, const ir::Instruction& instruction,
                                    absl::Span<const Value> operands) {
-    const Dims parts = ChooseParts(function, instruction, machine, goes_to_library);
+    const Dims parts = ChooseParts(function, instruction, choose);
     if (parts.empty()) return builder.Copy(instruction, operands);
     const auto [batch_rank, summed, accumulator] = *instruction.As<ir::Dot>();
-    const Value sums = Dot(InParts(operands[0], operands[0].rank() - summed, parts),
-                           InParts(operands[1], batch_rank, parts), summed + batch_rank, summed);
-    return Sum(sums, ops::AxisRange(0, summed));
+    ir::Type type = {accumulator, parts};
+    type.dims.insert(type.dims.end(), instruction.type.dims.begin(), instruction.type.dims.end());
+    const Value sums = builder.Add(ir::Dot{summed + batch_rank, summed, accumulator},
+                                   {InParts(operands[0], operands[0].rank() - summed, parts),
+                                    InParts(operands[1], batch_rank, parts)},
+                                   type);
+    return Cast(Sum(sums, ops::AxisRange(0, summed)), instruction.type.dtype);
   });
 }
 

@@ -15,14 +15,17 @@ struct GemmShape {
   int64_t n = 1;
   int64_t k = 1;
 };
-using GemmTest = absl::FunctionRef<bool(const GemmShape&)>;
+// Into about how many parts to cut the sum. `is_matrix` says that it has one axis, as a library
+// needs.
+using SplitChoice = absl::FunctionRef<int64_t(const GemmShape&, bool is_matrix)>;
+
+// The choice for tiles on ordinary arithmetic units.
+int64_t PartsThatFill(const GemmShape& shape, const Machine& machine);
 
 // Split-K. A product with a long sum and few results, such as a weight's gradient, has too few
 // tiles to fill a GPU. This makes it a batch of products over parts of the sum, which are then
-// added up. Those of 16-bit floats stay whole, since each part would be rounded, and so do those
-// that a library will split by itself.
-absl::StatusOr<ir::Function> SplitDots(ir::Function function, const Machine& machine,
-                                       GemmTest goes_to_library);
+// added up. The parts of 16-bit floats are kept in float32.
+absl::StatusOr<ir::Function> SplitDots(ir::Function function, SplitChoice choose);
 
 }  // namespace subjit::transforms
 

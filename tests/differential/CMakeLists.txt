@@ -4,6 +4,7 @@ add_executable(differential_test
   elementwise_steps.cc
   host.cc
   invariant_steps.cc
+  layer_steps.cc
   loop_steps.cc
   movement_steps.cc
   product_steps.cc
@@ -83,6 +84,8 @@ if(TARGET subjit_emulator)
   subjit_use_emulator(differential_attention_hip 64)
   random_graphs(decode_cuda 44006 3 SUBJIT_TEST_STEP=16 ${forced} SUBJIT_DEVICE=cuda)
   subjit_use_emulator(differential_decode_cuda cuda)
+  random_graphs(layers_cuda 45013 12 SUBJIT_TEST_STEP=16 SUBJIT_CANDIDATE=3 SUBJIT_TEST_SCALE=0.1 SUBJIT_DEVICE=cuda)
+  subjit_use_emulator(differential_layers_cuda cuda)
   random_graphs(candidates_hip 18 2 ${forced} SUBJIT_DEVICE=hip)
   subjit_use_emulator(differential_candidates_hip 64)
 endif()

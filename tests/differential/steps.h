@@ -26,6 +26,9 @@ void AddAttention(Draft& draft);
 // A norm, products with a few rows, gates, rotary embedding and a cache's update.
 void AddDecodeStep(Draft& draft);
 
+// A depthwise convolution, the gradients of a 16-bit linear layer, or a batch's variance.
+void AddTrainingLayer(Draft& draft);
+
 // A Scan whose body has two products.
 void AddLoop(Draft& draft);
 

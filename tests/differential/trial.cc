@@ -35,6 +35,10 @@ void Grow(Draft& draft, uint32_t seed) {
       (seed % 32 == 3 ? AddProductWithPrologues : AddRowsAndColumns)(draft);
     return;
   }
+  if (seed % 16 == 5) {
+    while (draft.results().empty()) AddTrainingLayer(draft);
+    return;
+  }
   if (seed % 16 == 7) return AddAttention(draft);
   if (seed % 16 == 6) {
     while (draft.results().empty()) AddDecodeStep(draft);

@@ -18,6 +18,7 @@ struct Copies {
     char* to;
     const void* from;
     int bytes;
+    int given;
     unsigned group;
   } ring[kCapacity];
   unsigned begin;
@@ -91,13 +92,13 @@ inline float Min(float a, float b) { return -Max(-a, -b); }
 inline char* BlockMemory() { return subjit_emulator_registers.dynamic_shared; }
 
 template <int kBytes>
-void StartCopy(char* to, const void* from, bool valid) {
+void StartCopy(char* to, const void* from, unsigned given) {
   if (((unsigned long)to | (unsigned long)from) % kBytes != 0) {
     subjit_emulator_registers.fault("a misaligned copy", 0);
   }
   auto& copies = emulator::OfThread<emulator::Copies>(threadIdx.x);
   for (int i = 0; i < kBytes; ++i) to[i] = -1;
-  copies.ring[copies.end++ % copies.kCapacity] = {to, valid ? from : nullptr, kBytes, copies.group};
+  copies.ring[copies.end++ % copies.kCapacity] = {to, from, kBytes, (int)given, copies.group};
 }
 
 inline void CloseCopies() { ++emulator::OfThread<emulator::Copies>(threadIdx.x).group; }
@@ -108,7 +109,8 @@ void AwaitCopies() {
   for (; copies.begin != copies.end; ++copies.begin) {
     const auto& copy = copies.ring[copies.begin % copies.kCapacity];
     if (copy.group + kLeft >= copies.group) break;
-    for (int i = 0; i < copy.bytes; ++i) copy.to[i] = copy.from ? ((const char*)copy.from)[i] : 0;
+    for (int i = 0; i < copy.bytes; ++i)
+      copy.to[i] = i < copy.given ? ((const char*)copy.from)[i] : 0;
   }
 }
 

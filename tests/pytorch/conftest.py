@@ -1,8 +1,10 @@
 """SUBJIT_TEST_DEVICE=cuda runs these tests on a GPU."""
 
 import os
+from pathlib import Path
 
 import pytest
+import subjit
 import torch
 
 DEVICE = os.environ.get("SUBJIT_TEST_DEVICE", "cpu")
@@ -12,6 +14,7 @@ torch.backends.cudnn.allow_tf32 = False
 @pytest.fixture(autouse=True)
 def device(clean_environment, tmp_path, monkeypatch):
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path / "torch"))
+    monkeypatch.setenv("PYTHONPATH", str(Path(subjit.__file__).parents[1]), prepend=os.pathsep)
     torch.compiler.reset()
     torch.manual_seed(0)
     if DEVICE != "cpu":

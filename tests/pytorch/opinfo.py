@@ -3,7 +3,7 @@
     python tests/pytorch/opinfo.py [--samples N] [--seed N] [--dtypes float32,int64] [NAME...]
 
 It lists each op that is not wholly compiled, with the cause, and then the counts. The exit status
-is 1 if any is wrong. An op is wholly compiled if no sample leaves a node to PyTorch, in either pass.
+is 1 if any is wrong. An op is wholly compiled if no sample leaves PyTorch a node in either pass.
 """
 
 import argparse
@@ -18,7 +18,7 @@ from subjit.torch._backend import compile_graph
 from subjit.torch._decompositions import decompositions
 from subjit.torch._ops import is_random
 from subjit.torch._saved import split_joint_graph
-from torch._functorch.aot_autograd import aot_function, make_boxed_func
+from torch._functorch.aot_autograd import aot_function
 from torch._functorch.compilers import nop
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils import _pytree as pytree
@@ -41,7 +41,7 @@ def compiled(function, dynamic=False, inspect=lambda module: None):
 
     def compiler(module, _):
         inspect(module)
-        return make_boxed_func(compile_graph(module, "forward", {"disk_cache": False}))
+        return compile_graph(module, "forward", {"disk_cache": False})
 
     return aot_function(
         function,
@@ -132,7 +132,7 @@ def generator_states():
 def has_values(info, function, tensors):
     """Whether the inputs decide the results, which are otherwise random or not initialized."""
     with Watcher() as watcher:
-        outcome(torch.no_grad()(function), [x.detach() for x in tensors])
+        outcome(torch.no_grad()(function), tensors)
     return not (watcher.has_drawn or "empty" in info.name)
 
 
@@ -157,7 +157,7 @@ def judge_sample(info, sample):
 
 
 def judge(info, device="cpu", dtypes=None, count=3, seed=0):
-    """The verdict, and its causes. By default it runs float32, or else the op's first dtype here."""
+    """The verdict, and its causes. By default it runs the first usual dtype that the op has."""
     usual = torch.float32, torch.int64, torch.bool, torch.float64, torch.complex64
     supported = [dtype for dtype in dtypes or usual if info.supports_dtype(dtype, device)]
     causes = collections.defaultdict(list)

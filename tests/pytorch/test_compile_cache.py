@@ -60,8 +60,13 @@ def with_attention(x):
     return F.scaled_dot_product_attention(x, x, x, is_causal=True)
 
 
-def with_a_branch(x):
-    return torch.cond(x.sum() > 0, lambda x: x.sin(), lambda x: x.cos(), (x,))
+@torch.compiler.nested_compile_region
+def region(x):
+    return x.sin()
+
+
+def with_regions(x):
+    return region(region(x))
 
 
 def with_a_write(x):
@@ -74,7 +79,7 @@ def with_a_write(x):
     [
         (with_host_nodes, True, True),
         (with_attention, True, False),
-        (with_a_branch, False, False),
+        (with_regions, False, False),
         (with_a_write, False, True),
     ],
 )

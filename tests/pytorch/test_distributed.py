@@ -25,6 +25,7 @@ RANKS = 2
 
 def data_parallel(model, prepare):
     """Small buckets make Dynamo split the graph, to overlap it with the reductions."""
+    dist._DEFAULT_FIRST_BUCKET_BYTES = 1000
     return prepare(nn.parallel.DistributedDataParallel(model, bucket_cap_mb=0.001))
 
 
@@ -69,7 +70,8 @@ def run_rank(rank, store):
             torch.compiler.reset()
             with subjit.torch.record() as partitions:
                 assert_close(train(distribute, torch.compile(backend="subjit")), want)
-            assert {p.kind for p in partitions if p.compiled_nodes} == {"forward", "backward"}
+            kinds = {p.kind for p in partitions if p.compiled_nodes}
+            assert kinds == {"forward", "backward"}, (distribute, kinds)
             assert all("c10d" in op for op in reasons(partitions)), reasons(partitions)
         print(distribute.__name__, flush=True)
     dist.destroy_process_group()

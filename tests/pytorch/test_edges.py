@@ -79,12 +79,40 @@ def test_special_functions_are_rounded_once():
     assert torch.equal(got[4].signbit()[truth[4] == 0], truth[4].signbit()[truth[4] == 0])
 
 
+def test_gamma_and_bessel_functions_have_float32s_digits():
+    def functions(x):
+        special = torch.special
+        gammas = [x.lgamma(), x.digamma(), *(x.polygamma(n) for n in (2, 3, 6))]
+        return (
+            *gammas,
+            x.where(x != x.round(), x.abs()).polygamma(1),
+            *(f(x) for f in (special.i0, special.i0e, special.i1, special.i1e, special.erfinv)),
+        )
+
+    near_one = 1 + torch.arange(-9, 9) * 2.0**-23
+    x = torch.cat([torch.logspace(-30, 30, 99), near_one, near_one * 2, torch.randn(999) * 9])
+    x = torch.cat([x, torch.rand(999) * 2 - 1, torch.arange(-4.0, 14), torch.tensor([NAN])])
+    truth = [each.float() for each in functions(x.double())]
+    assert_close(both(functions, x)[0], truth, rtol=1e-6, atol=1e-9, equal_nan=True)
+
+
+def test_an_embeddings_gradient_is_a_sum_or_a_scatter():
+    for rows in 2, 8, 9:
+        indices, weight = torch.randint(rows, (3, 50)), torch.randn(rows, 5, requires_grad=True)
+        assert_same(lambda w, i: torch.nn.functional.embedding(i, w, 1), weight, indices)
+
+
 @pytest.mark.parametrize("length", [6, 100])
 def test_sorts_keep_ties_in_order(length, device):
     def functions(x):
         sorts = [x.sort(stable=True, descending=way) for way in (False, True)]
-        medians = [x.median(1), x.nanmedian(1)]  # On a GPU, eager picks any of the ties.
-        return sorts, [each if device == "cpu" else each.values + 0.0 for each in medians]
+        # Eager picks any of the ties on a GPU, and any place in a row of NaNs.
+        medians = [x.median(1), x[1:].nanmedian(1)]
+        return (
+            sorts,
+            x.nanmedian(1).values + 0.0,
+            [each if device == "cpu" else each.values + 0.0 for each in medians],
+        )
 
     x = among([-INF, -0.0, 0.0, 1, 2, INF], 8, length)
     x[:3] = x[:3].where(torch.rand(3, length) < 0.7, NAN)
@@ -161,3 +189,24 @@ def test_adaptive_and_3d_max_pools_pick_eagers_element():
 
     x = among([NAN, *[-INF] * 8, 1, 1, INF], 2, 3, 5, 7)
     assert_close(*both(pools, x.requires_grad_()), equal_nan=True)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_global_pool_of_a_channels_last_image_ends_no_launch(dynamic):
+    def function(x):
+        return torch.nn.functional.adaptive_avg_pool2d(x.sin(), 1).flatten(1).cos()
+
+    x = torch.randn(2, 3, 4, 5).contiguous(memory_format=torch.channels_last).requires_grad_()
+    with subjit.torch.record() as partitions:
+        assert_close(outcome(compiled(function, dynamic), [x]), outcome(function, [x]))
+    assert [(len(p.compilation_keys), p.host_nodes) for p in partitions] == [(1, ())] * 2
+
+
+def test_as_strided_of_a_whole_result_and_of_a_part():
+    def function(x):
+        y = x.T.sin()
+        geometries = ((2, 3, 4), (1, 8, 2)), ((24,), (1,)), ((4, 6), (1, 1)), ((2, 3), (3, 1), 2)
+        return [y.as_strided(*geometry).cos() for geometry in geometries]
+
+    x = torch.randn(4, 6, requires_grad=True)
+    assert_close(outcome(compiled(function), [x]), outcome(function, [x]))

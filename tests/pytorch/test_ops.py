@@ -40,6 +40,8 @@ squeeze squeeze.multiple sub sum tan tanh trunc unsqueeze var var_mean view wher
 addbmm addmv atan2 bitwise_left_shift bitwise_right_shift bucketize copysign cumprod diagonal
 diagonal_scatter erfc exp2 fmax fmin fmod hypot index_reduce.mean masked_scatter nextafter put
 round.decimals_3 scatter_reduce.amax searchsorted signbit special.erfcx special.log_ndtr unfold
+digamma erfinv i0 kthvalue lgamma polygamma.polygamma_n_2 special.i0e special.i1 special.i1e
+special.modified_bessel_i0 special.modified_bessel_i1 take
 """
 NAMES = [*(f"nn.functional.{name}" for name in FUNCTIONAL.split()), *OTHERS.split()]
 
@@ -116,7 +118,7 @@ def padding(x, i):
 
 
 def sampling(x, i):
-    flat, deep = x[:1, None, :, :2].sin(), x[None, ..., :3].sin()
+    flat, deep = x[:1, None, :, :2].sin(), x[None, None, ..., :3].sin()
     image = x[None]
     return torch.grid_sampler_2d(image, flat, 0, 1, False), torch.grid_sampler_3d(
         image[None], deep, 0, 0, True

@@ -253,7 +253,7 @@ def test_fallback_random_gives_eager_modes_numbers():
     x = torch.randn(2, 2, 9, 8)
     ours = compiled(function, options={"fallback_random": True})
     assert_close(seeded(ours, x), seeded(function, x))
-    with pytest.raises(Exception, match=r"fallback_random.*expected a bool"):
+    with pytest.raises(Exception, match=r"fallback_random.*expected True or False"):
         compiled(block, options={"fallback_random": "no"})(x)
 
 

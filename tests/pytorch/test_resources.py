@@ -143,3 +143,16 @@ def test_an_optimizer_is_one_launch_in_place(kind, settings, foreach):
     assert reasons(partitions) == {}
     assert sum(name.startswith("subjit launch") for name in names) == 1
     assert peak < ours[0].nbytes / 4 and "aten::copy_" not in names
+
+
+def test_cross_entropy_saves_only_its_logits():
+    weight, x = torch.randn(8, 500, requires_grad=True), torch.randn(40, 8)
+    target = torch.randint(500, (40,))
+    saved = []
+
+    def loss(x):
+        return torch.nn.functional.cross_entropy((x.bfloat16() @ weight.bfloat16()).float(), target)
+
+    with torch.autograd.graph.saved_tensors_hooks(lambda t: saved.append(t) or t, lambda t: t):
+        torch.compile(loss, backend="subjit")(x)
+    assert [t.dtype for t in saved if t.numel() >= 40 * 500] == [torch.bfloat16]

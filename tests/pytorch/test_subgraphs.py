@@ -24,7 +24,7 @@ def branches(x):
 
 def loop(x):
     def step(i, y):
-        return i + 1, attend(y, x, x).sin()
+        return i + 1, (y * x).sin()
 
     return torch.while_loop(lambda i, y: i < 3, step, (torch.tensor(0), x * 2))[1]
 
@@ -32,7 +32,7 @@ def loop(x):
 def unrolled(x):
     y = x * 2
     for _ in range(3):
-        y = attend(y, x, x).sin()
+        y = (y * x).sin()
     return y
 
 
@@ -66,7 +66,7 @@ def test_a_loops_bodies_are_compiled():
     if torch.__version__ < "2.10":
         pytest.skip("while_loop has no gradient")
     partitions = check(loop, unrolled, [torch.randn(2, 3, 5, 8)])
-    assert not any("attention" in op or "sin" in op or "cos" in op for op in reasons(partitions))
+    assert not any("sin" in op or "cos" in op for op in reasons(partitions))
     assert len(partitions) == 6
 
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "llvm/IR/Dominators.h"
+#include "llvm/IR/IntrinsicsX86.h"
 #include "llvm/IR/MDBuilder.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Transforms/Utils/PromoteMemToReg.h"
@@ -147,6 +148,19 @@ void Code::WriteMasked(llvm::Value* value, llvm::Value* address, llvm::Value* ma
 llvm::Value* Code::MultiplyAdd(llvm::Value* a, llvm::Value* b, llvm::Value* c) {
   if (!a->getType()->isFPOrFPVectorTy()) return CreateAdd(c, CreateMul(a, b));
   return CreateIntrinsic(llvm::Intrinsic::fma, {a->getType()}, {a, b, c});
+}
+
+llvm::Value* Code::HasPairProducts() {
+  llvm::Value* flag = function_.getParent()->getOrInsertGlobal(kHasBf16Symbol, getInt8Ty());
+  return CreateIsNotNull(Read(getInt8Ty(), flag));
+}
+
+// The feature lets LLVM select other instructions too, but only for values of its type bfloat.
+llvm::Value* Code::AddPairProducts(llvm::Value* a, llvm::Value* b, llvm::Value* sums) {
+  function_.addFnAttr("target-features", "+avx512bf16");
+  llvm::Type* pairs = llvm::FixedVectorType::get(getBFloatTy(), 32);
+  return CreateIntrinsic(llvm::Intrinsic::x86_avx512bf16_dpbf16ps_512, {},
+                         {sums, CreateBitCast(a, pairs), CreateBitCast(b, pairs)});
 }
 
 void Code::Stream(llvm::Value* value, llvm::Value* address) {

@@ -69,6 +69,11 @@ class Code : public llvm::IRBuilder<> {
   // a * b + c, which for floats rounds once.
   llvm::Value* MultiplyAdd(llvm::Value* a, llvm::Value* b, llvm::Value* c);
 
+  // Whether the processor that runs the code has AVX512-BF16. Only then may it add to 16 floats the
+  // products of the pairs of bfloat16 in `a` and `b`.
+  llvm::Value* HasPairProducts();
+  llvm::Value* AddPairProducts(llvm::Value* a, llvm::Value* b, llvm::Value* sums);
+
   // Writes past the caches if `value` is a wide vector and `address` is aligned for it.
   void Stream(llvm::Value* value, llvm::Value* address);
   // Any address will do. The values are LLVM's localities.

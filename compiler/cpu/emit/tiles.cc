@@ -17,6 +17,16 @@ using kernel::NodeId;
 // The last rows get a tile of this height if they fit, and otherwise a full one.
 constexpr int kRaggedRows = 2;
 
+// What one outer product takes of the elements, or the pairs, that it loads.
+enum class Term : uint8_t { kElement, kLow, kHigh, kPair };
+
+// The instruction adds a pair's high half first.
+std::vector<Term> TermsOfStep(Pairs pairs, int unroll) {
+  if (pairs == Pairs::kNative) return {Term::kPair};
+  return pairs == Pairs::kUnpacked ? std::vector{Term::kHigh, Term::kLow}
+                                   : std::vector(unroll, Term::kElement);
+}
+
 class TileEmitter {
  public:
   TileEmitter(Code& code, const kernel::Kernel& kernel, const TileSchedule& schedule)
@@ -143,10 +153,19 @@ class TileEmitter {
 
   // A tile's worth of rows from `row` on, or what is left. Scratch memory starts at row `base`.
   void EmitRows(const Run& run, Int row, Int base, Depth depth) {
-    const auto full = [&] { EmitTile(run, row, schedule_.rows, base, depth); };
-    if (!IsRagged() || schedule_.rows <= kRaggedRows) return full();
-    code_.If(row + code_(kRaggedRows) < run.end, full,
-             [&] { EmitTile(run, row, kRaggedRows, base, depth); });
+    const auto tile = [&](int height, Pairs pairs) {
+      EmitTile(run, row, height, base, depth, pairs);
+    };
+    const auto either_height = [&](Pairs pairs) {
+      if (!IsRagged() || schedule_.rows <= kRaggedRows) return tile(schedule_.rows, pairs);
+      code_.If(
+          row + code_(kRaggedRows) < run.end, [&] { tile(schedule_.rows, pairs); },
+          [&] { tile(kRaggedRows, pairs); });
+    };
+    if (schedule_.pairs != Pairs::kNative) return either_height(schedule_.pairs);
+    code_.If(
+        code_.HasPairProducts(), [&] { either_height(Pairs::kNative); },
+        [&] { either_height(Pairs::kUnpacked); });
   }
 
   bool IsRagged() const { return !Product(row_extents_).IsMultipleOf(schedule_.rows); }
@@ -159,7 +178,7 @@ class TileEmitter {
   }
 
   // Rows past the end repeat the last one.
-  void EmitTile(const Run& run, Int row, int height, Int base, Depth depth) {
+  void EmitTile(const Run& run, Int row, int height, Int base, Depth depth, Pairs pairs) {
     std::vector<llvm::Value*> rows;
     std::vector<llvm::AllocaInst*> sums;
     for (int r = 0; r < height; ++r) {
@@ -170,18 +189,20 @@ class TileEmitter {
         sums.push_back(code_.Variable(llvm::Constant::getNullValue(sums_)));
       }
     }
-    const int unroll = height == schedule_.rows ? schedule_.unroll : 1;
+    const int unroll = height == schedule_.rows || pairs != Pairs::kNone ? schedule_.unroll : 1;
     const Prefetcher prefetcher = StartPrefetch(run, row, depth, unroll);
     const auto step = [&](Int a_offset, llvm::Value* panel_row) {
       Advance(prefetcher);
       if (schedule_.prefetch_rows && !HasContiguousRows())
         PrefetchTransposed(rows.back(), a_offset);
-      for (int i = 0; i < unroll; ++i) {
-        const Int ahead = code_(i) * code_(b_.index.strides.back());
+      const std::vector<Term> terms = TermsOfStep(pairs, unroll);
+      for (int i = 0; i < terms.size(); ++i) {
+        const Int k = code_(pairs == Pairs::kNone ? i : 0);
+        const Int ahead = k * code_(b_.index.strides.back());
         for (int p = 0; p < schedule_.panels; ++p) {
-          EmitStep(rows, a_offset + code_(i),
+          EmitStep(rows, a_offset + k,
                    code_.Element(element_, panel_row, ahead + run.panel_offsets[p]),
-                   std::span(sums).subspan(p * schedule_.vectors));
+                   std::span(sums).subspan(p * schedule_.vectors), terms[i]);
         }
       }
     };
@@ -260,10 +281,16 @@ class TileEmitter {
 
   // Adds the outer product of one element of each row and one row of a panel.
   void EmitStep(std::span<llvm::Value* const> rows, Int a_offset, llvm::Value* panel_row,
-                std::span<llvm::AllocaInst* const> sums) {
-    llvm::Type* elements = llvm::FixedVectorType::get(element_, schedule_.lanes);
-
-    const int vector_bytes = schedule_.lanes * SizeOf(b_.dtype);
+                std::span<llvm::AllocaInst* const> sums, Term term) {
+    llvm::Type* loaded = term == Term::kElement ? element_ : code_.getInt32Ty();
+    llvm::Type* elements = llvm::FixedVectorType::get(loaded, schedule_.lanes);
+    const int vector_bytes = static_cast<int>(elements->getPrimitiveSizeInBits() / 8);
+    const auto unpack = [&](DType dtype, llvm::Value* x) {
+      if (term == Term::kElement) return FromMemory(code_, dtype, x);
+      if (term == Term::kPair) return x;
+      return code_.CreateBitCast(
+          term == Term::kLow ? code_.CreateShl(x, 16) : code_.CreateAnd(x, 0xffff0000), sums_);
+    };
     std::vector<llvm::Value*> columns;
     for (int v = 0; v < schedule_.vectors; ++v) {
       llvm::Value* address = code_.Element(elements, panel_row, code_(v));
@@ -271,15 +298,16 @@ class TileEmitter {
         code_.Prefetch(code_.Element(code_.getInt8Ty(), address, code_(schedule_.lookahead)),
                        Code::Cache::kFirst);
       }
-      columns.push_back(FromMemory(code_, b_.dtype, code_.Read(elements, address)));
+      columns.push_back(unpack(b_.dtype, code_.Read(elements, address)));
     }
     for (int r = 0; r < rows.size(); ++r) {
       auto sum = sums.begin() + r * schedule_.panels * schedule_.vectors;
-      llvm::Value* element = code_.Read(element_, code_.Element(element_, rows[r], a_offset));
-      llvm::Value* factor =
-          FromMemory(code_, a_.dtype, code_.CreateVectorSplat(schedule_.lanes, element));
+      llvm::Value* element = code_.Read(loaded, code_.Element(element_, rows[r], a_offset));
+      llvm::Value* factor = unpack(a_.dtype, code_.CreateVectorSplat(schedule_.lanes, element));
       for (llvm::Value* column : columns) {
-        code_.Set(*sum, code_.MultiplyAdd(factor, column, code_.Get(*sum)));
+        llvm::Value* old = code_.Get(*sum);
+        code_.Set(*sum, term == Term::kPair ? code_.AddPairProducts(factor, column, old)
+                                            : code_.MultiplyAdd(factor, column, old));
         ++sum;
       }
     }

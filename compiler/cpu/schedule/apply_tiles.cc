@@ -55,6 +55,51 @@ Dispatch PackPanels(Dispatch& dispatch, NodeId operand, TileSchedule& schedule,
   return pack;
 }
 
+// The elements of a Load at 2i and 2i + 1 along the last axis, as one word at i.
+NodeId LoadPair(kernel::Builder& builder, const Node& load) {
+  const auto is_even = [](Dim size) { return size.IsMultipleOf(2); };
+  const Dim step = load.index.strides.back();
+  Index index = load.index;
+  index.strides.back() *= 2;
+  if (step.Is(1) && is_even(index.offset) && std::ranges::all_of(index.strides, is_even)) {
+    index.offset = FloorDiv(index.offset, 2);
+    for (Dim& stride : index.strides) stride = FloorDiv(stride, 2);
+    return builder.Load(builder.AddBuffer({.dtype = DType::kUInt32}), index);
+  }
+  const int buffer = builder.AddBuffer({.dtype = load.dtype});
+  const auto bits = [&](const Index& at) {
+    const NodeId wide = builder.Apply(Fn::kCast, DType::kFloat32, {builder.Load(buffer, at)});
+    return builder.Apply(Fn::kBitcast, DType::kUInt32, {wide});
+  };
+  const NodeId low =
+      builder.Apply(Fn::kShr, DType::kUInt32, {bits(index), builder.Constant(DType::kUInt32, 16)});
+  return builder.Apply(Fn::kOr, DType::kUInt32, {low, bits(index + step)});
+}
+
+// PackPanels, with a pair in the place of each element. The strides that it leaves count single
+// elements, and hold at the first of each pair.
+Dispatch PackPairs(Dispatch& dispatch, NodeId operand, TileSchedule& schedule, kernel::Plan& plan) {
+  Kernel& kernel = dispatch.kernel;
+  Node& load = kernel.nodes[operand];
+  Dims extents = kernel.extents;
+  extents.back() = FloorDiv(extents.back(), 2);
+  kernel::Builder builder(kernel.kind, extents, kernel.outer_rank);
+  const NodeId pair = LoadPair(builder, load);
+  Dispatch halved = {
+      std::move(builder).Finish(), {dispatch.buffers[load.buffer]}, dispatch.sources};
+  Dispatch pack = PackPanels(halved, pair, schedule, plan);
+
+  load.index = halved.kernel[pair].index;
+  for (int axis = 0; axis + 1 < kernel.rank(); ++axis) {
+    if (axis != schedule.lane_axis) load.index.strides[axis] *= 2;
+  }
+  schedule.panel_stride *= 2;
+  load.buffer = static_cast<int>(dispatch.buffers.size());
+  kernel.buffers.push_back({.dtype = load.dtype});
+  dispatch.buffers.push_back(halved.buffers.back());
+  return pack;
+}
+
 std::vector<NodeId> FindFetched(const Machine& machine, bool always, const Dispatch& dispatch,
                                 const TileSchedule& schedule, const kernel::Plan& plan) {
   std::vector<NodeId> fetched;
@@ -96,8 +141,10 @@ Applied ApplyTiles(const Machine& machine, const Config& config, Dispatch& dispa
   auto& operands = kernel.nodes[FindDot(kernel)].operands;
   if (config.swap_operands) std::swap(operands[0], operands[1]);
   schedule.panel_stride = schedule.panel_columns();
-  if (config.pack_panels)
-    applied.copies.push_back(PackPanels(dispatch, operands[1], schedule, plan));
+  if (config.pack_panels) {
+    const auto pack = schedule.pairs == Pairs::kNone ? PackPanels : PackPairs;
+    applied.copies.push_back(pack(dispatch, operands[1], schedule, plan));
+  }
   if (config.copy_rows) {
     applied.copies.push_back(CopyWithAxisLast(dispatch, operands[0], kernel.rank() - 1, plan));
   }

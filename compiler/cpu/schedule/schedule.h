@@ -71,6 +71,15 @@ struct LoopSchedule {
                 streaming, walks, prefetch_stage, prefetched)
 };
 
+// bfloat16 may be multiplied two terms at a time. A panel then has the two of each column together.
+enum class Pairs : uint8_t {
+  kNone,
+  kUnpacked,  // By shifts and FMAs.
+  // By AVX512-BF16's instruction if the processor has it, and otherwise so. The kernel asks as it
+  // runs, so code for a level serves all of its processors.
+  kNative,
+};
+
 // A contraction, as register tiles of `rows` x `vectors`. The Dot's first operand is broadcast, one
 // element per row, and its second is read in panels of `vectors` * `lanes` columns.
 //
@@ -101,6 +110,7 @@ struct TileSchedule {
   // The last inner axis is taken this many terms at a time. If they are several, rows are
   // contiguous along it, and its extent, blocks and chains are multiples of this.
   int unroll = 1;
+  Pairs pairs = Pairs::kNone;  // With pairs, `unroll` is 2.
 
   // Panels are read from DRAM, and follow each other in memory.
   bool prefetch = false;
@@ -118,8 +128,8 @@ struct TileSchedule {
   int columns() const { return panels * panel_columns(); }
 
   SUBJIT_FIELDS(lane_axis, row_axes, batch_axes, unit_extents, lanes, vectors, rows, panels,
-                panel_stride, depth_block, chain_axis, chain, unroll, prefetch, prefetch_rows,
-                lookahead, fetched)
+                panel_stride, depth_block, chain_axis, chain, unroll, pairs, prefetch,
+                prefetch_rows, lookahead, fetched)
 };
 
 // Attention with rows along `lane_axis` in the lanes, so that a softmax needs no shuffles. A unit

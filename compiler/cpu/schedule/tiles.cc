@@ -92,6 +92,11 @@ bool CanTile(const Kernel& kernel, const Gemm& gemm) {
   return ColumnAxis(kernel, gemm) != kNoAxis && !gemm.k.empty() && !IsPrologue(kernel[gemm.left]);
 }
 
+bool SuitsPairs(const Target& target, const Kernel& kernel, const Gemm& gemm) {
+  return target.isa == Isa::kAvx512 && kernel[gemm.left].dtype == DType::kBFloat16 &&
+         kernel[gemm.right].dtype == DType::kBFloat16 && kernel.extents.back().IsMultipleOf(2);
+}
+
 class TileScheduler {
  public:
   TileScheduler(const Target& target, const Dispatch& dispatch, const Gemm& gemm,
@@ -121,11 +126,13 @@ class TileScheduler {
   Config Choose(Choices& choices) && {
     Config config = {.swap_operands = gemm_.left != kernel_[gemm_.dot].operands[0]};
     ChooseTile(choices);
-    config.pack_panels = !CanReadInPlace() || choices.Either(!ReadsBestInPlace());
+    ChoosePairs(choices);
+    const bool has_pairs = schedule_.pairs != Pairs::kNone;
+    config.pack_panels = has_pairs || !CanReadInPlace() || choices.Either(!ReadsBestInPlace());
     if (config.pack_panels) ChoosePanels(choices);
     const bool in_first_cache = ChooseBlocks(config.pack_panels, choices);
-    config.copy_rows =
-        CanCopyRows() && choices.Either(RowsAreWorthCopying(in_first_cache ? 16 : 4));
+    config.copy_rows = CanCopyRows() &&
+                       (has_pairs || choices.Either(RowsAreWorthCopying(in_first_cache ? 16 : 4)));
     const bool has_contiguous_rows = config.copy_rows || left_strides().back().Is(1);
     if (has_contiguous_rows) ChooseUnroll(choices);
 
@@ -181,6 +188,18 @@ class TileScheduler {
     schedule_.vectors = vectors;
     schedule_.rows = rows_.varies() || gemm_.m.empty() ? (gemm_.m.empty() ? 1 : most)
                                                        : choices.Among(even, {most});
+  }
+
+  // Pairs must be packed, and their rows contiguous.
+  void ChoosePairs(Choices& choices) {
+    constexpr int64_t kFewestRows = 16;
+    if (!SuitsPairs(target_, kernel_, gemm_) || IsPrologue(kernel_[gemm_.right]) ||
+        !(left_strides().back().Is(1) || CanCopyRows())) {
+      return;
+    }
+    const bool pays = has_weights_ || Nominal(rows_) >= (ReadsBestInPlace() ? kFewestRows : 0);
+    schedule_.pairs = choices.Among(pays ? Pairs::kNative : Pairs::kNone,
+                                    {Pairs::kNone, Pairs::kUnpacked, Pairs::kNative});
   }
 
   bool CanReadInPlace() const {
@@ -272,11 +291,12 @@ class TileScheduler {
   // tenth.
   void ChooseUnroll(Choices& choices) {
     constexpr int kUnroll = 4;
-    if (!kernel_.extents.back().IsMultipleOf(kUnroll) ||
-        !choices.Either(target_.vector_registers < 32 && schedule_.panels == 1))
+    const bool has_pairs = schedule_.pairs != Pairs::kNone;
+    if (!has_pairs && (!kernel_.extents.back().IsMultipleOf(kUnroll) ||
+                       !choices.Either(target_.vector_registers < 32 && schedule_.panels == 1)))
       return;
-    schedule_.unroll = kUnroll;
-    const auto round_up = [](Dim& length) { length = CeilDiv(length, kUnroll) * kUnroll; };
+    const int unroll = schedule_.unroll = has_pairs ? 2 : kUnroll;
+    const auto round_up = [&](Dim& length) { length = CeilDiv(length, unroll) * unroll; };
     if (gemm_.k.size() == 1) round_up(schedule_.depth_block);
     if (schedule_.chain_axis == gemm_.k.back()) round_up(schedule_.chain);
   }
@@ -324,7 +344,8 @@ bool PacksOperand(const Target& target, const Dispatch& contraction, int side,
   const Kernel& kernel = contraction.kernel;
   const Gemm gemm = BestOrientation(target, contraction, plan);
   return gemm.right == kernel[gemm.dot].operands[side] && ColumnAxis(kernel, gemm) != kNoAxis &&
-         !gemm.k.empty() && PackingPays(contraction, gemm, plan);
+         !gemm.k.empty() && PackingPays(contraction, gemm, plan) &&
+         !SuitsPairs(target, kernel, gemm);
 }
 
 std::optional<Config> ChooseTiles(const Target& target, const Dispatch& dispatch,

@@ -40,7 +40,7 @@ struct Lines {
         if constexpr (kLanes == 1)
           ((Element*)place)->bits = valid ? from[left].bits : 0;
         else
-          StartCopy<2 * kLanes>(place, from + left, valid);
+          StartCopy<2 * kLanes>(place, from + left, valid ? 2 * kLanes : 0);
       }
     };
     if constexpr (kEvenlySpaced && kStep % 8 == 0 && kLines % kStep == 0) {

@@ -12,9 +12,9 @@ namespace subjit {
 // the "128-byte swizzle" of the PTX manual.
 //
 // It holds one step of an operand in shared memory: kSide positions of m or n, by 64 of k. With two
-// halves, those are the same positions of two matrices.
-template <class Element_, int kSide, int kThreads, bool kAlongK_, int kLanes, class Count,
-          class Offset, int kHalves = 1>
+// halves, those are the same positions of two matrices. If kRagged, a line may end within a vector.
+template <class Element_, int kSide, int kThreads, bool kAlongK_, int kLanes, bool kRagged,
+          class Count, class Offset, int kHalves = 1>
 struct Panel {
   using Element = Element_;
   static constexpr bool kAlongK = kAlongK_;
@@ -41,10 +41,10 @@ struct Panel {
   __device__ __forceinline__ Panel(const Element* data, AtSide at_side, Count first, Count count,
                                    const Element* second = nullptr)
       : data(data), second(second), sides(Min<Count>(count - first, kHalf)) {
+    const Count last = kAlongK ? count - 1 : (count - 1) / kLanes * kLanes;
 #pragma unroll
     for (int i = 0; i < kSides; ++i)
-      offsets[i] =
-          at_side(Min<Count>(first + Side(i % (kSides / kHalves)), count - (kAlongK ? 1 : kLanes)));
+      offsets[i] = at_side(Min<Count>(first + Side(i % (kSides / kHalves)), last));
   }
 
   // Starts to copy the step at `k`, with zeros from `end` on and past the edge. To repeat the last
@@ -60,11 +60,14 @@ struct Panel {
       for (int i = 0; i < kSides; ++i) {
         const Element* const from =
             (i < kSides / kHalves ? data : second) + (Offset)(offsets[i] + offset);
-        const bool valid = within && Side(i % (kSides / kHalves)) < sides;
+        const u32 side = Side(i % (kSides / kHalves));
+        const bool valid = within && side < sides;
+        const u32 count =
+            kRagged ? Min<Count>(kAlongK ? end - k - Depth(j) : sides - side, kLanes) : kLanes;
         if constexpr (kLanes == 1)
           held[j][i].bits = valid ? from->bits : 0;
         else
-          StartCopy<2 * kLanes>(panel + Place(Side(i), Depth(j)), from, valid);
+          StartCopy<2 * kLanes>(panel + Place(Side(i), Depth(j)), from, valid ? 2 * count : 0);
       }
     }
     if constexpr (kLanes == 1) {

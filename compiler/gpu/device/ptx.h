@@ -104,16 +104,16 @@ INLINE char* BlockMemory() {
 }
 INLINE u32 SharedAddress(const void* place) { return (u32)__cvta_generic_to_shared(place); }
 
-// Starts a copy to shared memory. Unless `valid`, it writes zeros.
+// Starts a copy to shared memory. It reads `given` bytes, and writes zeros for the rest.
 template <int kBytes>
-INLINE void StartCopy(char* to, const void* from, bool valid) {
+INLINE void StartCopy(char* to, const void* from, u32 given) {
   if constexpr (kBytes == 16) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(SharedAddress(to)),
-                 "l"(from), "r"(valid ? 16 : 0)
+                 "l"(from), "r"(given)
                  : "memory");
   } else {
     asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;" ::"r"(SharedAddress(to)),
-                 "l"(from), "r"(valid ? kBytes : 0), "n"(kBytes)
+                 "l"(from), "r"(given), "n"(kBytes)
                  : "memory");
   }
 }

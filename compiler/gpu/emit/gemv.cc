@@ -94,8 +94,8 @@ class GemvEmitter {
 
   void EmitFetch() {
     for (const NodeId id : held_) {
-      writer_.Line("HeldLoad<", StorageType(kernel_[id].dtype), ", ", gemv_.lanes, "> held", id, "[",
-                   gemv_.unroll, "];");
+      writer_.Line("HeldLoad<", StorageType(kernel_[id].dtype), ", ", gemv_.lanes, "> held", id,
+                   "[", gemv_.unroll, "];");
     }
     writer_.Open("const auto Fetch = [&](Count first)");
     OpenVectors();

@@ -40,13 +40,13 @@ void EmitPanel(KernelWriter& writer, const std::string& name, const Factors& fac
   EmitOffset(writer, name + "_k", {.strides = load.index.strides}, parts.k, OuterAxes(kernel), {});
   const std::vector<NodeId> dots = Dots(kernel);
   const bool has_halves = !is_left && dots.size() > 1;
-  writer.Line("const Panel<", StorageType(load.dtype), ", ", CeilDiv(side, 64).value() * 64, ", ",
-              writer.schedule().threads, ", ", operand.along_k ? "true" : "false", ", ",
-              operand.lanes, ", Count, Offset", has_halves ? ", 2> " : "> ", name, "(",
-              data.empty() ? absl::StrCat("b", load.buffer) : data, ", ", name, "_side, ", first,
-              ", ", writer.Count(axes),
-              has_halves ? absl::StrCat(", b", kernel[kernel[dots[1]].operands[1]].buffer) : "",
-              ");");
+  writer.Line(
+      "const Panel<", StorageType(load.dtype), ", ", CeilDiv(side, 64).value() * 64, ", ",
+      writer.schedule().threads, ", ", operand.along_k ? "true" : "false", ", ", operand.lanes,
+      ", ", operand.ragged ? "true" : "false", ", Count, Offset", has_halves ? ", 2> " : "> ", name,
+      "(", data.empty() ? absl::StrCat("b", load.buffer) : data, ", ", name, "_side, ", first, ", ",
+      writer.Count(axes),
+      has_halves ? absl::StrCat(", b", kernel[kernel[dots[1]].operands[1]].buffer) : "", ");");
 }
 
 std::string RightBuffer(const Kernel& kernel) {

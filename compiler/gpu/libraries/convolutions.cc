@@ -57,11 +57,23 @@ std::optional<LibraryConvolution> Describe(const ir::Function& function,
   return call;
 }
 
-bool Pays(const Target& target, const LibraryConvolution& call) {
+bool IsComputedFromConstants(const ir::Function& function, ir::Id id) {
+  while (!function[id].operands.empty()) id = function[id].operands[0];
+  const auto* parameter = function[id].As<ir::Parameter>();
+  return parameter == nullptr || parameter->is_constant;
+}
+
+bool Pays(const Target& target, const LibraryConvolution& call, bool has_fixed_weights) {
   if (!IsNarrowFloat(call.dtype) || call.groups > 1 || AsCall(call).flops < 2e9) return false;
   if (target.matrix == MatrixInstruction::kNone) return target.has_matrix_units;
-  // A gradient over an image's few channels cannot be read or written in vectors.
-  return call.direction != kForward && call.input[1] < 8;
+  const bool has_window = call.weight[2] * call.weight[3] > 1;
+  if (const char* knob = getenv("KNOB_CUDNN");
+      knob && has_window && strchr(knob, '0' + (int)call.direction))
+    return true;
+  // A gradient over an image's few channels cannot be read or written in vectors, and generated
+  // kernels give the border of an input's gradient to the ordinary arithmetic units.
+  return call.direction != kForward && (call.input[1] < 8 || (call.direction == kBackwardData &&
+                                                              has_window && !has_fixed_weights));
 }
 
 Value Call(const LibraryConvolution& call, absl::Span<const Value> operands, const ir::Type& type) {
@@ -79,7 +91,7 @@ Value Call(const LibraryConvolution& call, absl::Span<const Value> operands, con
 absl::StatusOr<ir::Function> UseLibraryConvolutions(const Target& target, ir::Function function) {
   const auto pays = [&](const ir::Instruction& instruction) {
     const std::optional<LibraryConvolution> call = Describe(function, instruction, &Dim::typical);
-    return call && Pays(target, *call);
+    return call && Pays(target, *call, IsComputedFromConstants(function, instruction.operands[1]));
   };
   if (std::ranges::none_of(function.instructions, pays)) return function;
   return ir::Rewrite(function, [&](ir::Builder& builder, const ir::Instruction& instruction,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <iterator>
 #include <string>
 #include <utility>
 #include <vector>
@@ -44,7 +45,9 @@ bool WritesWhatIsUsed(const Dispatch& writer, const Dispatch& user, const kernel
 std::string LoopOf(const Dispatch& dispatch) {
   const Kernel& kernel = dispatch.kernel;
   const kernel::Gemm gemm = GemmOf(kernel);
-  const Factors factors = ChooseFactors(kernel, kGpuVectorBytes / 2, 1);
+  const Factors factors = IsPrologue(kernel[gemm.left]) || IsPrologue(kernel[gemm.right])
+                              ? ChooseFactors(kernel, kGpuVectorBytes / 2, 1)
+                              : ChooseMatrixFactors(kernel, 1);
   return Encode(kernel.extents, kernel.outer_rank, dispatch.buffers[kernel[gemm.left].buffer],
                 kernel[gemm.left].index, kernel[gemm.right].index, factors.left, factors.right);
 }
@@ -120,8 +123,10 @@ Dispatch Join(std::span<Dispatch> group, kernel::Joint joint) {
 }
 
 void HoistConstants(kernel::Plan& plan) {
-  std::ranges::stable_partition(plan.dispatches,
-                                [&](const Dispatch& dispatch) { return RunsOnce(dispatch, plan); });
+  std::vector<Dispatch> steps;
+  for (Dispatch& dispatch : std::exchange(plan.dispatches, {}))
+    (RunsOnce(dispatch, plan) ? plan.dispatches : steps).push_back(std::move(dispatch));
+  std::ranges::move(steps, std::back_inserter(plan.dispatches));
 }
 
 void JoinIndependent(kernel::Plan& plan, kernel::Joint joint,

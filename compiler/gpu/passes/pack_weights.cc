@@ -6,6 +6,8 @@
 
 #include "compiler/gpu/passes/passes.h"
 #include "compiler/gpu/schedule/contraction.h"
+#include "compiler/gpu/schedule/gemv.h"
+#include "compiler/gpu/schedule/schedulers.h"
 #include "compiler/kernel/copies.h"
 #include "compiler/kernel/simplify.h"
 
@@ -34,7 +36,8 @@ std::vector<int> VectorAxes(const Kernel& kernel, NodeId weight) {
 }
 
 // The axes that `weight` moves along, in the order to lay them out, or nothing if a copy is no use.
-std::optional<std::vector<int>> ChooseOrder(const Kernel& kernel, NodeId weight) {
+std::optional<std::vector<int>> ChooseOrder(const Target& target, const Kernel& kernel,
+                                            NodeId weight) {
   const kernel::Index& index = kernel[weight].index;
   const kernel::Analysis analysis(kernel);
   std::vector<int> order;
@@ -45,6 +48,13 @@ std::optional<std::vector<int>> ChooseOrder(const Kernel& kernel, NodeId weight)
     order.push_back(axis);
   }
   const int lanes = kGpuVectorBytes / SizeOf(kernel[weight].dtype);
+  const auto has_padded_rows = [&](int axis) {
+    return axis != kNoAxis && HasAlignedRows(kernel, weight, axis, lanes);
+  };
+  if (IsTiled(kernel) && SuitsMatrixUnits(target, kernel) && !IsGemv(target, kernel) &&
+      std::ranges::any_of(candidates, has_padded_rows)) {
+    return std::nullopt;
+  }
   std::erase_if(candidates, [&](int axis) {
     return std::ranges::count(order, axis) == 0 || !kernel.extents[axis].IsMultipleOf(lanes);
   });
@@ -76,14 +86,18 @@ std::vector<NodeId> Packable(const Kernel& kernel) {
 }
 
 // Makes the dispatch that copies what a load reads, and points the load at the copy.
-std::optional<Dispatch> Pack(Dispatch& dispatch, NodeId id, kernel::Plan& plan) {
+std::optional<Dispatch> Pack(const Target& target, Dispatch& dispatch, NodeId id,
+                             int64_t fewest_products, kernel::Plan& plan) {
+  constexpr int64_t kManyReads = 128;
   const Kernel& kernel = dispatch.kernel;
   const kernel::PlanBuffer& original = plan.buffers[dispatch.buffers[kernel[id].buffer]];
-  // Windows over a constant overlap, so a copy of them could be far larger than it.
-  if (!original.is_constant ||
-      ElementsRead(kernel, id).typical() * SizeOf(kernel[id].dtype) > original.bytes)
-    return std::nullopt;
-  const std::optional<std::vector<int>> order = ChooseOrder(kernel, id);
+  const int64_t elements = ElementsRead(kernel, id).typical();
+  const int64_t points = Product(kernel.extents).typical();
+  const bool pays = original.is_constant || fewest_products == 0 ||
+                    (points >= fewest_products && points / elements >= kManyReads);
+  // Windows overlap, so a copy of them could be far larger than their tensor.
+  if (!pays || elements * SizeOf(kernel[id].dtype) > original.bytes.typical()) return std::nullopt;
+  const std::optional<std::vector<int>> order = ChooseOrder(target, kernel, id);
   if (!order) return std::nullopt;
   Dispatch pack = CopyInOrder(dispatch, id, *order, plan);
   kernel::Simplify(dispatch);
@@ -92,11 +106,11 @@ std::optional<Dispatch> Pack(Dispatch& dispatch, NodeId id, kernel::Plan& plan) 
 
 }  // namespace
 
-void PackWeights(const Target& /*target*/, kernel::Plan& plan) {
+void PackWeights(const Target& target, int64_t fewest_products, kernel::Plan& plan) {
   for (Dispatch& dispatch : std::exchange(plan.dispatches, {})) {
     for (const NodeId id : Packable(dispatch.kernel)) {
       if (dispatch.buffers.size() == kernel::kMaxBuffers) break;
-      if (std::optional<Dispatch> pack = Pack(dispatch, id, plan))
+      if (std::optional<Dispatch> pack = Pack(target, dispatch, id, fewest_products, plan))
         plan.dispatches.push_back(*std::move(pack));
     }
     plan.dispatches.push_back(std::move(dispatch));

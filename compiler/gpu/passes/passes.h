@@ -14,10 +14,15 @@ namespace subjit::gpu {
 // A generated kernel is told of an unaligned argument, and a routine gets a copy.
 void HandleUnalignedArguments(const Signature& signature, kernel::Plan& plan);
 
-// Gives each contraction or reduction whose constant operand cannot be read in whole vectors a copy
+// Matrix units are fed in vectors, which rows of an odd length do not start with. This pads the
+// rows of a temporary, and copies another operand if it is constant or serves `fewest_products`.
+// Both the rows and the other operand's side must be at least `shortest`.
+void PadRows(const Target& target, int64_t shortest, int64_t fewest_products, kernel::Plan& plan);
+
+// Gives each contraction or reduction whose operand cannot be read in whole vectors a copy
 // that can. A convolution's filters are the usual case: their taps are contiguous, and the image's
-// channels.
-void PackWeights(const Target& target, kernel::Plan& plan);
+// channels. One that is no constant must be read many times, and serve `fewest_products`.
+void PackWeights(const Target& target, int64_t fewest_products, kernel::Plan& plan);
 
 // Moves the axis that a kernel's accesses run along to the end of its group, where neighbouring
 // threads walk it. A tiled contraction's axes become batch, m, n | k.

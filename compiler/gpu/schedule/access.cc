@@ -114,28 +114,37 @@ ContiguousAxis MostContiguous(const Kernel& kernel, std::span<const NodeId> acce
 
 bool IsVector(const Kernel& kernel, const Analysis& analysis, NodeId access, int axis, int lanes) {
   const Node& node = kernel[access];
-  if (!kernel.buffers[node.buffer].aligned || node.fn) return false;
-  if (lanes * ElementBytes(kernel, access) > kGpuVectorBytes) return false;
+  if (node.fn || lanes * ElementBytes(kernel, access) > 2 * kGpuVectorBytes) return false;
   if (!HasUnitStride(kernel, analysis, access, axis)) return false;
   if (node.guard != kernel::kNoNode && !IsUniform(kernel, analysis, node.guard, axis, lanes)) {
     return false;
   }
-  return kernel.extents[axis].IsMultipleOf(lanes) && StartsVectors(node.index, axis, lanes);
+  return kernel.extents[axis].IsMultipleOf(lanes) && HasAlignedRows(kernel, access, axis, lanes);
+}
+
+bool HasAlignedRows(const Kernel& kernel, NodeId access, int axis, int lanes) {
+  const Node& node = kernel[access];
+  return kernel.buffers[node.buffer].aligned && node.index.strides[axis].Is(1) &&
+         StartsVectors(node.index, axis, lanes);
 }
 
 int ChooseLanes(const Kernel& kernel, std::span<const NodeId> accesses, int axis, int limit) {
   if (axis == kNoAxis) return 1;
   const Analysis analysis(kernel);
+  kernel::AxisSet all_axes = 0;
+  for (const NodeId access : accesses) all_axes |= analysis.axes(access);
   for (int lanes = std::min(limit, kGpuVectorBytes); lanes > 1; lanes /= 2) {
     bool gains = false;
     bool loses = false;
     for (NodeId access : accesses) {
+      const bool is_wide = lanes * ElementBytes(kernel, access) > kGpuVectorBytes;
       if (IsVector(kernel, analysis, access, axis, lanes)) {
-        gains = true;
+        // Each half of a wide vector has gaps. That is harmless in a bias, or in a few results.
+        gains |= !is_wide;
+        loses |= is_wide && analysis.axes(access) == all_axes;
       } else if (HasUnitStride(kernel, analysis, access, axis)) {
         // Lane by lane, a wave's accesses have gaps. The first-level cache hides that for loads.
-        loses |= kernel[access].op == Op::kStore ||
-                 lanes * ElementBytes(kernel, access) > kGpuVectorBytes;
+        loses |= kernel[access].op == Op::kStore || is_wide;
       }
     }
     if (gains && !loses) return lanes;

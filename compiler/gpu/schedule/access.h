@@ -53,9 +53,12 @@ struct ContiguousAxis {
 ContiguousAxis MostContiguous(const kernel::Kernel& kernel,
                               std::span<const kernel::NodeId> accesses, Axes axes);
 
-// Whether each `lanes` consecutive points along `axis` can be one aligned access.
+// Whether each `lanes` consecutive points along `axis` can be one aligned access, or two.
 bool IsVector(const kernel::Kernel& kernel, const kernel::Analysis& analysis, kernel::NodeId access,
               int axis, int lanes);
+
+// Whether an access with no terms is contiguous along `axis`, and each row starts a vector.
+bool HasAlignedRows(const kernel::Kernel& kernel, kernel::NodeId access, int axis, int lanes);
 
 // The most lanes along `axis`, up to `limit`, that `accesses` gain from.
 int ChooseLanes(const kernel::Kernel& kernel, std::span<const kernel::NodeId> accesses, int axis,

@@ -10,6 +10,7 @@
 #include "compiler/gpu/schedule/gemv.h"
 #include "compiler/gpu/schedule/schedulers.h"
 #include "compiler/gpu/schedule/spread_updates.h"
+#include "compiler/gpu/schedule/windows.h"
 #include "compiler/kernel/attention.h"
 
 namespace subjit::gpu {
@@ -54,6 +55,7 @@ Config Choose(const Target& target, const kernel::Dispatch& dispatch, const kern
   }
   if (kernel.kind == Kind::kMap) return ScheduleMap(target, kernel, choices);
   if (kernel.kind == Kind::kSerial) return ScheduleSerial(target, kernel, choices);
+  if (std::optional<Config> tiles = ScheduleWindows(target, kernel, choices)) return *tiles;
   if (!IsTiled(kernel)) return {ScheduleReduce(target, kernel, choices)};
   return {SuitsMatrixUnits(target, kernel) ? ScheduleMatrixTiling(target, kernel, parts, choices)
                                            : ScheduleTiling(target, kernel, choices)};
@@ -63,7 +65,8 @@ Config Choose(const Target& target, const kernel::Dispatch& dispatch, const kern
 
 std::string ToString(const Config& config) {
   return ToString(config.schedule) +
-         (config.owners > 1 ? absl::StrCat(", ", config.owners, " owners") : "");
+         (config.owners > 1 ? absl::StrCat(", ", config.owners, " owners") : "") +
+         (config.windows > 1 ? absl::StrCat(", ", config.windows, " windows at once") : "");
 }
 
 std::vector<Config> Candidates(const Target& target, const kernel::Dispatch& dispatch,
@@ -89,6 +92,7 @@ std::vector<Config> Candidates(const Target& target, const kernel::Dispatch& dis
 kernel::VaryingGeometry Apply(Config& config, Kernel& kernel) {
   MoveLast(kernel, config.transposed_axis, {0, kernel.rank() - 1});
   if (config.owners > 1) SpreadUpdates(kernel, config.owners);
+  if (config.windows > 1) TileWindows(kernel, config.window_axis, config.windows);
   Schedule& schedule = config.schedule;
   const kernel::VaryingGeometry geometry = {
       .units = schedule.wide ? Min(schedule.blocks, kMaxGrid) : schedule.blocks,

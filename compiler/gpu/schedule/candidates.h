@@ -19,8 +19,10 @@ struct Config {
   Schedule schedule;
   int transposed_axis = kNoAxis;  // For a Transpose: the axis that becomes the last but one.
   int64_t owners = 1;             // For a scatter (spread_updates.h).
+  int window_axis = kNoAxis;  // The axis along which a thread takes several windows (windows.h).
+  int windows = 1;
 
-  SUBJIT_FIELDS(schedule, transposed_axis, owners)
+  SUBJIT_FIELDS(schedule, transposed_axis, owners, window_axis, windows)
 };
 
 std::string ToString(const Config& config);

@@ -88,6 +88,22 @@ Factors ChooseFactors(const Kernel& kernel, int operand_limit, int epilogue_limi
           .lanes = ChooseLanes(kernel, EpilogueAccesses(kernel), parts.n.last(), epilogue_limit)};
 }
 
+Factors ChooseMatrixFactors(const Kernel& kernel, int epilogue_limit) {
+  constexpr int kLanes = kGpuVectorBytes / 2;
+  Factors factors = ChooseFactors(kernel, kLanes, epilogue_limit);
+  const Contraction parts = ContractionOf(kernel);
+  const auto widen = [&](Factors::Operand& operand, NodeId load, Axes side) {
+    const Axes axes = operand.along_k ? parts.k : side;
+    if (operand.lanes < kLanes && axes.size() == 1 &&
+        HasAlignedRows(kernel, load, axes.last(), kLanes)) {
+      operand = {.along_k = operand.along_k, .lanes = kLanes, .ragged = true};
+    }
+  };
+  widen(factors.left, kernel[parts.dot].operands[0], parts.m);
+  widen(factors.right, kernel[parts.dot].operands[1], parts.n);
+  return factors;
+}
+
 Contraction ContractionOf(const Kernel& kernel) {
   const kernel::Gemm gemm = GemmOf(kernel);
   const int m_begin = static_cast<int>(gemm.batch.size());

@@ -31,6 +31,8 @@ void SortAxes(kernel::Kernel& kernel, kernel::NodeId left = kernel::kNoNode);
 
 // How the operands are read and the epilogue runs, with at most so many lanes.
 Factors ChooseFactors(const kernel::Kernel& kernel, int operand_limit, int epilogue_limit);
+// The same on matrix units, whose operands are plain loads.
+Factors ChooseMatrixFactors(const kernel::Kernel& kernel, int epilogue_limit);
 
 // A Gemm whose axes are sorted.
 struct Contraction {

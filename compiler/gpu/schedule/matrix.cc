@@ -29,14 +29,12 @@ struct TileOption {
 };
 
 // Every legal tile and split, with the time that it should take.
-std::vector<TileOption> TileOptions(const Target& target, const Kernel& kernel, int products) {
+std::vector<TileOption> TileOptions(const Target& target, const GemmSize& size, int dots) {
   constexpr int kFewestSplitSteps = 4;
   constexpr double kLastResort = 1e30;
   const Machine& machine = *target.machine;
-  const Contraction parts = ContractionOf(kernel);
   const bool has_wgmma = target.matrix == MatrixInstruction::kWgmma;
-  const int64_t all_steps = CeilDiv(BucketedCount(kernel, parts.k), MatrixTiling::kDepth).value();
-  const int dots = static_cast<int>(Dots(kernel).size());
+  const int64_t all_steps = CeilDiv(size.k, MatrixTiling::kDepth).value();
   std::vector<TileOption> options;
   for (const GemmTile& tile : machine.gemm_tiles) {
     MatrixTiling tiling = {
@@ -45,9 +43,8 @@ std::vector<TileOption> TileOptions(const Target& target, const Kernel& kernel, 
     // With no second block beside it, a block hides its own waits, which only wgmma can.
     tiling.overlap = SharedBytes(tiling) > kPortableSharedBytes;
     if (SharedBytes(tiling) > target.shared_bytes || (tiling.overlap && !has_wgmma)) continue;
-    const Dim tiles = BucketedCount(kernel, parts.batch) * Dim(products) *
-                      CeilDiv(BucketedCount(kernel, parts.m), tile.rows) *
-                      CeilDiv(BucketedCount(kernel, parts.n), tile.columns / dots);
+    const Dim tiles =
+        size.batch * CeilDiv(size.m, tile.rows) * CeilDiv(size.n, tile.columns / dots);
     const int most_parts = tile.rows + tile.columns == 128 ? target.largest_cluster : 1;
     for (; tiling.split <= most_parts; tiling.split *= 2) {
       const int64_t steps = CeilDiv(all_steps, tiling.split).value();
@@ -68,7 +65,11 @@ std::vector<TileOption> TileOptions(const Target& target, const Kernel& kernel, 
 // Fills in the tile, the stages and the split.
 MatrixTiling ChooseTile(const Target& target, const Kernel& kernel, int products,
                         Choices& choices) {
-  std::vector<TileOption> options = TileOptions(target, kernel, products);
+  const Contraction parts = ContractionOf(kernel);
+  const auto count = [&](Axes axes) { return BucketedCount(kernel, axes); };
+  std::vector<TileOption> options = TileOptions(
+      target, {count(parts.batch) * products, count(parts.m), count(parts.n), count(parts.k)},
+      static_cast<int>(Dots(kernel).size()));
   std::iter_swap(options.begin(), std::ranges::min_element(options, {}, &TileOption::time));
   auto [tiling, steps, time] = options[choices.Position(static_cast<int>(options.size()))];
   if (steps + 1 < tiling.stages && choices.Either(true)) {
@@ -82,7 +83,7 @@ MatrixTiling ChooseTile(const Target& target, const Kernel& kernel, int products
 void ChooseAccesses(const Kernel& kernel, MatrixTiling& tiling) {
   constexpr int kMostRows = 4;
   const int budget = PointBudget(kernel);
-  tiling.factors = ChooseFactors(kernel, kMostLanes, std::min(budget, kMostLanes));
+  tiling.factors = ChooseMatrixFactors(kernel, std::min(budget, kMostLanes));
   const int lanes = tiling.factors.lanes;
   const int width = tiling.columns / tiling.dots;
   const int strip = width & -width;
@@ -103,6 +104,23 @@ int ChooseBand(const Machine& machine, const Kernel& kernel, int operands, Choic
 }
 
 }  // namespace
+
+int64_t BestPartsOfSum(const Target& target, const GemmSize& size) {
+  constexpr int64_t kShortestPart = 8 * int64_t{MatrixTiling::kDepth};
+  const Machine& machine = *target.machine;
+  const auto time = [&](int64_t parts) {
+    const GemmSize part = {size.batch * parts, size.m, size.n, size.k / parts};
+    const double own = std::ranges::min(TileOptions(target, part, 1), {}, &TileOption::time).time;
+    const double bytes = 8.0 * static_cast<double>((Dim(part.batch) * size.m * size.n).value());
+    return parts == 1 ? own : own + machine.kernel_time + bytes / machine.bytes_per_microsecond;
+  };
+  int64_t best = 1;
+  for (int64_t parts = 2; parts <= 2 * machine.compute_units && size.k / parts >= kShortestPart;
+       parts *= 2) {
+    if (time(parts) < time(best)) best = parts;
+  }
+  return best;
+}
 
 bool SuitsMatrixUnits(const Target& target, const Kernel& contraction) {
   if (target.matrix == MatrixInstruction::kNone) return false;

@@ -102,7 +102,8 @@ struct Factors {
   struct Operand {
     bool along_k = false;  // Whether neighbouring threads walk along k, rather than m or n.
     int lanes = 1;
-    SUBJIT_FIELDS(along_k, lanes)
+    bool ragged = false;  // A row may end within a vector, which only matrix units allow.
+    SUBJIT_FIELDS(along_k, lanes, ragged)
   };
 
   Operand left;

@@ -38,6 +38,15 @@ Schedule ScheduleTiling(const Target& target, const kernel::Kernel& kernel,
 // Whether both operands are 16-bit floats, and the target has matrix units for them.
 bool SuitsMatrixUnits(const Target& target, const kernel::Kernel& contraction);
 
+// Into how many products on matrix units to cut a long sum, which another kernel then adds up.
+struct GemmSize {
+  int64_t batch = 1;
+  int64_t m = 1;
+  int64_t n = 1;
+  int64_t k = 1;
+};
+int64_t BestPartsOfSum(const Target& target, const GemmSize& size);
+
 // For such a contraction and its siblings.
 Schedule ScheduleMatrixTiling(const Target& target, const kernel::Kernel& kernel,
                               std::span<const kernel::Kernel> siblings, kernel::Choices& choices);

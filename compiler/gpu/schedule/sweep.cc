@@ -77,7 +77,11 @@ Schedule ScheduleColumns(const Machine& machine, const Kernel& kernel, Choices& 
   // Teams come in few sizes, so that few shapes need a kernel of their own.
   const int64_t vectors = columns / sweep.lanes;
   const int width = static_cast<int>(PowerOfTwoAtLeast(std::min(vectors, kNarrowest)));
-  const int64_t wanted = std::min(machine.threads_that_fill() / vectors, length / kVectorsInFlight);
+  // With several passes, what all threads walk at once must stay in the caches.
+  const int64_t for_cache = kernel::Analysis(kernel).stages().size() > 2 ? length / 16 : 0;
+  const int64_t wanted =
+      std::min(std::max(machine.threads_that_fill() / vectors, std::min<int64_t>(for_cache, 8)),
+               length / kVectorsInFlight);
   const std::array teams = {1, 8, 64, kMostThreads / width};
   for (const int team : teams) {
     if (2 * wanted >= team) sweep.team = team;
@@ -85,6 +89,21 @@ Schedule ScheduleColumns(const Machine& machine, const Kernel& kernel, Choices& 
   sweep.team = choices.Among(sweep.team, teams);
   Unroll(kernel, length, sweep, choices);
   return WithTeams(kernel, sweep, std::max(sweep.team * width, kThreads));
+}
+
+// Of a map's thread. A long map needs 32 bytes of loads from each to keep the memory busy.
+int PointsInFlight(const Kernel& kernel, Dim count, const Machine& machine) {
+  constexpr int kBytesInFlight = 32;
+  constexpr int kMostPoints = 16;
+  if (count.varies() || count < kMostPoints * machine.threads_that_fill()) return kVectorsInFlight;
+  const kernel::Analysis analysis(kernel);
+  int bytes = 0;
+  for (const NodeId id : Accesses(kernel)) {
+    if (kernel[id].op == kernel::Op::kLoad && analysis.axes(id) == OuterAxes(kernel).set())
+      bytes += SizeOf(kernel[id].dtype);
+  }
+  const int64_t points = bytes == 0 ? 1 : PowerOfTwoAtLeast(CeilDiv(kBytesInFlight, bytes).value());
+  return static_cast<int>(std::clamp<int64_t>(points, kVectorsInFlight, kMostPoints));
 }
 
 std::optional<Config> ScheduleTranspose(const Kernel& kernel, Choices& choices) {
@@ -120,7 +139,8 @@ Config ScheduleMap(const Target& target, const Kernel& kernel, Choices& choices)
   const int lanes = ChooseLanes(kernel, Accesses(kernel), axes.last(), budget);
   Sweep sweep = {.lanes = choices.Among(spreads ? 1 : lanes, {1, lanes})};
   if (choices.Either(count.varies() || count >= target.machine->threads_that_fill())) {
-    sweep.unroll = std::max(std::min(budget, kVectorsInFlight) / sweep.lanes, 1);
+    sweep.unroll =
+        std::max(std::min(budget, PointsInFlight(kernel, count, *target.machine)) / sweep.lanes, 1);
   }
   return {{.strategy = sweep,
            .threads = kThreads,

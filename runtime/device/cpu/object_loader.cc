@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "compiler/target/target.h"
 #include "llvm/ExecutionEngine/Orc/Core.h"
 #include "llvm/ExecutionEngine/Orc/ExecutionUtils.h"
 #include "llvm/ExecutionEngine/Orc/ExecutorProcessControl.h"
@@ -16,6 +17,7 @@
 #include "llvm/ExecutionEngine/Orc/MemoryMapper.h"
 #include "llvm/ExecutionEngine/Orc/ObjectLinkingLayer.h"
 #include "llvm/Support/MemoryBuffer.h"
+#include "llvm/TargetParser/Host.h"
 #include "support/fork.h"
 #include "support/status.h"
 
@@ -105,11 +107,15 @@ class Linker {
         layer_(session_),
         system_(session_.createBareJITDylib("system")) {
     system_.addGenerator(std::move(libraries));
+    llvm::cantFail(system_.define(orc::absoluteSymbols(
+        {{session_.intern(kHasBf16Symbol),
+          {orc::ExecutorAddr::fromPtr(&has_bf16_), llvm::JITSymbolFlags::Exported}}})));
     // The cause of a failed link comes this way, and would otherwise be printed.
     session_.setErrorReporter(
         [this](llvm::Error error) { reported_ += llvm::toString(std::move(error)) + "; "; });
   }
 
+  const bool has_bf16_ = llvm::sys::getHostCPUFeatures().lookup("avx512bf16");
   std::mutex mutex_;
   orc::ExecutionSession session_;
   orc::ObjectLinkingLayer layer_;

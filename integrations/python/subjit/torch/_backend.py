@@ -13,11 +13,12 @@ from subjit.torch._assemble import assemble
 from subjit.torch._attention import capturing, inline_attention
 from subjit.torch._cache import CompiledGraph, cached_compiler, caching
 from subjit.torch._decompositions import decompositions
-from subjit.torch._frozen import frozen_inputs, parameter_positions
+from subjit.torch._frozen import frozen_inputs, frozen_positions
 from subjit.torch._launches import Launches
 from subjit.torch._random import random_rules, share_key
 from subjit.torch._report import Partition, describe, publish
 from subjit.torch._saved import split_joint_graph
+from subjit.torch._strided import resolve_strided
 from subjit.torch._subgraphs import lower_bodies
 from subjit.torch._translate import partition
 
@@ -41,10 +42,12 @@ def backend(
         raise ValueError(f'there is no mode "{mode}"; the modes are {", ".join(_MODES)}')
     options = dict(options or {})
     fallback_random = _pop_flag(options, "fallback_random")
-    frozen = parameter_positions(example_inputs) if _pop_flag(options, "frozen_parameters") else []
+    frozen = frozen_positions(example_inputs) if _pop_flag(options, "frozen_parameters") else {}
 
     def compiler(kind: str) -> Any:
-        return cached_compiler(lambda graph: compile_graph(graph, kind, options, frozen))
+        return cached_compiler(
+            lambda graph: compile_graph(graph, kind, options, frozen.get(kind, ()))
+        )
 
     compile_module = aot_autograd(
         fw_compiler=compiler("forward"),
@@ -83,12 +86,11 @@ def compile_graph(
         graph, is_inference = copy.deepcopy(module.graph), kind == "inference"
         module = lower_bodies(module, graph, compile_module)
         share_key(graph)
+        resolve_strided(graph)
         units = inline_attention(module, graph, decompositions())
         translation, steps = partition(graph, units, options)
         launches = Launches(translation.builder.graph.history, steps)
-        if kind != "backward" and (
-            constants := frozen_inputs(graph, frozen, translation.mutations, is_inference)
-        ):
+        if constants := frozen_inputs(graph, frozen, translation.mutations):
             launches = launches.with_constants(constants)
         reports.append(describe(kind, translation, launches.steps))
         publish(reports[-1])

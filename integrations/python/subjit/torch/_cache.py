@@ -76,7 +76,7 @@ def cached_compiler(compile_graph: Callable[[fx.GraphModule], CompiledGraph]) ->
 
 @contextlib.contextmanager
 def caching(
-    module: fx.GraphModule, options: Mapping[str, OptionValue], frozen: Sequence[int]
+    module: fx.GraphModule, options: Mapping[str, OptionValue], frozen: Mapping[str, Sequence[int]]
 ) -> Iterator[None]:
     """The backward graph is compiled at once, since PyTorch must save it under these settings."""
     settings = {"bundled_autograd_cache": True, "force_non_lazy_backward_lowering": True}
@@ -92,7 +92,7 @@ def _has_constants(module: fx.GraphModule) -> bool:
     return any(torch.is_tensor(x) for each in module.modules() for x in vars(each).values())
 
 
-def _key(options: Mapping[str, OptionValue], frozen: Sequence[int]) -> str:
+def _key(options: Mapping[str, OptionValue], frozen: Mapping[str, Sequence[int]]) -> str:
     parts = (
         _core.version,
         _source_digest(),

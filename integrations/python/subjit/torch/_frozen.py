@@ -12,22 +12,21 @@ from subjit import _core
 from subjit.torch._mutations import Mutations
 
 
-def parameter_positions(inputs: Sequence[Any]) -> list[int]:
-    return [i for i, x in enumerate(inputs) if type(x) is torch.nn.Parameter]
+def frozen_positions(inputs: Sequence[Any]) -> dict[str, list[int]]:
+    """For each kind of graph, the parameters that it does not train."""
+    parameters = [i for i, x in enumerate(inputs) if type(x) is torch.nn.Parameter]
+    untrained = [i for i in parameters if not inputs[i].requires_grad]
+    return {"inference": parameters, "forward": untrained}
 
 
-def frozen_inputs(
-    graph: fx.Graph, positions: Iterable[int], mutations: Mutations, is_inference: bool
-) -> Set[str]:
-    """The names of the inputs at Dynamo's `positions` that the graph neither trains nor changes."""
+def frozen_inputs(graph: fx.Graph, positions: Iterable[int], mutations: Mutations) -> Set[str]:
+    """The names of the inputs at Dynamo's `positions` that the graph does not change."""
     declared = {PlainAOTInput(position) for position in positions}
     changed = {each.input for each in mutations.all}
     return {
         node.name
         for node in graph.find_nodes(op="placeholder")
-        if node.meta.get("desc") in declared
-        and node not in changed
-        and (is_inference or not node.meta["val"].requires_grad)
+        if node.meta.get("desc") in declared and node not in changed
     }
 
 

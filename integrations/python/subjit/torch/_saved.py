@@ -20,7 +20,7 @@ aten = torch.ops.aten
 
 # The ops that add terms in an order of subjit's choosing, which another graph need not share.
 _SUMS = """
-_log_softmax _softmax addmm avg_pool2d bmm convolution cumsum dot mean mm mv prod sum var var_mean
+_softmax addmm avg_pool2d bmm convolution cumsum dot mean mm mv prod sum var var_mean
 """
 _SUM_OPS = {getattr(aten, name) for name in _SUMS.split()} | {
     torch.ops.subjit.attention,
@@ -35,6 +35,7 @@ def split_joint_graph(
 
     A copy on each side changes the layout and changes it back. Compiled, both cost nothing.
     """
+    _drop_detaches(joint.graph)
     share_key(joint.graph, is_joint=True)
     plan_saving(joint.graph)
     _save_sums(joint.graph)
@@ -60,6 +61,15 @@ def split_joint_graph(
     forward.recompile()
     backward.recompile()
     return forward, backward
+
+
+def _drop_detaches(joint: fx.Graph) -> None:
+    """Autograd detaches each result that it saves, and the partitioner would not compute that
+    again from something smaller."""
+    for node in joint.find_nodes(op="call_function", target=aten.detach.default):
+        if node.args[0].op != "placeholder" and all(user.op != "output" for user in node.users):
+            node.replace_all_uses_with(node.args[0])
+            joint.erase_node(node)
 
 
 def _save_old_values(

@@ -1,7 +1,7 @@
 """The bodies of control flow and of nested compile regions.
 
-A region is inlined, so that it shares the launch of the ops around it. PyTorch runs the branches and
-loops, and each of their bodies is compiled as a graph of its own.
+A region is inlined, so that it shares the launch of the ops around it. PyTorch runs the branches
+and loops, and each of their bodies is compiled as a graph of its own.
 """
 
 import operator

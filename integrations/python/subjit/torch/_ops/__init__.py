@@ -3,6 +3,7 @@
 from subjit.torch._ops import (  # noqa: F401
     division,
     elementwise,
+    gamma,
     indexing,
     layers,
     movement,

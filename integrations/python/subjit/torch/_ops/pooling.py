@@ -158,7 +158,7 @@ def _avg_pool_backward(
 
 
 def _adaptive_windows(b: Builder, extent: Size, count: Size) -> tuple[Value, Value, int]:
-    """Each window's positions, as a row that may run past its end; those ends; and the rows' length."""
+    """Each window's row of positions, which may run past its end; those ends; a row's length."""
     if not isinstance(extent, int) or not isinstance(count, int) or count == 0:
         raise UnsupportedError("it has no windows, or their sizes change between calls")
     length = max(-(-(i + 1) * extent // count) - i * extent // count for i in range(count))
@@ -207,7 +207,7 @@ def _adaptive_avg_pool_backward(count: int, b: Builder, dy: Value, x: Value) -> 
 
 @lowers("adaptive_max_pool2d adaptive_max_pool3d")
 def adaptive_max_pool(b: Builder, x: Value, size: Ints) -> tuple[Value, Value]:
-    """Lays the windows side by side. A short one repeats its last element, which changes nothing."""
+    """Lays the windows side by side. A short one repeats its last element, to no effect."""
     check_image(x)
     count, shape, lengths = len(size), [*x.shape], []
     places = b.iota(math.prod(shape[-count:])).reshape(shape[-count:])

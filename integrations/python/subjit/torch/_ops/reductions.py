@@ -70,12 +70,9 @@ def var_mean(
 lowers("var.correction")(lambda *args, **kwargs: var_mean(*args, **kwargs)[0])
 
 
-def softmax(name: str, op: str) -> None:
-    lowers(name)(lambda b, x, dim, _: as_vector(x).widen().apply(op, axis=dim).reshape(b.shape))
-
-
-softmax("_softmax", "Softmax")
-softmax("_log_softmax", "LogSoftmax")
+@lowers("_softmax")
+def softmax(b: Builder, x: Value, dim: int, _: bool) -> Value:
+    return as_vector(x).widen().apply("Softmax", axis=dim).reshape(b.shape)
 
 
 @lowers("cumsum")

@@ -72,6 +72,13 @@ def _flat(x: Value) -> Value:
     return x.reshape([math.prod(x.shape)])
 
 
+@lowers("take")
+def take(b: Builder, x: Value, index: Value) -> Value:
+    if 0 in x.shape:
+        raise UnsupportedError("its tensor is empty")
+    return _flat(x).apply("Gather", index)
+
+
 @lowers("put")
 def put(b: Builder, x: Value, index: Value, source: Value, accumulate: bool) -> Value:
     into = _flat(x).widen() if accumulate else _flat(x)

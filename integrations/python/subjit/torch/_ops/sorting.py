@@ -30,6 +30,11 @@ def sort(b: Builder, x: Value, dim: int, descending: bool, **_: object) -> list[
     return topk(b, x, as_vector(x).shape[dim], dim, descending, True)
 
 
+@lowers("kthvalue")
+def kthvalue(b: Builder, x: Value, k: Size, dim: int, _: bool) -> list[Value]:
+    return [y.slice(dim, k - 1, k).reshape(b.shape) for y in _first(as_vector(x), k, dim, False)]
+
+
 def median(name: str, skips_nans: bool) -> None:
     @lowers(f"{name}.dim")
     def along(b: Builder, x: Value, dim: int, _: bool) -> list[Value]:

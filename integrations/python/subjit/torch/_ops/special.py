@@ -1,7 +1,8 @@
 """Functions that the core lacks. They are computed in float64, and so rounded once."""
 
+import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 
@@ -11,14 +12,28 @@ from subjit.torch._ops.table import lowers
 
 # From here on, 1 - erf has fewer than nine digits, and that many terms of a fraction have more.
 _TAIL, _TAIL_TERMS = 3.5, 14
+# Up to here a Bessel function takes so many terms of its power series, and then of its expansion.
+_NEAR, _NEAR_TERMS, _FAR_TERMS = 12, 26, 12
+
+
+def to_float64(b: Builder, x: Operand) -> Value:
+    if b.dtype == torch.float64:
+        raise UnsupportedError("in float64, subjit's formula is less accurate than PyTorch's")
+    return promote(b, x).to(torch.float64)
+
+
+def horner(x: Value, factors: Sequence[float]) -> Value:
+    """The polynomial with these factors, from the constant one up."""
+    y = x.builder.cast(factors[-1], x.dtype)
+    for factor in reversed(factors[:-1]):
+        y = y * x + factor
+    return y
 
 
 def in_float64(names: str, formula: Callable[..., Value]) -> None:
     @lowers(names)
     def compute(b: Builder, *operands: Operand) -> Value:
-        if b.dtype == torch.float64:
-            raise UnsupportedError("in float64, subjit's formula is less accurate than PyTorch's")
-        return formula(*(promote(b, x).to(torch.float64) for x in operands)).to(torch.float32)
+        return formula(*(to_float64(b, x) for x in operands)).to(torch.float32)
 
 
 def _exp2(x: Value) -> Value:
@@ -60,6 +75,40 @@ def _log_ndtr(x: Value) -> Value:
     return ((_erfcx(-t) * 0.5).apply("Log") - t * t).where(x < -1, log1p(_erfc(t) * -0.5))
 
 
+def _erfinv(y: Value) -> Value:
+    """Winitzki's estimate has two digits, and each step of Halley's method triples them."""
+    a, size = 0.147, y.apply("Abs")
+    logarithm = ((-size + 1) * (size + 1)).apply("Log")
+    t = logarithm * 0.5 + 2 / (math.pi * a)
+    x = ((t * t - logarithm / a).apply("Sqrt") - t).apply("Abs").apply("Sqrt")
+    for _ in range(2):
+        step = (x.apply("Erf") - size) * (x * x).apply("Exp") * (math.sqrt(math.pi) / 2)
+        x = x - step / (x * step + 1)
+    return with_sign_of(x.where(size.differs(1), math.inf), y)
+
+
+def _scaled_bessel(order: int, x: Value) -> Value:
+    """exp(-|x|) times the modified Bessel function of the first kind, of order 0 or 1."""
+    size = x.apply("Abs")
+    powers = [1 / (math.factorial(k) * math.factorial(k + order)) for k in range(_NEAR_TERMS)]
+    near = horner(size * size / 4, powers) * (-size).apply("Exp")
+    terms = [1 / math.sqrt(math.tau)]
+    for k in range(1, _FAR_TERMS):
+        terms.append(terms[-1] * ((2 * k - 1) ** 2 - 4 * order) / (8 * k))
+    far = horner(size.apply("Reciprocal"), terms) / size.apply("Sqrt")
+    y = far.where(size > _NEAR, near * size / 2 if order else near)
+    return with_sign_of(y, x) if order else y
+
+
+def _bessel(order: int, x: Value) -> Value:
+    return _scaled_bessel(order, x) * x.apply("Abs").apply("Exp")
+
+
+in_float64("i0 special_modified_bessel_i0", functools.partial(_bessel, 0))
+in_float64("special_i1 special_modified_bessel_i1", functools.partial(_bessel, 1))
+in_float64("special_i0e", functools.partial(_scaled_bessel, 0))
+in_float64("special_i1e", functools.partial(_scaled_bessel, 1))
+in_float64("erfinv", _erfinv)
 in_float64("atan2", _atan2)
 in_float64("erfc", _erfc)
 in_float64("exp2", _exp2)
