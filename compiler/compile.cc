@@ -123,6 +123,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     // First, while each formula is as its op wrote it.
     {"attention", Level::kFunction, FindAttention},
     {"library-convolutions", Level::kFunction, kOfBackend},
+    {"pad-channels", Level::kFunction, kOfBackend},
     // Convolutions and sorts become views, dots and reductions, like any others to later passes.
     {"decompose", Level::kFunction, Decompose},
     {"split-k", Level::kFunction, kOfBackend},

@@ -21,6 +21,8 @@ constexpr int kGuardCost = 2;
 constexpr int kMostCost = 1 << 16;
 // Work that is repeated this often over this many elements is worth a kernel, however cheap.
 constexpr double kHeavyReuse = 16;
+// To gather this share of a tensor, as a loss does each row's label, is no second pass over it.
+constexpr double kFewOfAll = 1.0 / 16;
 constexpr double kLargeTensor = 1 << 16;
 
 bool Varies(const ir::Primitive& primitive) {
@@ -51,7 +53,7 @@ struct Readers {
   bool feeds_dot = false;
 };
 
-std::vector<Readers> FindReaders(const ir::Function& function,
+std::vector<Readers> FindReaders(const ir::Function& function, const std::vector<bool>& is_output,
                                  const std::vector<bool>& is_constant) {
   std::vector<Readers> readers(function.size());
   auto size = [&](ir::Id id) { return static_cast<double>(function[id].type.size().typical()); };
@@ -63,6 +65,10 @@ std::vector<Readers> FindReaders(const ir::Function& function,
       Readers use = {size(user.Is<ir::Gather>() ? id : operand), !is_constant[id],
                      user.Is<ir::Dot>()};
       if (IsView(user) && readers[id].elements > 0) use = readers[id];
+      if (user.Is<ir::Elementwise>() && !is_output[id] && readers[id].elements > 0 &&
+          readers[id].elements < kFewOfAll * size(id)) {
+        use.elements = readers[id].elements;
+      }
       if (user.Is<ir::Pad>() && i == 0 && !readers[id].feeds_dot) {
         use.elements *= std::max(1.0, readers[id].elements / size(id));
       }
@@ -138,8 +144,7 @@ bool IsWorthKeeping(const ir::Instruction& instruction, const Expression& expres
                     const Readers& readers, bool is_constant) {
   const Dim size = instruction.type.size();
   const double reuse = readers.elements / static_cast<double>(size.typical());
-  // A Gather of a few elements, as of each row's label, is no second pass.
-  const bool is_reused = reuse > 1.05;
+  const bool is_reused = reuse > 1 + kFewOfAll;
   const bool costly = expression.cost > kCheap || expression.traffic > 1.75;
   // Each piece of an inlined Concat is computed at every position.
   if (instruction.Is<ir::Concat>() && expression.cost > 4 * kCheap) return true;
@@ -232,7 +237,7 @@ std::vector<bool> FindConstants(const ir::Function& function, const std::vector<
 
 std::vector<bool> ChooseRoots(const ir::Function& function, const std::vector<bool>& is_output,
                               const std::vector<bool>& is_constant) {
-  const std::vector<Readers> readers = FindReaders(function, is_constant);
+  const std::vector<Readers> readers = FindReaders(function, is_output, is_constant);
   const std::vector<ScoreRole> roles = FindScoreRoles(function);
   std::vector<bool> is_root = is_output;
   for (const ir::Instruction& user : function.instructions) {

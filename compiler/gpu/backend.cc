@@ -18,6 +18,7 @@
 #include "compiler/gpu/schedule/schedulers.h"
 #include "compiler/kernel/copies.h"
 #include "compiler/kernel/gemm.h"
+#include "compiler/transforms/pad_channels.h"
 #include "compiler/transforms/split_dots.h"
 
 namespace subjit::gpu {
@@ -71,7 +72,6 @@ absl::Status SplitK(Unit& unit) {
     }
     if (!IsNarrowFloat(dtype) || target.matrix == MatrixInstruction::kNone)
       return transforms::PartsThatFill(shape, *target.machine);
-    if (getenv("KNOB_NOSPLIT") && k < 20000) return 1;
     return is_gemv && k < 1 << 14 ? 1 : BestPartsOfSum(target, {batch, m, n, k});
   };
   SUBJIT_ASSIGN_OR_RETURN(unit.function, transforms::SplitDots(std::move(unit.function), choose));
@@ -102,6 +102,14 @@ absl::Status PlacePrologues(Unit& unit) {
 // tests do.
 int64_t ProductsThatPayForACopy(const Unit& unit) {
   return unit.options.candidate > 0 ? 0 : 128 * unit.target.machine->threads_that_fill();
+}
+
+absl::Status PadImages(Unit& unit) {
+  if (unit.target.matrix == MatrixInstruction::kNone) return absl::OkStatus();
+  SUBJIT_ASSIGN_OR_RETURN(
+      unit.function,
+      transforms::PadChannels(std::move(unit.function), 32 * ProductsThatPayForACopy(unit)));
+  return absl::OkStatus();
 }
 
 absl::Status PadOperands(Unit& unit) {
@@ -187,6 +195,7 @@ absl::Status OverPlan(Unit& unit) {
 using Row = std::pair<std::string_view, PassFunction>;
 constexpr auto kPasses = std::to_array<Row>({
     {"library-convolutions", CallConvolutions},
+    {"pad-channels", PadImages},
     {"split-k", SplitK},
     {"align", Align},
     {"prologues", PlacePrologues},

@@ -4,6 +4,8 @@
 #include <utility>
 #include <vector>
 
+#include "compiler/kernel/analysis.h"
+
 namespace subjit::kernel {
 namespace {
 
@@ -67,18 +69,35 @@ class InPlaceUpdater {
     return plan_.dispatches[at].kernel.size() == 2 && writers_[to] > 1;
   }
 
-  // Calls visit(position, from, to) where a map fills all of `to`, and `from` is as large, is read
-  // at the same index, and is not used again.
+  // Whether `store` alone needs `load`, and no pass over the inner axes does. Running statistics
+  // are updated so.
+  static bool FeedsOnly(const Kernel& kernel, const Node& load, const Node& store) {
+    const auto id = static_cast<NodeId>(&load - kernel.nodes.data());
+    for (NodeId sink = 0; sink < kernel.size(); ++sink) {
+      const Node& node = kernel[sink];
+      if ((Accumulates(node) || node.op == Op::kStore || node.op == Op::kFault) &&
+          (std::ranges::count(Expression(kernel, sink), id) > 0) != (&node == &store)) {
+        return false;
+      }
+    }
+    return !Analysis(kernel).DependsOnInner(static_cast<NodeId>(&store - kernel.nodes.data()));
+  }
+
+  // Calls visit(position, from, to) where a map, or what follows a reduction, fills all of `to`,
+  // and `from` is as large, is read at the same index, and is not used again.
   template <typename Visit>
   void ForEachPair(const Visit& visit) {
     for (int at = 0; at < plan_.dispatches.size(); ++at) {
       const Dispatch& map = plan_.dispatches[at];
-      if (map.kernel.kind != Kind::kMap || map.joint != Joint::kNone) continue;
+      const bool is_map = map.kernel.kind == Kind::kMap;
+      // Schedules compute some points of several outer axes twice.
+      const bool is_reduction = map.kernel.kind == Kind::kReduce && map.kernel.outer_rank == 1;
+      if ((!is_map && !is_reduction) || map.joint != Joint::kNone) continue;
       for (const Node& store : map.kernel.nodes) {
         if (store.op != Op::kStore || !Covers(map, store)) continue;
         for (const Node& load : map.kernel.nodes) {
           if (load.op != Op::kLoad || is_dropped_[at] || load.index != store.index ||
-              !Covers(map, load))
+              !Covers(map, load) || (!is_map && !FeedsOnly(map.kernel, load, store)))
             continue;
           const BufferId from = map.buffers[load.buffer];
           if (SizeOf(load.dtype) == SizeOf(store.dtype) && !plan_.buffers[from].is_constant &&
@@ -98,7 +117,9 @@ class InPlaceUpdater {
     };
     return access.guard == kNoNode && !access.fn && access.index.terms.empty() &&
            std::ranges::count_if(map.kernel.nodes, meets) == 1 &&
-           Same(Product(map.kernel.extents) * SizeOf(access.dtype), plan_.buffers[id].bytes);
+           Same(Product(std::span(map.kernel.extents).first(map.kernel.outer_rank)) *
+                    SizeOf(access.dtype),
+                plan_.buffers[id].bytes);
   }
 
   void Drop(int at, BufferId written) {

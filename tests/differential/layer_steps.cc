@@ -1,5 +1,6 @@
 // Layers as training has them: with weights that are inputs, odd sizes and long sums.
 
+#include <string>
 #include <vector>
 
 #include "tests/differential/along.h"
@@ -57,6 +58,32 @@ void LinearGradients(Draft& draft) {
   draft.Keep(Product({"MatMul"}, Transposed(dy, {1, 0}), x, rows.max()), {outputs, inputs});
 }
 
+// An image of a few channels, with a residual.
+void Stem(Draft& draft) {
+  const DType dtype = draft.OneOf({DType::kFloat16, DType::kBFloat16});
+  const int64_t channels = draft.OneOf({3, 5, 6});
+  const int64_t taps = draft.Between(1, 4);
+  const int64_t filters = draft.Between(8, 40);
+  const Extents image = {1, channels, draft.Between(taps, 12), MaybeVarying(draft, taps + 8, 20)};
+  const Extents dims = {1, filters, image[2] + (1 - taps), image[3] + (1 - taps)};
+  const Term y =
+      Product({"Conv"}, draft.Shaped(dtype, image),
+              draft.Shaped(dtype, {filters, channels, taps, taps}), channels * taps * taps);
+  draft.Keep(y + draft.Shaped(dtype, dims), dims);
+}
+
+// Rows that are added into a table, some of them many times.
+void EmbeddingGradient(Draft& draft) {
+  const Extent tokens = MaybeVarying(draft, 1, 200);
+  const int64_t rows = draft.Between(1, 300);
+  const Extent width = draft.OneOf({32, 64, 96, 50});
+  const Value table = draft.Shaped(DType::kFloat32, {rows, width});
+  const Terms operands = {table, draft.Indices({tokens, 1}, rows),
+                          draft.Shaped(table.dtype, {tokens, width})};
+  draft.Keep(Exact({"ScatterND", {{"reduction", std::string("add")}}}, operands, table.dtype),
+             table.dims);
+}
+
 // The variance of each channel, which may be small beside its mean.
 void BatchStatistics(Draft& draft) {
   const Extents dims = {MaybeVarying(draft, 20, 300), draft.OneOf({7, 16, 56, 65}),
@@ -74,7 +101,8 @@ void BatchStatistics(Draft& draft) {
 
 void AddTrainingLayer(Draft& draft) {
   draft.AllowAnySize();
-  draft.OneOf({Depthwise, LinearGradients, LinearGradients, BatchStatistics})(draft);
+  draft.OneOf({Depthwise, LinearGradients, LinearGradients, Stem, EmbeddingGradient,
+               BatchStatistics})(draft);
 }
 
 }  // namespace subjit::differential

@@ -26,7 +26,7 @@ void AddAttention(Draft& draft);
 // A norm, products with a few rows, gates, rotary embedding and a cache's update.
 void AddDecodeStep(Draft& draft);
 
-// A depthwise convolution, the gradients of a 16-bit linear layer, or a batch's variance.
+// A depthwise or first convolution, a linear layer's or an embedding's gradients, or a variance.
 void AddTrainingLayer(Draft& draft);
 
 // A Scan whose body has two products.

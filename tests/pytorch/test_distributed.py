@@ -23,6 +23,14 @@ from torch.testing import assert_close
 RANKS = 2
 
 
+class Blocks(nn.Sequential):
+    def forward(self, x):
+        """Dynamo starts at no frame of PyTorch's own."""
+        for block in self:
+            x = block(x)
+        return x
+
+
 def data_parallel(model, prepare):
     """Small buckets make Dynamo split the graph, to overlap it with the reductions."""
     dist._DEFAULT_FIRST_BUCKET_BYTES = 1000
@@ -43,9 +51,7 @@ def tensor_parallel(model, prepare):
 
 def train(distribute, prepare):
     torch.manual_seed(0)
-    model = nn.Sequential(
-        *(nn.Sequential(nn.Linear(8, 32), nn.GELU(), nn.Linear(32, 8)) for _ in range(2))
-    )
+    model = Blocks(*(Blocks(nn.Linear(8, 32), nn.GELU(), nn.Linear(32, 8)) for _ in range(2)))
     model = distribute(model, prepare)
     optimizer = torch.optim.SGD(model.parameters(), 0.5)
     torch.manual_seed(1 if distribute is tensor_parallel else dist.get_rank())

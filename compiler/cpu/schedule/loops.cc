@@ -354,8 +354,9 @@ class LoopScheduler {
 };
 
 // The Loads of weights that a kernel which runs every time reads over and over, as a depthwise
-// convolution does its filters.
+// convolution does its filters. Those that are no constants are copied in every run.
 std::vector<NodeId> FindMovableLoads(const kernel::Dispatch& dispatch, const kernel::Plan& plan) {
+  constexpr int64_t kFewestCopiedElements = 32;
   std::vector<NodeId> loads;
   if (RunsOnce(dispatch, plan)) return loads;
   const Kernel& kernel = dispatch.kernel;
@@ -368,8 +369,11 @@ std::vector<NodeId> FindMovableLoads(const kernel::Dispatch& dispatch, const ker
     }
     const kernel::PlanBuffer& buffer = plan.buffers[dispatch.buffers[node.buffer]];
     const Dim count = ElementsRead(kernel, id);
-    if (buffer.is_constant && !count.varies() && count * SizeOf(node.dtype) <= buffer.bytes &&
-        Nominal(Product(kernel.extents)) >= count * 8) {
+    const int reads = buffer.is_constant ? 8 : 32;
+    if (!count.varies() && AtMost(count * SizeOf(node.dtype), buffer.bytes) &&
+        Nominal(Product(kernel.extents)) >= count * reads &&
+        (buffer.is_constant || (kernel.kind != Kind::kMap && kernel.kind != Kind::kSerial &&
+                                count >= kFewestCopiedElements))) {
       loads.push_back(id);
     }
   }

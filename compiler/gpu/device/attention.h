@@ -14,18 +14,20 @@ namespace subjit {
 // As ir::Attention has them.
 enum Weights : u8 { kScores, kSoftmax, kSoftmaxOrZero, kSoftmaxUnlessNan };
 
-// kRagged says that the rows of one batch differ in their ranges. With one product, kDepth1 is 0.
+// kRagged says that the rows of one batch differ in their ranges, and kLoadsByKey that a score or
+// a factor loads something for each key. With one product, kDepth1 is 0.
 // The rest is as in schedule.h.
-template <class Element_, int kWeights_, bool kRagged_, int kDepth0_, int kDepth1_, int kColumns_,
-          int kRows_, int kKeys_, int kStages_, int kQueryStages_, int kCopyLanes_,
-          int kScoreLanes_, int kStoreLanes_>
+template <class Element_, int kWeights_, bool kRagged_, bool kLoadsByKey_, int kDepth0_,
+          int kDepth1_, int kColumns_, int kRows_, int kKeys_, int kStages_, int kQueryStages_,
+          int kCopyLanes_, int kScoreLanes_, int kStoreLanes_>
 struct AttentionShape {
   using Element = Element_;
   static constexpr int kWeights = kWeights_, kDepth0 = kDepth0_, kDepth1 = kDepth1_,
                        kColumns = kColumns_, kRows = kRows_, kKeys = kKeys_, kStages = kStages_,
                        kQueryStages = kQueryStages_, kCopyLanes = kCopyLanes_,
                        kScoreLanes = kScoreLanes_, kStoreLanes = kStoreLanes_;
-  static constexpr bool kRagged = kRagged_, kIsSoftmax = kWeights != kScores;
+  static constexpr bool kRagged = kRagged_, kLoadsByKey = kLoadsByKey_,
+                        kIsSoftmax = kWeights != kScores;
 };
 
 template <class Count>
@@ -89,9 +91,16 @@ INLINE void ForEachTile(const Batch& batch, const Sizes<Count>& sizes, bool in_p
   }
 }
 
+// If so, steps start at multiples of their length, and so loads need no clamp.
+template <class Shape, class Count>
+INLINE bool HasWholeSteps(const Sizes<Count>& sizes) {
+  return Shape::kLoadsByKey && sizes.keys % Shape::kKeys == 0;
+}
+
 // The keys that any row of a tile sees. Each wave works them out for itself.
 template <class Shape, class Problem, class Count>
-INLINE Range RangeOfTile(const Problem& problem, Count top, Count rows) {
+INLINE Range RangeOfTile(const Problem& problem, Count top, const Sizes<Count>& sizes) {
+  const Count rows = sizes.rows;
   Range all = {1 << 30, 0};
 #pragma unroll 1
   for (u32 row = Shape::kRagged ? threadIdx.x % 32 : 0; row < (Shape::kRagged ? Shape::kRows : 1);
@@ -103,7 +112,7 @@ INLINE Range RangeOfTile(const Problem& problem, Count top, Count rows) {
     all = {AllReduce<1, 32>(all.first, nullptr, [](s32 a, s32 b) { return Min(a, b); }),
            AllReduce<1, 32>(all.end, nullptr, [](s32 a, s32 b) { return Max(a, b); })};
   }
-  return {all.first & -Shape::kScoreLanes, all.end};
+  return {all.first & -(HasWholeSteps<Shape>(sizes) ? Shape::kKeys : Shape::kScoreLanes), all.end};
 }
 
 INLINE f32 MinusInfinity() { return Bitcast<f32>(0xff800000u); }

@@ -135,7 +135,7 @@ struct LaneAttention {
                                       const Sizes<Count>& sizes) {
 #pragma unroll
     for (int i = 0; i < kDown; ++i) rows[i].Start(problem, top + Row(i), sizes.rows);
-    const Range range = RangeOfTile<Shape>(problem, top, sizes.rows);
+    const Range range = RangeOfTile<Shape>(problem, top, sizes);
 #pragma unroll 1
     for (s32 start = range.first; start < range.end; start += 64) {
       Square x = {}, y = {};

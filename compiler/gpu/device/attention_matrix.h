@@ -105,8 +105,9 @@ struct MatrixRows {
     const auto apply = [&](const auto& function) ALWAYS_INLINE {
 #pragma unroll
       for (int n = 0; n < 8 * kSquares; n += kLanes)
-        function(rows[n / 2 % 2].row, Min(key(n), sizes.keys - kLanes), &x[n / 8][n % 8],
-                 &y[n / 8][n % 8]);
+        function(rows[n / 2 % 2].row,
+                 HasWholeSteps<Shape>(sizes) ? key(n) : Min(key(n), sizes.keys - kLanes),
+                 &x[n / 8][n % 8], &y[n / 8][n % 8]);
     };
     apply(problem.score);
     if (!rows[0].MasksNone(start, sizes.bias) || !rows[1].MasksNone(start, sizes.bias)) {

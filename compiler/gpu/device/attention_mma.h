@@ -34,7 +34,7 @@ INLINE void AttendWithMma(const Batch& batch, const Sizes<Count>& sizes) {
   };
   ForEachTile<Shape>(batch, sizes, false, [&](const auto& problem, Count top) ALWAYS_INLINE {
     Queries::template Fetch<kThreads>(queries, problem.query0, problem.query1, top, sizes.rows);
-    const Range range = RangeOfTile<Shape>(problem, top, sizes.rows);
+    const Range range = RangeOfTile<Shape>(problem, top, sizes);
     const Count own = top + threadIdx.x / 32 * 16;
     Rows rows;
     rows.Start(problem, own, sizes.rows);

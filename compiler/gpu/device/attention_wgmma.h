@@ -81,19 +81,20 @@ struct GroupAttention {
   Ring<Shape::kQueryStages> queries = {values.barriers + values.kBytes};
 
   template <class Problem>
-  INLINE Range UniformRange(const Problem& problem, Count top, Count rows) {
-    const Range range = RangeOfTile<Shape>(problem, top, rows);
+  INLINE Range UniformRange(const Problem& problem, Count top, const Sizes<Count>& sizes) {
+    const Range range = RangeOfTile<Shape>(problem, top, sizes);
     return {Uniform(range.first), Uniform(range.end)};
   }
 
   template <class Problem>
-  __device__ __forceinline__ void Copy(const Problem& problem, Count top, Count rows) {
-    const Range range = UniformRange(problem, top, rows);
+  __device__ __forceinline__ void Copy(const Problem& problem, Count top,
+                                       const Sizes<Count>& sizes) {
+    const Range range = UniformRange(problem, top, sizes);
     if (range.first >= range.end) return;
     char* const to = BlockMemory();
     queries.AwaitFree();
     Queries::template Fetch<128>(to + queries.stage * Queries::kBytes, problem.query0,
-                                 problem.query1, top, rows);
+                                 problem.query1, top, sizes.rows);
     queries.Fill();
 #pragma unroll 1
     for (Count start = range.first, end = range.end; start < end; start += Shape::kKeys) {
@@ -162,7 +163,7 @@ struct GroupAttention {
   template <class Problem>
   __device__ __forceinline__ void Attend(const Problem& problem, Count top,
                                          const Sizes<Count>& sizes) {
-    const Range range = UniformRange(problem, top, sizes.rows);
+    const Range range = UniformRange(problem, top, sizes);
     Rows rows;
     rows.Start(problem, top + threadIdx.x / 32 * 16, sizes.rows);
     if (range.first < range.end) {
@@ -212,7 +213,7 @@ INLINE void AttendWithWgmma(const Batch& batch, const Sizes<Count>& sizes) {
   if (block.group == kGroups) {
     if constexpr (kGroups > 1) asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kFew));
     ForEachTile<Shape>(batch, sizes, true, [&](const auto& problem, Count top) ALWAYS_INLINE {
-      block.Copy(problem, top, sizes.rows);
+      block.Copy(problem, top, sizes);
     });
     CloseCopies();
     AwaitCopies<0>();

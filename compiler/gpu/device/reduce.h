@@ -3,7 +3,7 @@
 #ifndef SUBJIT_COMPILER_GPU_DEVICE_REDUCE_H_
 #define SUBJIT_COMPILER_GPU_DEVICE_REDUCE_H_
 
-#include "compiler/gpu/device/functions.h"
+#include "compiler/gpu/device/memory.h"
 
 namespace subjit {
 
@@ -24,23 +24,33 @@ INLINE T Shuffle(T x, int mask) {
 // Combines `x` over a team of kSize threads that are kStride apart, in a fixed order, and gives
 // each of them the result. Every thread of the block must call it. A team that spans waves needs
 // `exchange`, with an element per thread.
-template <int kStride, int kSize, class T, class Combine>
-INLINE T AllReduce(T x, u64* exchange, Combine combine) {
+template <int kStride, int kSize, class T, int kLanes, class Combine>
+INLINE Vector<T, kLanes> AllReduce(Vector<T, kLanes> x, u64* exchange, Combine combine) {
   constexpr int kSpan = kStride * kSize, kStep = kStride > kWave ? kStride : kWave;
 #pragma unroll
-  for (int mask = kStride; mask < kSpan && mask < kWave; mask *= 2)
-    x = combine(x, Shuffle(x, mask));
+  for (int mask = kStride; mask < kSpan && mask < kWave; mask *= 2) {
+#pragma unroll
+    for (int i = 0; i < kLanes; ++i) x.lane[i] = combine(x.lane[i], Shuffle(x.lane[i], mask));
+  }
   if constexpr (kSpan > kStep) {
-    T* const values = (T*)exchange;
+    auto* const values = (Vector<T, kLanes>*)exchange;
     values[threadIdx.x] = x;
     __syncthreads();
     const u32 first = threadIdx.x & ~(u32)(kSpan - kStep);
     x = values[first];
 #pragma unroll
-    for (int other = kStep; other < kSpan; other += kStep) x = combine(x, values[first + other]);
+    for (int other = kStep; other < kSpan; other += kStep) {
+      const Vector<T, kLanes> more = values[first + other];
+#pragma unroll
+      for (int i = 0; i < kLanes; ++i) x.lane[i] = combine(x.lane[i], more.lane[i]);
+    }
     __syncthreads();
   }
   return x;
+}
+template <int kStride, int kSize, class T, class Combine>
+INLINE T AllReduce(T x, u64* exchange, Combine combine) {
+  return AllReduce<kStride, kSize>(Vector<T, 1>{{x}}, exchange, combine).lane[0];
 }
 
 // The sum of exp(x - top), where `top` follows the maximum so far. While that is minus infinity,

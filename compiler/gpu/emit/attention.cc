@@ -56,13 +56,13 @@ class AttentionEmitter {
     const kernel::AxisSet ranged =
         writer_.analysis().axes(parts_.first) | writer_.analysis().axes(parts_.end);
     const auto extent = [&](int axis) { return kernel_.extents[axis].value(); };
-    writer_.Line("using Shape = AttentionShape<", StorageType(kernel_[parts_.value].dtype), ", ",
-                 static_cast<int>(parts_.weights), ", ",
-                 (ranged & rows_.set()) != 0 ? "true" : "false", ", ", extent(parts_.depth_axis(0)),
-                 ", ", last_dot_ > 0 ? extent(parts_.depth_axis(1)) : 0, ", ",
-                 extent(parts_.column_axis()), ", ", schedule_.rows, ", ", schedule_.keys, ", ",
-                 schedule_.stages, ", ", schedule_.query_stages, ", ", schedule_.copy_lanes, ", ",
-                 schedule_.score_lanes, ", ", schedule_.store_lanes, ">;");
+    writer_.Line(
+        "using Shape = AttentionShape<", StorageType(kernel_[parts_.value].dtype), ", ",
+        static_cast<int>(parts_.weights), ", ", (ranged & rows_.set()) != 0 ? "true" : "false",
+        ", ", LoadsByKey() ? "true" : "false", ", ", extent(parts_.depth_axis(0)), ", ",
+        last_dot_ > 0 ? extent(parts_.depth_axis(1)) : 0, ", ", extent(parts_.column_axis()), ", ",
+        schedule_.rows, ", ", schedule_.keys, ", ", schedule_.stages, ", ", schedule_.query_stages,
+        ", ", schedule_.copy_lanes, ", ", schedule_.score_lanes, ", ", schedule_.store_lanes, ">;");
     writer_.Line(kRuns[static_cast<int>(schedule_.unit)], "<Shape>(Batch, Sizes<Count>{",
                  writer_.Count(OuterAxes(kernel_)), ", ", writer_.Count(rows_), ", (s32)",
                  writer_.Count(Keys()), ", ",
@@ -71,6 +71,14 @@ class AttentionEmitter {
 
  private:
   Axes Keys() const { return {parts_.key_axis, parts_.key_axis + 1}; }
+
+  bool LoadsByKey() const {
+    std::vector<NodeId> sinks = {score_};
+    if (parts_.factor != kernel::kNoNode) sinks.push_back(parts_.factor);
+    return std::ranges::any_of(writer_.analysis().Needs(sinks, parts_.dots), [&](NodeId id) {
+      return kernel_[id].op == Op::kLoad && writer_.analysis().DependsOn(id, parts_.key_axis);
+    });
+  }
 
   // They round the weights themselves, and their exponential takes a factor for nothing.
   void LeaveToMatrixUnits() {

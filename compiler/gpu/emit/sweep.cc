@@ -4,6 +4,7 @@
 
 #include "compiler/gpu/emit/kernel_writer.h"
 #include "compiler/gpu/emit/node_emitter.h"
+#include "compiler/gpu/schedule/spread_updates.h"
 
 namespace subjit::gpu {
 
@@ -65,7 +66,9 @@ class SweepEmitter {
   void EmitStages() {
     const int stride = sweep_.rows ? sweep_.team : teams_;
     const std::string count = writer_.Count(outer_, outer_lanes_);
-    writer_.Line("__shared__ u64 exchange[", writer_.schedule().threads, "];");
+    writer_.Line("__shared__ Vector<u64, 2> words[",
+                 writer_.schedule().threads * ExchangedBytes() / 16, "];");
+    writer_.Line("u64* const exchange = words[0].lane;");
     // A literal lets the compiler work out every position in a window.
     const std::string member = absl::StrCat("threadIdx.x ", sweep_.rows ? "% " : "/ ", stride);
     writer_.Line("const u32 member = ", sweep_.team == 1 ? "0" : member, ";");
@@ -84,6 +87,16 @@ class SweepEmitter {
       std::erase_if(sinks, [&](NodeId id) { return std::ranges::count(early_sums_, id) > 0; });
       if (!sinks.empty()) EmitPass(sinks);
     }
+  }
+
+  // By a thread at once.
+  int ExchangedBytes() const {
+    int bytes = 8;
+    for (const Node& node : kernel_.nodes) {
+      if (Accumulates(node))
+        bytes = std::max(bytes, outer_lanes_ * SizeOf(ComputeType(node.dtype)));
+    }
+    return bytes;
   }
 
   // A whole grid waits for a producer, so its loads go as early as they can.
@@ -140,7 +153,9 @@ class SweepEmitter {
       early_sums_.push_back(id);
     }
 
-    if (!sweep_.resident) {
+    if (sweep_.screens) {
+      OpenScreenedLoop(inside);
+    } else if (!sweep_.resident) {
       writer_.Open("for (Count first = member; first < ", writer_.Count(inner_, inner_lanes_),
                    "; first += ", sweep_.team * sweep_.unroll, ")");
       PlaceVectors(inner_, inner_lanes_, sweep_.team);
@@ -148,6 +163,7 @@ class SweepEmitter {
     nodes_.Emit(inside, "live");
     for (NodeId id : reductions) Accumulate(id);
     for (NodeId id : sums) AccumulateEarly(id);
+    if (sweep_.screens) writer_.Close();
     if (!sweep_.resident) {
       writer_.Close();
       for (NodeId id : inside) nodes_.SetInScope(id, false);
@@ -156,8 +172,37 @@ class SweepEmitter {
     for (NodeId id : sums) {
       writer_.Line("f32 ", nodes_.Value(id, 0, 0), " = softmax", id, ".Sum(",
                    nodes_.Value(MaximumOf(id), 0, 0), ");");
-      Share(id, 0);
+      Share(id);
     }
+  }
+
+  // Opens two loops, which visit the inner points at which the last Store takes effect.
+  void OpenScreenedLoop(const std::vector<NodeId>& inside) {
+    const std::string count = writer_.Count(inner_);
+    const NodeId guard = kernel_.nodes.back().guard;
+    std::vector<NodeId> tests;
+    if (guard != kernel::kNoNode) tests.push_back(guard);
+    for (const NodeId id : inside) {
+      if (kernel_[id].op == Op::kFault) tests.push_back(id);
+    }
+    tests = analysis_.Needs(tests);
+    writer_.Open("for (Count start = 0; start < ", count, "; start += ", kScreenedUpdates, ")");
+    writer_.Line("const u32 place = threadIdx.x % ", kScreenedUpdates, ";");
+    writer_.Line("u32 owned = 0;");
+    writer_.Open();
+    writer_.Line("const Count first = Min<Count>(start + place, ", count, " - 1);");
+    PlaceVectors(inner_, 1, 1);
+    nodes_.Emit(tests, "live");
+    writer_.Line("if (start + place == first && ",
+                 guard == kernel::kNoNode ? "true" : nodes_.Value(guard, 0, 0),
+                 ") owned = 1u << place;");
+    writer_.Close();
+    for (const NodeId id : inside) nodes_.SetInScope(id, false);
+    writer_.Line("owned = AllReduce<1, ", kScreenedUpdates,
+                 ">(owned, nullptr, [](u32 a, u32 b) { return a | b; });");
+    writer_.Open("for (Count first = start; owned != 0; owned >>= 1, ++first)");
+    writer_.Line("if (owned % 2 == 0) continue;");
+    PlaceVectors(inner_, 1, 1);
   }
 
   // If `id` is the sum of exp(x - max(x)), the maximum.
@@ -241,17 +286,23 @@ class SweepEmitter {
     for (int lane = 0; lane < nodes_.Lanes(id); ++lane) {
       if (HasWideTotal(id))
         writer_.Line(nodes_.Value(id, 0, lane), " = (f32)", Total(id, lane), ";");
-      Share(id, lane);
     }
+    Share(id);
   }
 
   // Combines the results of a team's threads.
-  void Share(NodeId id, int lane) {
+  void Share(NodeId id) {
     if (sweep_.team == 1) return;
-    writer_.Line(nodes_.Value(id, 0, lane), " = ",
-                 AllReduce(kernel_[id], sweep_.rows ? 1 : teams_, sweep_.team,
-                           nodes_.Value(id, 0, lane), "exchange"),
-                 ";");
+    const int lanes = nodes_.Lanes(id);
+    std::string values = absl::StrCat("Vector<", ValueType(kernel_[id].dtype), ", ", lanes, ">{{");
+    for (int lane = 0; lane < lanes; ++lane)
+      absl::StrAppend(&values, nodes_.Value(id, 0, lane), ", ");
+    writer_.Line(
+        "const auto shared", id, " = ",
+        AllReduce(kernel_[id], sweep_.rows ? 1 : teams_, sweep_.team, values + "}}", "exchange"),
+        ";");
+    for (int lane = 0; lane < lanes; ++lane)
+      writer_.Line(nodes_.Value(id, 0, lane), " = shared", id, ".lane[", lane, "];");
   }
 
   KernelWriter& writer_;

@@ -67,13 +67,10 @@ bool Pays(const Target& target, const LibraryConvolution& call, bool has_fixed_w
   if (!IsNarrowFloat(call.dtype) || call.groups > 1 || AsCall(call).flops < 2e9) return false;
   if (target.matrix == MatrixInstruction::kNone) return target.has_matrix_units;
   const bool has_window = call.weight[2] * call.weight[3] > 1;
-  if (const char* knob = getenv("KNOB_CUDNN");
-      knob && has_window && strchr(knob, '0' + (int)call.direction))
-    return true;
-  // A gradient over an image's few channels cannot be read or written in vectors, and generated
-  // kernels give the border of an input's gradient to the ordinary arithmetic units.
-  return call.direction != kForward && (call.input[1] < 8 || (call.direction == kBackwardData &&
-                                                              has_window && !has_fixed_weights));
+  // An input's gradient over few channels cannot be written in vectors, and generated kernels give
+  // its border to the ordinary arithmetic units.
+  return call.direction == kBackwardData &&
+         (call.input[1] < 8 || (has_window && !has_fixed_weights));
 }
 
 Value Call(const LibraryConvolution& call, absl::Span<const Value> operands, const ir::Type& type) {

@@ -118,8 +118,13 @@ bool TryLibrary(const Target& target, const Dispatch& dispatch, kernel::Plan& pl
   const Dim m = Extent(kernel, gemm.m);
   const Dim n = Extent(kernel, gemm.n);
   const Dim k = Extent(kernel, gemm.k);
-  if (!LibraryIsFaster(target,
-                       {dot.dtype, batch.typical(), m.typical(), n.typical(), k.typical()}) ||
+  const LibraryProduct size = {dot.dtype, batch.typical(), m.typical(), n.typical(), k.typical()};
+  const std::optional<Matrix> direct = DirectResult(kernel, gemm);
+  const bool knob = getenv("KNOB_BLAS") && IsNarrowFloat(dot.dtype) &&
+                    AsCall(size).flops >= atof(getenv("KNOB_BLAS")) && size.n % 8 == 0 &&
+                    size.m % 8 == 0 && size.k % 8 == 0 &&
+                    (direct || (size.k >= 8192 && kernel.size() <= 6));
+  if ((!knob && !LibraryIsFaster(target, size)) ||
       !std::ranges::all_of(Dims{batch, m, n, k},
                            [](Dim size) { return AtMost(size, INT32_MAX); })) {
     return false;
@@ -128,7 +133,6 @@ bool TryLibrary(const Target& target, const Dispatch& dispatch, kernel::Plan& pl
   const std::optional<Matrix> b = AsMatrix(kernel, *right, gemm.batch, gemm.k, gemm.n);
   if (!a || !b || left->dtype != dot.dtype) return false;
 
-  const std::optional<Matrix> direct = DirectResult(kernel, gemm);
   const Product product = {dot.dtype, batch, m,  n,
                            k,         *a,    *b, direct.value_or(Matrix{0, m * n, n, 1})};
 

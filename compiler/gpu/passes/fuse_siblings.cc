@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <span>
 #include <utility>
 #include <vector>
@@ -34,7 +35,13 @@ void FuseSiblings(const Target& target, kernel::Plan& plan) {
     const bool may_join = next.joint == kernel::Joint::kNone && IsTiled(next.kernel) &&
                           SuitsMatrixUnits(target, next.kernel) && Dots(next.kernel).size() == 1 &&
                           !IsGemv(target, next.kernel) && !RunsOnce(next, plan);
-    if (!group.empty() && !(may_join && CanJoin(group, next, plan))) {
+    // A map, such as the cast of the next weight, may go first.
+    const auto is_independent = [&](const Dispatch& member) {
+      return AreIndependent(member, next, plan);
+    };
+    const bool overtakes =
+        next.kernel.kind == kernel::Kind::kMap && std::ranges::all_of(group, is_independent);
+    if (!group.empty() && !overtakes && !(may_join && CanJoin(group, next, plan))) {
       plan.dispatches.push_back(Join(group, kernel::Joint::kSiblings));
       group.clear();
     }

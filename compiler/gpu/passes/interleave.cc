@@ -45,12 +45,15 @@ std::optional<Dispatch> Interleave(const Target& target, int64_t large_bytes,
 void InterleaveReductions(const Target& target, int64_t large_bytes, kernel::Plan& plan) {
   for (Dispatch& next : std::exchange(plan.dispatches, {})) {
     std::optional<Dispatch> both;
-    if (!plan.dispatches.empty()) {
-      both = Interleave(target, large_bytes, plan, plan.dispatches.back(), next);
-      if (!both) both = Interleave(target, large_bytes, plan, next, plan.dispatches.back());
+    // The kernel that adds up the columns' chunks may stand between the two.
+    auto partner = plan.dispatches.rbegin();
+    for (int back = 0; back < 2 && partner != plan.dispatches.rend(); ++back, ++partner) {
+      both = Interleave(target, large_bytes, plan, *partner, next);
+      if (!both) both = Interleave(target, large_bytes, plan, next, *partner);
+      if (both || partner->callee != nullptr || !AreIndependent(*partner, next, plan)) break;
     }
     if (both) {
-      plan.dispatches.back() = *std::move(both);
+      *partner = *std::move(both);
     } else {
       plan.dispatches.push_back(std::move(next));
     }

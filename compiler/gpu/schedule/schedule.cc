@@ -12,6 +12,7 @@ std::string Describe(const Sweep& sweep) {
   std::string text = sweep.rows ? "rows, " : sweep.team > 1 ? "columns, " : "";
   if (sweep.team > 1) absl::StrAppend(&text, "teams of ", sweep.team, ", ");
   absl::StrAppend(&text, sweep.unroll, "x", sweep.lanes, " points a thread");
+  if (sweep.screens) text += ", screened";
   return sweep.resident ? text + ", in registers" : text;
 }
 
@@ -43,6 +44,7 @@ std::string Describe(const MatrixTiling& tiling) {
   std::string text = absl::StrCat(tiling.rows, "x", tiling.columns, " tiles on matrix units, ",
                                   tiling.stages, " stages");
   if (tiling.split > 1) absl::StrAppend(&text, ", k in ", tiling.split);
+  if (!tiling.prefetched.empty()) text += ", prefetching";
   if (tiling.dots > 1) text += ", gated";
   if (tiling.band > 1) absl::StrAppend(&text, ", in bands of ", tiling.band);
   if (!tiling.siblings.empty())

@@ -30,8 +30,10 @@ struct Sweep {
   int unroll = 1;
   // The unrolled vectors cover the inner axes, so values stay in registers from stage to stage.
   bool resident = false;
+  // In a scatter, 32 neighbouring threads apply the same updates. Each tests one of the next 32.
+  bool screens = false;
 
-  SUBJIT_FIELDS(team, rows, lanes, unroll, resident)
+  SUBJIT_FIELDS(team, rows, lanes, unroll, resident, screens)
 };
 
 // Two reductions of one large tensor, along its rows and down its columns. Their blocks take turns
@@ -137,6 +139,8 @@ struct MatrixTiling {
   int unroll = 1;        // Rows that a thread takes at once in the epilogue.
   int dots = 1;          // With two, each has half of the tile's columns.
   int band = 1;          // Neighbouring blocks go down this many tiles before they move across.
+  // Loads of the epilogue that come from DRAM. A block fetches them into L2 while it multiplies.
+  std::vector<int32_t> prefetched;
 
   // The same two for the epilogue of each part of the dispatch.
   struct Sibling {
@@ -146,7 +150,8 @@ struct MatrixTiling {
   };
   std::vector<Sibling> siblings;
 
-  SUBJIT_FIELDS(factors, rows, columns, stages, overlap, split, unroll, dots, band, siblings)
+  SUBJIT_FIELDS(factors, rows, columns, stages, overlap, split, unroll, dots, band, prefetched,
+                siblings)
 };
 
 // A block takes a tile of rows, and walks the keys that any of them sees. It loops over the tiles

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "compiler/kernel/analysis.h"
+
 namespace subjit::gpu {
 
 using kernel::Kernel;
@@ -13,6 +15,18 @@ using kernel::Op;
 bool CanSpreadUpdates(const Kernel& kernel) {
   const Node& last = kernel.nodes.back();
   return last.op == Op::kStore && !last.index.terms.empty();
+}
+
+bool CanScreenUpdates(const Kernel& kernel) {
+  const int axis = kernel.outer_rank - 1;
+  if (axis < 0 || !kernel.extents[axis].IsMultipleOf(kScreenedUpdates)) return false;
+  const kernel::Analysis analysis(kernel);
+  const Node& store = kernel.nodes.back();
+  const auto varies = [&](NodeId id) {
+    return id != kernel::kNoNode && analysis.DependsOn(id, axis);
+  };
+  return !varies(store.guard) &&
+         std::ranges::none_of(store.index.terms, varies, &kernel::Index::Term::node);
 }
 
 void SpreadUpdates(Kernel& kernel, int64_t owners) {

@@ -13,6 +13,11 @@ void SpreadUpdates(kernel::Kernel& kernel, int64_t owners);
 // Whether a serial kernel is such a scatter.
 bool CanSpreadUpdates(const kernel::Kernel& kernel);
 
+// Whether each kScreenedUpdates neighbouring outer points of it go to one row, as an embedding's
+// gradient does.
+inline constexpr int kScreenedUpdates = 32;
+bool CanScreenUpdates(const kernel::Kernel& kernel);
+
 }  // namespace subjit::gpu
 
 #endif  // SUBJIT_COMPILER_GPU_SCHEDULE_SPREAD_UPDATES_H_

@@ -71,7 +71,9 @@ Schedule ScheduleColumns(const Machine& machine, const Kernel& kernel, Choices& 
   const int64_t columns = BucketedCount(kernel, OuterAxes(kernel));
   const int64_t length = InnerBucket(kernel);
   const bool in_vectors = choices.Either(columns >= kColumnsPerBlock * machine.blocks_that_fill());
-  const int limit = in_vectors ? std::min(PointBudget(kernel), 8) : 1;
+  // Eight lanes must leave enough threads for small teams, whose results are quick to combine.
+  const int widest = columns >= machine.threads_that_fill() / 4 ? 8 : 4;
+  const int limit = in_vectors ? std::min(PointBudget(kernel), widest) : 1;
   Sweep sweep = {.lanes = ChooseLanes(kernel, Accesses(kernel), OuterAxes(kernel).last(), limit)};
 
   // Teams come in few sizes, so that few shapes need a kernel of their own.
@@ -149,10 +151,12 @@ Config ScheduleMap(const Target& target, const Kernel& kernel, Choices& choices)
 
 Config ScheduleSerial(const Target& target, const Kernel& kernel, Choices& choices) {
   int64_t owners = 1;
+  Sweep sweep;
   if (CanSpreadUpdates(kernel)) {
-    const int64_t most =
-        std::min(target.machine->threads_that_fill() / 2 / BucketedCount(kernel, OuterAxes(kernel)),
-                 BucketedCount(kernel, InnerAxes(kernel)));
+    sweep.screens = CanScreenUpdates(kernel) && choices.Either(true);
+    const int64_t threads = target.machine->threads_that_fill() * (sweep.screens ? 16 : 1) / 2;
+    const int64_t most = std::min(threads / BucketedCount(kernel, OuterAxes(kernel)),
+                                  BucketedCount(kernel, InnerAxes(kernel)));
     // A prime shares out addresses evenly, whatever their stride.
     for (const int64_t prime : {17, 127, 1021, 8191}) {
       if (prime <= most) owners = prime;
@@ -160,7 +164,7 @@ Config ScheduleSerial(const Target& target, const Kernel& kernel, Choices& choic
     owners = choices.Among(owners, {1, 17});
   }
   const Dim blocks = CeilDiv(owners * PointCount(kernel, OuterAxes(kernel)), kFewestThreads);
-  return {.schedule = {.strategy = Sweep{}, .threads = kFewestThreads, .blocks = blocks},
+  return {.schedule = {.strategy = sweep, .threads = kFewestThreads, .blocks = blocks},
           .owners = owners};
 }
 

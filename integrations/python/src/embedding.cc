@@ -19,6 +19,7 @@
 #include "call.h"
 #include "launch.h"
 #include "numpy_arrays.h"
+#include "slot.h"
 #include "subjit/subjit.hpp"
 
 namespace subjit::python {
@@ -108,8 +109,14 @@ void BindEmbedding(nb::module_& module) {
       .def_prop_ro("arguments", &PythonLaunch::arguments)
       .def_prop_ro("constants", &PythonLaunch::constants)
       .def("bound", &PythonLaunch::Bound, nb::arg(), nb::arg().none())
-      .def("run", &PythonLaunch::Run, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
-           nb::arg().none());
+      .def("run", &PythonLaunch::Run, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
+           nb::arg(), nb::arg().none());
+
+  nb::class_<Slot>(module, "Slot")
+      .def("__init__", [](Slot* self, size_t buffer, int64_t offset, Sizes shape, Sizes strides,
+                          const std::string& dtype) {
+        new (self) Slot{buffer, offset, std::move(shape), std::move(strides), DTypeNamed(dtype)};
+      });
 
   nb::class_<PythonGraph>(module, "Graph")
       .def(nb::init<>())

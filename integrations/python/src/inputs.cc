@@ -13,6 +13,7 @@
 
 #include "numpy_arrays.h"
 #include "outputs.h"
+#include "slot.h"
 #include "text.h"
 
 namespace subjit::python {
@@ -158,12 +159,18 @@ nb::object InputReader::Find(const nb::dict& by_name, nb::handle name) const {
   return array;
 }
 
-void InputReader::ReadInOrder(const nb::list& arrays, Inputs& inputs) const {
+void InputReader::ReadInOrder(const nb::list& arrays, Inputs& inputs,
+                              std::span<const DLTensor> buffers) const {
   inputs.tensors.reserve(names_.size());
+  const nb::handle slot_type = nb::type<Slot>();
   nb::handle type;
   const ExchangeTable* table = nullptr;
   for (size_t i = 0; i < names_.size(); ++i) {
     const nb::object array = arrays[i];
+    if (array.type().is(slot_type)) {
+      inputs.tensors.push_back(nb::inst_ptr<Slot>(array)->In(buffers));
+      continue;
+    }
     if (!array.type().is(type)) {
       type = array.type();
       table = ExchangeTableOf(type, exchange_attribute_);

@@ -46,7 +46,9 @@ class InputReader {
   void Read(nanobind::handle arrays, Inputs& inputs) const;
   // The same from one array per input, in order. The caller keeps `arrays` for the call, and sets
   // `inputs.stream` to the one that their library is using.
-  void ReadInOrder(const nanobind::list& arrays, Inputs& inputs) const;
+  // A Slot stands for its place in `buffers`.
+  void ReadInOrder(const nanobind::list& arrays, Inputs& inputs,
+                   std::span<const DLTensor> buffers = {}) const;
 
   // Read, piece by piece: the array of one input, and then its tensor.
   nanobind::dict ByName(nanobind::handle arrays) const;

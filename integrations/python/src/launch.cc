@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "call.h"
+#include "slot.h"
 
 namespace subjit::python {
 namespace {
@@ -113,14 +114,22 @@ PythonLaunch PythonLaunch::Bound(const nb::list& tensors, std::optional<uintptr_
   return bound;
 }
 
-void PythonLaunch::Run(nb::list& arguments, nb::list& outputs, const nb::callable& allocate,
-                       std::optional<uintptr_t> stream, int32_t threads, nb::handle trace) const {
+void PythonLaunch::Run(nb::list& arguments, nb::list& outputs, const nb::list& buffers,
+                       const nb::callable& allocate, std::optional<uintptr_t> stream,
+                       int32_t threads, nb::handle trace) const {
   Inputs inputs(stream);
-  reader_.ReadInOrder(arguments, inputs);
+  Inputs wholes(stream);
+  for (const nb::handle buffer : buffers) reader_.Append(buffer_name_, buffer, wholes);
+  reader_.ReadInOrder(arguments, inputs, wholes.tensors);
   std::pmr::vector<std::optional<std::span<std::byte>>> given(&inputs.arena);
   given.reserve(outputs.size());
   for (const nb::handle output : outputs) {
-    given.push_back(output.is_none() ? std::nullopt : std::optional(MemoryOf(output)));
+    if (nb::isinstance<Slot>(output)) {
+      const DLTensor place = nb::inst_ptr<Slot>(output)->In(wholes.tensors);
+      given.emplace_back(std::span(static_cast<std::byte*>(place.data), ByteSize(place)));
+    } else {
+      given.push_back(output.is_none() ? std::nullopt : std::optional(MemoryOf(output)));
+    }
   }
 
   std::exception_ptr raised;

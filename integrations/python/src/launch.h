@@ -41,10 +41,13 @@ class PythonLaunch {
   // and may be arguments too. Each None there is replaced by allocate(shape, dtype), which gives
   // the working memory too. If there is a stream, they are on its GPU, and the call is queued.
   //
+  // An argument or an output may be a Slot in `buffers`, which are vectors of bytes.
+  //
   // On a CPU, a large argument that only the list holds becomes None once it has been read.
   // `threads` and `trace`, which may be None, are as in subjit_context.
-  void Run(nanobind::list& arguments, nanobind::list& outputs, const nanobind::callable& allocate,
-           std::optional<uintptr_t> stream, int32_t threads, nanobind::handle trace) const;
+  void Run(nanobind::list& arguments, nanobind::list& outputs, const nanobind::list& buffers,
+           const nanobind::callable& allocate, std::optional<uintptr_t> stream, int32_t threads,
+           nanobind::handle trace) const;
 
  private:
   std::span<std::byte> MemoryOf(nanobind::handle tensor) const;
@@ -54,6 +57,7 @@ class PythonLaunch {
   Launch launch_;
   std::vector<std::string> arguments_;
   InputReader reader_;
+  nanobind::str buffer_name_{"saved buffer"};
   nanobind::str data_ptr_{"data_ptr"};
   nanobind::str nbytes_{"nbytes"};
 };

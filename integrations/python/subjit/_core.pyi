@@ -81,6 +81,11 @@ class State:
     def get(self, name: str, *, on_device: bool = False) -> Any: ...
 
 @final
+class Slot:
+    def __init__(
+        self, buffer: int, offset: int, shape: Sequence[int], strides: Sequence[int], dtype: str, /
+    ) -> None: ...
+
 class Launch:
     @property
     def arguments(self) -> list[str]: ...
@@ -91,6 +96,7 @@ class Launch:
         self,
         arguments: list[Any],
         outputs: list[Any],
+        buffers: list[Any],
         allocate: Callable[[tuple[int, ...], str], Any],
         stream: int | None,
         threads: int,

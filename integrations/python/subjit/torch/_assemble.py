@@ -13,6 +13,7 @@ from torch import fx
 from subjit import _core
 from subjit.torch._call import LaunchCall, SizeBinder
 from subjit.torch._launches import Launches
+from subjit.torch._packing import new_buffer, pack, results_of, unpack
 from subjit.torch._sizes import shape_of, size_of
 from subjit.torch._translate import Step, Translation
 
@@ -47,12 +48,44 @@ class _Assembler:
         ]
         binder = self._hold(SizeBinder([*translation.symbols.sources]))
         self._sizes = self.graph.call_method("bind", (binder, *symbols))
+        # The buffer and the place of each argument or output that a launch finds by its address.
+        self._places = {
+            name: (self._copies[node.args[0]], node.args[1:])
+            for name, node in self._imports.items()
+            if node.target is unpack
+        }
+        self._unplaced: list[tuple[fx.Node, fx.Node, Sequence[Any]]] = []
+        for packed in original.find_nodes(op="call_function", target=pack):
+            self._allocate(packed)
+
+    def _allocate(self, packed: fx.Node) -> None:
+        size, places, members = packed.args
+        buffer = self._copies[packed] = self._call(new_buffer, size, packed.meta["val"].device)
+        for member, place in zip(members, places, strict=True):
+            export = self._translation.exports.get(member)
+            if export is None or export.value.name in self._translation.versions:
+                self._unplaced.append((member, buffer, place))
+            else:
+                self._places[export.value.name] = buffer, place
+
+    def fill_buffers(self) -> None:
+        for member, buffer, place in self._unplaced:
+            self._call(_copy, self._call(unpack, buffer, *place), self.fetch(member))
 
     def add_launch(self, step: Step, launch: _core.Launch, in_place: Mapping[str, fx.Node]) -> None:
         numbers = self._translation.builder.size_vectors
         destinations = {
             i: in_place[name] for i, name in enumerate(step.outputs) if name in in_place
         }
+        buffers: dict[fx.Node, int] = {}
+
+        def places_of(names: Sequence[str]) -> dict[int, Any]:
+            found = {i: self._places[name] for i, name in enumerate(names) if name in self._places}
+            return {
+                i: (buffers.setdefault(buffer, len(buffers)), *place)
+                for i, (buffer, place) in found.items()
+            }
+
         call = LaunchCall(
             self._launches,
             self._launches.all.index(launch),
@@ -61,17 +94,27 @@ class _Assembler:
             {i: numbers[name] for i, name in enumerate(launch.arguments) if name in numbers},
             [self._layouts.get(name) for name in step.outputs],
             [*destinations],
+            places_of(launch.arguments),
+            places_of(step.outputs),
             self._follows_torch,
         )
-        tensors = tuple(self._argument(name) for name in launch.arguments if name not in numbers)
+        tensors = tuple(
+            self._argument(name)
+            for name in launch.arguments
+            if name not in numbers and name not in self._places
+        )
         inputs = tuple(map(self.fetch, destinations.values()))
         constants = tuple(map(self._argument, launch.constants))
         arguments = self._call(list, tensors)  # A step of its own, which frees their variables.
         outputs = self.graph.call_method(
-            "run", (self._hold(call), self._sizes, arguments, inputs, constants)
+            "run", (self._hold(call), self._sizes, arguments, inputs, constants, [*buffers])
         )
         for index, name in enumerate(step.outputs):
-            self._launched[name] = self._call(operator.getitem, outputs, index)
+            if name in self._places:
+                buffer, place = self._places[name]
+                self._launched[name] = self._call(unpack, buffer, *place)
+            else:
+                self._launched[name] = self._call(operator.getitem, outputs, index)
 
     def finish(self, module: fx.GraphModule) -> fx.GraphModule:
         for node in self._launched.values():
@@ -163,7 +206,7 @@ def assemble(
     follows_torch_threads: bool,
 ) -> fx.GraphModule:
     """`module` has the attributes that `graph` reads."""
-    mutations, results = translation.mutations, graph.output_node().all_input_nodes
+    mutations, results = translation.mutations, results_of(graph)
     if is_inference:
         # A result that is an input's new value is that input. In training, it may be saved.
         values = {each.value for each in mutations.all}
@@ -178,6 +221,7 @@ def assemble(
             assembler.add_launch(step, step.launch, in_place)
         else:
             assembler.fetch(nodes[step.name])
+    assembler.fill_buffers()
     written = {(translation.versions[name], to) for name, to in in_place.items()}
     for mutation in mutations.all:
         if (mutation.value, mutation.input) not in written:

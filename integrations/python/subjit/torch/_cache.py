@@ -71,7 +71,13 @@ class CompiledGraph(OutputCode):
 
 
 def cached_compiler(compile_graph: Callable[[fx.GraphModule], CompiledGraph]) -> Any:
-    return SerializableAOTDispatchCompiler(CompiledGraph, lambda module, _: compile_graph(module))
+    def compile_module(module: fx.GraphModule, _: object) -> CompiledGraph:
+        # No launch writes into a saved tensor. If it could, PyTorch would refuse `retain_graph`.
+        if donated := torch._guards.TracingContext.get().fw_metadata.bw_donated_idxs:
+            donated.clear()
+        return compile_graph(module)
+
+    return SerializableAOTDispatchCompiler(CompiledGraph, compile_module)
 
 
 @contextlib.contextmanager
@@ -119,6 +125,8 @@ class _Pickler(pickle.Pickler):
     def reducer_override(self, x: object) -> Any:
         if isinstance(x, OpOverload):
             return _find_op, (str(x),)
+        if x is torch.ops.higher_order.with_effects:
+            raise BypassAOTAutogradCache("PyTorch passes no tokens to a graph from its cache")
         if isinstance(x, HigherOrderOperator):
             return _find_op, (f"higher_order.{x.name()}",)
         if isinstance(x, fx.GraphModule):

@@ -10,6 +10,7 @@ import torch
 from torch._C._dynamo import guards
 from torch.autograd import profiler
 
+from subjit import _core
 from subjit._errors import Code, Error
 from subjit.torch._builder import name_of
 from subjit.torch._frozen import BoundLaunches
@@ -18,6 +19,7 @@ from subjit.torch._profiling import profiled
 from subjit.torch._sizes import Shape, Size, Sizes
 
 Layout = tuple[Shape, Shape, torch.dtype]  # Sizes and strides.
+Place = tuple[int, int, Shape, Shape, torch.dtype]  # A buffer's number, an offset, and a layout.
 
 _SHAPES_REMEMBERED = 256
 
@@ -36,7 +38,8 @@ class SizeBinder:
 @dataclass
 class LaunchCall:
     """`numbers` gives the arguments that are no tensors, by position. The outputs at `destinations`
-    are written into inputs. Any other that has a layout gets it, and the rest are dense."""
+    are written into inputs. Any other that has a layout gets it, and the rest are dense. Arguments
+    and outputs that have a place, by position, lie in the call's buffers."""
 
     launches: Launches
     index: int
@@ -45,6 +48,8 @@ class LaunchCall:
     numbers: Mapping[int, tuple[Shape, torch.dtype]]
     layouts: Sequence[Layout | None]
     destinations: Sequence[int]
+    argument_places: Mapping[int, Place]
+    output_places: Mapping[int, Place]
     follows_torch_threads: bool
 
     def __post_init__(self) -> None:
@@ -53,29 +58,39 @@ class LaunchCall:
         self._gpu = self.device.index if self.device.type != "cpu" else None
         # These are torch.empty_strided without its dispatch, on the current device.
         self._empty = guards._empty_strided_cpu if self._gpu is None else guards._empty_strided_cuda
-        self._numbers = [
-            (i, vector, name_of(dtype)) for i, (vector, dtype) in sorted(self.numbers.items())
+        self._tensor_positions = [
+            i
+            for i in range(len(self._launch.arguments))
+            if i not in self.numbers and i not in self.argument_places
         ]
-        self._layouts = [None if i in self.destinations else x for i, x in enumerate(self.layouts)]
+        self._arguments = _slots(self.argument_places, len(self._launch.arguments))
+        self._outputs = _slots(self.output_places, len(self.layouts))
         self._last: tuple[Sizes | None, list[Any], list[Any]] = None, [], []
 
     def __reduce__(self) -> tuple[Any, ...]:
         return LaunchCall, tuple(getattr(self, field.name) for field in fields(self))
 
     def run(
-        self, sizes: Sizes, arguments: list[Any], inputs: Sequence[Any], constants: Sequence[Any]
+        self,
+        sizes: Sizes,
+        tensors: list[Any],
+        inputs: Sequence[Any],
+        constants: Sequence[Any],
+        buffers: list[Any],
     ) -> list[Any]:
-        """It takes over `arguments`, the tensors among them, and writes into `inputs`."""
+        """It takes over `tensors`, which are the other arguments, and writes into `inputs`."""
         gpu = self._gpu
         if gpu is not None and gpu != torch._C._cuda_getDevice():
             with torch.cuda.device(gpu):
-                return self.run(sizes, arguments, inputs, constants)
-        last_sizes, numbers, layouts = self._last
+                return self.run(sizes, tensors, inputs, constants, buffers)
+        last_sizes, arguments, layouts = self._last
         if sizes is not last_sizes:
-            _, numbers, layouts = self._last = sizes, *self._evaluate(sizes)
-        for position, number in numbers:
-            arguments.insert(position, number)
-        outputs = [layout and self._empty(*layout) for layout in layouts]
+            _, arguments, layouts = self._last = sizes, *self._evaluate(sizes)
+        arguments, outputs = arguments.copy(), self._outputs.copy()
+        for position in reversed(self._tensor_positions):
+            arguments[position] = tensors.pop()
+        for position, layout in layouts:
+            outputs[position] = self._empty(*layout)
         for position, tensor in zip(self.destinations, inputs, strict=True):
             outputs[position] = tensor
         stream = None if gpu is None else torch._C._cuda_getCurrentRawStream(gpu)
@@ -84,9 +99,9 @@ class LaunchCall:
         try:
             if profiler._is_profiler_enabled:
                 with profiled(self.name) as trace:
-                    launch.run(arguments, outputs, self._allocate, stream, threads, trace)
+                    launch.run(arguments, outputs, buffers, self._allocate, stream, threads, trace)
             else:
-                launch.run(arguments, outputs, self._allocate, stream, threads, None)
+                launch.run(arguments, outputs, buffers, self._allocate, stream, threads, None)
         except Error as error:
             # Code and libraries take memory too, though not from PyTorch.
             if gpu is not None and error.code == Code.RESOURCE_EXHAUSTED:
@@ -95,17 +110,24 @@ class LaunchCall:
         return outputs
 
     def _evaluate(self, sizes: Sizes) -> tuple[list[Any], list[Any]]:
-        numbers = [
-            (i, np.array([*map(sizes, vector)], dtype)) for i, vector, dtype in self._numbers
-        ]
+        """The arguments less the tensors, and the outputs to allocate."""
+        arguments = self._arguments.copy()
+        for i, (vector, dtype) in self.numbers.items():
+            arguments[i] = np.array([*map(sizes, vector)], name_of(dtype))
         layouts = [
-            each and ((*map(sizes, each[0]),), (*map(sizes, each[1]),), each[2])
-            for each in self._layouts
+            (i, ((*map(sizes, each[0]),), (*map(sizes, each[1]),), each[2]))
+            for i, each in enumerate(self.layouts)
+            if each and i not in self.destinations and i not in self.output_places
         ]
-        return numbers, layouts
+        return arguments, layouts
 
     def _allocate(self, shape: tuple[int, ...], dtype_name: str) -> Any:
         dtype = getattr(torch, dtype_name)
         if len(shape) == 1:
             return self._empty(shape, (1,), dtype)
         return torch.empty(shape, dtype=dtype, device=self.device)
+
+
+def _slots(places: Mapping[int, Place], count: int) -> list[Any]:
+    slots = {i: _core.Slot(*place[:4], name_of(place[4])) for i, place in places.items()}
+    return [*map(slots.get, range(count))]

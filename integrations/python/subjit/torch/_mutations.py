@@ -46,7 +46,7 @@ class Mutations:
         # For the same, and their views: which of the former the node's memory is.
         self.owners: dict[fx.Node, fx.Node] = {}
 
-        copies = [node for node in graph.nodes if _is_mutation(node)]
+        copies = [node for node in graph.nodes if is_mutation(node)]
         self.others_remain = not all(map(_is_last_copy, copies))
         for copy in [] if self.others_remain else copies:
             self.all.append(Mutation(*copy.args[:2]))
@@ -106,7 +106,7 @@ def views_of(node: fx.Node) -> list[fx.Node]:
     return views
 
 
-def _is_mutation(node: fx.Node) -> bool:
+def is_mutation(node: fx.Node) -> bool:
     return isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
 
 

@@ -10,8 +10,9 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.utils.checkpoint import CheckpointPolicy
 
 from subjit.torch._attention import plan_saving
-from subjit.torch._mutations import views_of
+from subjit.torch._mutations import is_mutation, views_of
 from subjit.torch._ops import TABLE
+from subjit.torch._packing import pack_saved
 from subjit.torch._random import share_key
 from subjit.torch._sizes import memory_order
 from subjit.torch._translate import computes
@@ -44,10 +45,15 @@ def split_joint_graph(
     )
     output = forward.graph.output_node()
     results = list(output.args[0])
-    _save_old_values(forward.graph, backward.graph, results, num_fwd_outputs)
-    images = _images(forward.graph) - set(results[:num_fwd_outputs])
     placeholders = backward.graph.find_nodes(op="placeholder")
     received = {node.name: node for node in placeholders}
+    receivers = {
+        position: received[saved.name]
+        for position, saved in enumerate(results[num_fwd_outputs:], num_fwd_outputs)
+        if saved.name in received
+    }
+    _save_old_values(forward.graph, backward.graph, results, num_fwd_outputs)
+    images = _images(forward.graph) - set(results[:num_fwd_outputs])
     for position, saved in enumerate(results):
         if saved not in images or saved.name not in received:
             continue
@@ -58,6 +64,8 @@ def split_joint_graph(
             restored = _copy(placeholder, torch.contiguous_format)
         placeholder.replace_all_uses_with(restored, lambda user, copy=restored: user is not copy)
     output.args = (tuple(results),)
+    if not any(map(is_mutation, backward.graph.nodes)):
+        pack_saved(forward.graph, num_fwd_outputs, receivers)
     forward.recompile()
     backward.recompile()
     return forward, backward

@@ -14,6 +14,7 @@ from torch._ops import HigherOrderOperator
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.utils import _pytree as pytree
 
+from subjit.torch._mutations import is_mutation
 from subjit.torch._sizes import shape_of, size_of
 
 _REGION = "invoke_subgraph"
@@ -37,7 +38,7 @@ def lower_bodies(
         return module
     root = fx.GraphModule(module, graph)
     # Which values are views of a changed input is told by examples, and a body has its own.
-    if not any(map(_mutates, graph.nodes)):
+    if not any(map(is_mutation, graph.nodes)):
         for node in [*filter(has_bodies, graph.nodes)]:
             if node.target.name() == _REGION:
                 _inline(root, node)
@@ -60,10 +61,6 @@ def _called_like(body: fx.GraphModule, compiled: fx.GraphModule) -> fx.GraphModu
     return fx.GraphModule({"compiled": compiled}, graph)
 
 
-def _mutates(node: fx.Node) -> bool:
-    return isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
-
-
 def _has_examples(body: fx.GraphModule) -> bool:
     values = (node for node in body.graph.nodes if node.op in ("placeholder", "call_function"))
     return all("val" in node.meta for node in values if node.users)
@@ -82,7 +79,7 @@ def _suits(body: fx.GraphModule, operands: list[Any]) -> bool:
     pairs = zip(body.graph.find_nodes(op="placeholder"), operands, strict=True)
     return (
         _has_examples(body)
-        and not any(map(_mutates, body.graph.nodes))
+        and not any(map(is_mutation, body.graph.nodes))
         and not any(free_unbacked_symbols(x) for x in examples if x is not None)
         and all(_layout(own) == _layout(given) for own, given in pairs if own.users)
     )

@@ -22,11 +22,16 @@ from subjit.torch._ops import TABLE, is_random
 from subjit.torch._ops.elementwise import empty
 from subjit.torch._ops.indexing import inverse
 from subjit.torch._ops.updates import INDEXED_WRITES, VIEW_WRITTEN_BY, Region
+from subjit.torch._packing import pack, results_of, unpack
 from subjit.torch._sizes import Symbols, memory_order, shape_of, size_of
 from subjit.torch._subgraphs import has_bodies
 
+aten = torch.ops.aten
+
 _MAX_RANK = 8  # Some ops double it, and subjit's limit is 16.
 _GATE = ":gate"  # Names the host nodes that only order others. No node of PyTorch's has a colon.
+_PACKING = pack, unpack  # To a launch, the one is part of the output and the other an argument.
+_REARRANGING = (aten.alias, aten.permute, aten.squeeze, aten.unsqueeze, aten.view)
 _NUMBERS = (torch.SymInt, torch.SymFloat)
 
 
@@ -122,10 +127,10 @@ class Translation:
 
     def _add(self, node: fx.Node) -> None:
         if node.op == "output":
-            results = [*node.all_input_nodes, *(each.value for each in self.mutations.all)]
+            results = [*results_of(node.graph), *(each.value for each in self.mutations.all)]
             for value in dict.fromkeys([*self._needs(results), *self._last_effect]):
                 self.builder.graph.add_output(value.id)
-        elif node.op == "call_function" and not self.is_size(node):
+        elif node.op == "call_function" and node.target not in _PACKING and not self.is_size(node):
             self._waits[node] = self._waits_of([node, *node.all_input_nodes])
             try:
                 self._compile(node)
@@ -158,15 +163,15 @@ class Translation:
 
     def _is_reshaped_result(self, view: fx.Node) -> bool:
         """Whether the launch can give it in its source's place, which saves PyTorch a call."""
-        source = view.args[0]
-        return (
-            view.target is torch.ops.aten.view.default
-            and source in self.compiled
-            and source not in self.mutations.owners
-            and len(source.users) == 1
-            and [user.op for user in view.users] == ["output"]
-            and memory_order(_example(view)) is not None
-        )
+        if [user.op for user in view.users] != ["output"] or memory_order(_example(view)) is None:
+            return False
+        while getattr(view.target, "overloadpacket", None) in _REARRANGING:
+            view = view.args[0]
+            if len(view.users) != 1 or view in self.mutations.owners:
+                return False
+            if view in self.compiled:
+                return True
+        return False
 
     def _is_computed(self, view: fx.Node) -> bool:
         source = view.args[0]

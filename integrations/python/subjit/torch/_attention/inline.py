@@ -26,12 +26,16 @@ _CHEAP = aten.arange.start_step, aten.full.default, aten.index.Tensor, aten.scal
 
 
 def plan_saving(joint: fx.Graph) -> None:
-    """The backward graph computes a mask again."""
+    """The backward graph computes a mask again, and positions too, which PyTorch may merge with a
+    mask's."""
+    positions: set[fx.Node] = set()
     for node in joint.nodes:
+        if node.op == "call_function" and positions >= {*node.all_input_nodes} and _is_cheap(node):
+            positions.add(node)
         if flex.is_compiled(node):
             flex.drop_unread_lists(node)
-        elif node.target is sdpa.attention:
-            for step in _steps_of_mask(node):
+        elif node.target is sdpa.attention and (steps := _steps_of_mask(node)):
+            for step in *steps, *positions:
                 step.meta["recompute"] = CheckpointPolicy.MUST_RECOMPUTE
 
 

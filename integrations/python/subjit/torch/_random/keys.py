@@ -13,7 +13,7 @@ from subjit.torch._translate import _device_of
 aten = torch.ops.aten
 
 # Between the keys of two streams. It is odd, so their low words, Philox's keys, never repeat.
-_STEP = 0x9E3779B97F4A7C15
+_STEP = 0x9E3779B97F4A7C15 - 2**64
 
 
 def share_key(graph: fx.Graph, is_joint: bool = False) -> None:
@@ -37,7 +37,7 @@ def share_key(graph: fx.Graph, is_joint: bool = False) -> None:
     def add_scalar(op: Any, *args: Any, **kwargs: Any) -> fx.Node:
         node = graph.call_function(op, args, kwargs)
         with like.fake_mode:
-            node.meta["val"] = like.new_empty(())
+            node.meta["val"] = like.new_empty((), dtype=kwargs.get("dtype"))
         if is_joint:
             node.meta["partitioner_tag"] = "is_forward"
         return node
@@ -47,8 +47,10 @@ def share_key(graph: fx.Graph, is_joint: bool = False) -> None:
     key.meta["recompute"] = CheckpointPolicy.MUST_SAVE
     for number, draw in enumerate(sorted(draws), 1):
         with graph.inserting_before(draw):
-            stream = add_scalar(aten.add.Tensor, key, number * _STEP % 2**64 - 2**63)
-            stream.meta["recompute"] = CheckpointPolicy.MUST_RECOMPUTE
+            # An int64 would be baked into its kernel, which equal layers could then not share.
+            count = add_scalar(aten.scalar_tensor.default, number, dtype=torch.int32, device=device)
+            stream = add_scalar(aten.add.Tensor, key, count, alpha=_STEP)
+            count.meta["recompute"] = stream.meta["recompute"] = CheckpointPolicy.MUST_RECOMPUTE
             # Attention takes a key, and makes its own bits.
             if not all(user.target in sdpa.FORMULAS for user in draw.users):
                 stream = graph.call_function(random_bits, (stream, draw.args[2]))
