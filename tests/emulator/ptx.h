@@ -62,7 +62,6 @@ const T* OpaqueAddress(const T* place) {
 }
 inline float DivideInRange(float a, float b) { return a / b; }
 inline void GridDependencyWait() {}
-inline void PrefetchToL2(const void* /*place*/) {}
 inline void FailStream(const char* where) {
   subjit_emulator_registers.fail_assertion("index out of range", where);
 }

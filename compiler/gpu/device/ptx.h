@@ -62,10 +62,6 @@ INLINE void GridDependencyWait() {
 #endif
 }
 
-INLINE void PrefetchToL2(const void* place) {
-  asm volatile("prefetch.global.L2 [%0];" ::"l"(place));
-}
-
 INLINE void LoadEvictFirst(u32 (&x)[4], const void* place) {
   asm volatile("ld.global.cs.v4.u32 {%0, %1, %2, %3}, [%4];"
                : "=r"(x[0]), "=r"(x[1]), "=r"(x[2]), "=r"(x[3])

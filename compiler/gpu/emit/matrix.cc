@@ -53,21 +53,6 @@ std::string RightBuffer(const Kernel& kernel) {
   return absl::StrCat("b", kernel[kernel[FindDot(kernel)].operands[1]].buffer);
 }
 
-void EmitPrefetch(KernelWriter& writer, const MatrixTiling& tiling, const Node& load) {
-  constexpr int kLineBytes = 128;
-  const Contraction parts = ContractionOf(writer.kernel());
-  const int line = kLineBytes / SizeOf(load.dtype);
-  const int64_t lines = CeilDiv(tiling.columns / tiling.dots, line).value();
-  writer.Open("for (u32 at = threadIdx.x; at < ", tiling.rows * lines,
-              "; at += ", writer.schedule().threads, ")");
-  writer.Unflatten(absl::StrCat("Min<Count>(top + at / ", lines, ", rows - 1)"), parts.m);
-  writer.Unflatten(absl::StrCat("Min<Count>(left + at % ", lines, " * ", line, ", columns - 1)"),
-                   parts.n);
-  writer.Line("PrefetchToL2(&b", load.buffer, "[",
-              writer.Affine(load.index, [](int axis) { return absl::StrCat("i", axis); }), "]);");
-  writer.Close();
-}
-
 // Runs the epilogue on the sums of `product`.
 void EmitFinish(KernelWriter& writer, const MatrixTiling& tiling, int lanes, int unroll) {
   const Contraction parts = ContractionOf(writer.kernel());
@@ -112,7 +97,6 @@ void EmitBody(KernelWriter& writer, const MatrixTiling& tiling) {
   EmitPanel(writer, "a", tiling.factors, /*is_left=*/true, tiling.rows, "top");
   EmitPanel(writer, "b", tiling.factors, /*is_left=*/false, tiling.columns, "left",
             right + RightBuffer(writer.kernel()));
-  for (const NodeId id : tiling.prefetched) EmitPrefetch(writer, tiling, writer.kernel()[id]);
   writer.Line("Product<", tiling.columns, "> product;");
   writer.Line("MultiplyTile<", tiling.stages, ", ", tiling.overlap ? 1 : 0, ", ", tiling.split,
               ">(product, a, a_k, b, b_k, ", writer.Count(parts.k), ");");

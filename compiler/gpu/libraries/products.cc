@@ -101,6 +101,17 @@ std::shared_ptr<const ir::Callee> CalleeOf(const Product& product) {
   return callee;
 }
 
+// A 16-bit product with nothing to fuse, on which the library is 15 to 25% faster on an H100.
+// Smaller ones lose that to the library's time on the host. After a long sum, a pass of its own
+// for a cast or two costs little.
+bool IsLargeAndBare(const Kernel& kernel, const LibraryProduct& size, bool is_direct) {
+  constexpr int kSizeWithTwoCasts = 6;
+  constexpr int kVectorElements = 8;
+  return IsNarrowFloat(size.dtype) && AsCall(size).flops >= 3e10 && size.m % kVectorElements == 0 &&
+         size.n % kVectorElements == 0 && size.k % kVectorElements == 0 &&
+         (is_direct || (size.k >= 8192 && kernel.size() <= kSizeWithTwoCasts));
+}
+
 // Appends the dispatches that replace `dispatch`, unless it is better left as it is.
 bool TryLibrary(const Target& target, const Dispatch& dispatch, kernel::Plan& plan) {
   const Kernel& kernel = dispatch.kernel;
@@ -120,11 +131,7 @@ bool TryLibrary(const Target& target, const Dispatch& dispatch, kernel::Plan& pl
   const Dim k = Extent(kernel, gemm.k);
   const LibraryProduct size = {dot.dtype, batch.typical(), m.typical(), n.typical(), k.typical()};
   const std::optional<Matrix> direct = DirectResult(kernel, gemm);
-  const bool knob = getenv("KNOB_BLAS") && IsNarrowFloat(dot.dtype) &&
-                    AsCall(size).flops >= atof(getenv("KNOB_BLAS")) && size.n % 8 == 0 &&
-                    size.m % 8 == 0 && size.k % 8 == 0 &&
-                    (direct || (size.k >= 8192 && kernel.size() <= 6));
-  if ((!knob && !LibraryIsFaster(target, size)) ||
+  if (!(LibraryIsFaster(target, size) || IsLargeAndBare(kernel, size, direct.has_value())) ||
       !std::ranges::all_of(Dims{batch, m, n, k},
                            [](Dim size) { return AtMost(size, INT32_MAX); })) {
     return false;

@@ -103,23 +103,6 @@ int ChooseBand(const Machine& machine, const Kernel& kernel, int operands, Choic
                                       : choices.Among(1, {kSmallestBand});
 }
 
-// All blocks reach their epilogues at about one time, and would then wait for the same memory.
-std::vector<kernel::NodeId> FindPrefetched(const Machine& machine, const Kernel& kernel,
-                                           Choices& choices) {
-  const Contraction parts = ContractionOf(kernel);
-  const kernel::Analysis analysis(kernel);
-  std::vector<kernel::NodeId> loads = EpilogueAccesses(kernel);
-  std::erase_if(loads, [&](kernel::NodeId id) {
-    const kernel::Node& node = kernel[id];
-    return node.op != kernel::Op::kLoad || !kernel::Inputs(node).empty() ||
-           analysis.axes(id) != OuterAxes(kernel).set() ||
-           !node.index.strides[parts.n.last()].Is(1);
-  });
-  const bool is_large = BucketedCount(kernel, OuterAxes(kernel)) >= machine.l2_bytes / 32 &&
-                        !getenv("KNOB_NOPREFETCH");
-  return !loads.empty() && choices.Either(is_large) ? loads : std::vector<kernel::NodeId>();
-}
-
 }  // namespace
 
 int64_t BestPartsOfSum(const Target& target, const GemmSize& size) {
@@ -157,7 +140,6 @@ Schedule ScheduleMatrixTiling(const Target& target, const Kernel& kernel,
     tiling.siblings.push_back({tiling.factors.lanes, tiling.unroll});
   }
   ChooseAccesses(kernel, tiling);
-  if (siblings.empty()) tiling.prefetched = FindPrefetched(*target.machine, kernel, choices);
   tiling.band = ChooseBand(*target.machine, kernel, products * tiling.dots, choices);
   return {.strategy = tiling,
           .threads = 2 * tiling.rows,

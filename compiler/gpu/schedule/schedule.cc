@@ -44,7 +44,6 @@ std::string Describe(const MatrixTiling& tiling) {
   std::string text = absl::StrCat(tiling.rows, "x", tiling.columns, " tiles on matrix units, ",
                                   tiling.stages, " stages");
   if (tiling.split > 1) absl::StrAppend(&text, ", k in ", tiling.split);
-  if (!tiling.prefetched.empty()) text += ", prefetching";
   if (tiling.dots > 1) text += ", gated";
   if (tiling.band > 1) absl::StrAppend(&text, ", in bands of ", tiling.band);
   if (!tiling.siblings.empty())

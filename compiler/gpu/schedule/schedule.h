@@ -139,8 +139,6 @@ struct MatrixTiling {
   int unroll = 1;        // Rows that a thread takes at once in the epilogue.
   int dots = 1;          // With two, each has half of the tile's columns.
   int band = 1;          // Neighbouring blocks go down this many tiles before they move across.
-  // Loads of the epilogue that come from DRAM. A block fetches them into L2 while it multiplies.
-  std::vector<int32_t> prefetched;
 
   // The same two for the epilogue of each part of the dispatch.
   struct Sibling {
@@ -150,8 +148,7 @@ struct MatrixTiling {
   };
   std::vector<Sibling> siblings;
 
-  SUBJIT_FIELDS(factors, rows, columns, stages, overlap, split, unroll, dots, band, prefetched,
-                siblings)
+  SUBJIT_FIELDS(factors, rows, columns, stages, overlap, split, unroll, dots, band, siblings)
 };
 
 // A block takes a tile of rows, and walks the keys that any of them sees. It loops over the tiles

@@ -154,7 +154,7 @@ Config ScheduleSerial(const Target& target, const Kernel& kernel, Choices& choic
   Sweep sweep;
   if (CanSpreadUpdates(kernel)) {
     sweep.screens = CanScreenUpdates(kernel) && choices.Either(true);
-    const int64_t threads = target.machine->threads_that_fill() * (sweep.screens ? 16 : 1) / 2;
+    const int64_t threads = target.machine->threads_that_fill() / (sweep.screens ? 1 : 2);
     const int64_t most = std::min(threads / BucketedCount(kernel, OuterAxes(kernel)),
                                   BucketedCount(kernel, InnerAxes(kernel)));
     // A prime shares out addresses evenly, whatever their stride.
