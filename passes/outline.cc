@@ -13,7 +13,6 @@
 #include "compiler/ops/onnx/scan.h"
 #include "graph/captures.h"
 #include "passes/launch_node.h"
-#include "passes/score_constants.h"
 
 namespace subjit {
 namespace {
@@ -115,12 +114,10 @@ GraphNode Outline(const Graph& graph, std::span<const int> positions,
   GraphNode launch{.outputs = {outputs.begin(), outputs.end()}};
   const std::vector<bool> needed = ValuesNeededAtCompileTime(body);
   const std::vector<bool> better_known = ValuesBetterKnown(body);
-  const std::vector<bool> shapes_scores = ValuesThatShapeScores(body);
   for (const ValueId outer : read_from_outside) {
     const ValueId id = inner[outer];
     if (const std::optional<Tensor>& data = graph.values[outer].data) {
       if (needed[id] || IsWorthBaking(*data, better_known[id])) continue;
-      if (shapes_scores[id] && data->size() == 1) continue;
       MakeConstantArgument(body.values[id], *data);
     }
     launch.inputs.push_back(outer);

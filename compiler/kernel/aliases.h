@@ -4,7 +4,8 @@
 //   dispatch #0 #1: copy           ->    output 0 starts as argument 0
 //   dispatch #2 #1: updates              dispatch #2 #1: updates
 //
-// A map may also write over an operand that it reads for the last time, element for element.
+// A map may also write over an operand that it reads for the last time, element for element. So may
+// the elementwise work after a reduction, such as the update of running statistics.
 
 #ifndef SUBJIT_COMPILER_KERNEL_ALIASES_H_
 #define SUBJIT_COMPILER_KERNEL_ALIASES_H_

@@ -99,8 +99,10 @@ Target CudaTarget(const std::string& arch, int capability) {
           .arch = arch,
           .machine = machine,
           .wave_size = 32,
+          // Code for sm_80 also serves sm_86 and sm_89, which have less.
           .shared_bytes = capability < 70   ? 48 << 10
                           : capability < 80 ? machine->shared_bytes_per_unit
+                          : capability < 90 ? kPortableSharedBytes
                                             : machine->shared_bytes_per_unit - (1 << 10),
           .compute_capability = capability,
           .matrix = is_hopper          ? MatrixInstruction::kWgmma

@@ -105,7 +105,15 @@ absl::StatusOr<SizedProgram> ProgramSource::Get(const Signature& signature, Comp
   const Fit least_fit =
       purpose == ProgramCache::Purpose::kRunWithoutCompiling ? Fit::kRight : Fit::kPlanned;
   Query query = {stored, std::move(options), targets, purpose, least_fit, log, gpu};
-  return Ask(query);
+  absl::StatusOr<SizedProgram> program = Ask(query);
+  if (program.ok() || least_fit != Fit::kRight || body_.score_constants().empty()) return program;
+
+  // What is rebuilt from a recipe without these values takes them as data.
+  Signature general = stored;
+  for (const int input : body_.score_constants()) general[input].value.reset();
+  Query second = {general, std::move(query.options), targets, purpose, least_fit, log, gpu};
+  absl::StatusOr<SizedProgram> other = Ask(second);
+  return other.ok() ? other : program;
 }
 
 absl::StatusOr<SizedProgram> ProgramSource::Warm(const Signature& signature, CompileOptions options,

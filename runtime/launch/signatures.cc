@@ -6,6 +6,7 @@
 #include "compiler/lower/arguments.h"
 #include "compiler/lower/lower.h"
 #include "runtime/device/registry/transfer.h"
+#include "runtime/launch/score_constants.h"
 #include "support/status.h"
 
 namespace subjit {
@@ -67,11 +68,12 @@ absl::Status CheckDeclared(const Graph& body, int input, const TensorView& view)
   return absl::OkStatus();
 }
 
-SignatureMaker::SignatureMaker(const Graph& body) : body_(body) {
+SignatureMaker::SignatureMaker(const Graph& body)
+    : body_(body), by_value_(FindScoreConstants(body)) {
   const std::vector<bool> needed = ValuesNeededAtCompileTime(body);
   for (int input = 0; input < body.inputs.size(); ++input) {
     const ValueId value = body.inputs[input];
-    by_value_.push_back(needed[value]);
+    if (needed[value]) by_value_[input] = true;
     if (body.values[value].is_constant_argument) continue;
     if (needed[value]) arguments_by_value_.push_back(static_cast<int>(argument_inputs_.size()));
     argument_inputs_.push_back(input);

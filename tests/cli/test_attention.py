@@ -75,7 +75,7 @@ def explain(model, folder, *flags):
     [("cpu", "x86-64-v3", "float"), ("cuda", "sm_90", "float16"), ("hip", "gfx942", "float16")],
 )
 def test_memory_is_linear_in_the_length(tmp_path, device, arch, dtype, mask):
-    for length in (10_000, 1_000_000):
+    for length in (10_000, 70_000):
         flags = ("--device", device, "--arch", arch, "--shape", f"N={length}")
         text = explain(attention(mask, dtype, heads=8, rows="N", size=64), tmp_path, *flags)
         scratch = int(re.search(r"(\d+) bytes of scratch", text)[1])

@@ -80,5 +80,6 @@ def test_memory_is_linear_in_the_length(name, dtype, arch, clean_environment):
         text = session.explain(dict(zip(names, inputs, strict=True)))
         return int(re.search(r"(\d+) bytes of scratch", text)[1])
 
-    for length in (200, 4000):
+    # Only for long rows does a GPU keep the range of keys that each sees.
+    for length in (200 if arch == "x86-64-v3" else 2000, 4000):
         assert scratch(10 * length) <= 12 * scratch(length)

@@ -53,7 +53,7 @@ endif()
 set(attention SUBJIT_TEST_STEP=16 ${forced})
 random_graphs(attention 40007 12 ${attention})
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
-  random_graphs(attention_avx2 41015 12 ${attention} SUBJIT_ARCH=x86-64-v3)
+  random_graphs(attention_avx2 41015 16 ${attention} SUBJIT_ARCH=x86-64-v3)
 endif()
 
 # The emulator runs the graphs into an empty cache folder. The real hiprtc then compiles every

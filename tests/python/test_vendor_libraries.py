@@ -41,7 +41,8 @@ CASES = {
         "(float16[256,65536] a, float16[65536,256] b) => (float16 y) { y = MatMul(a, b) }",
         ["cuBLASLt"],
     ),
-    "gradients": (GRADIENTS, ["cuDNN: 40x3x112x112 with 64x3x7x7"] * 2),
+    "gradients": (GRADIENTS, ["cuDNN: 40x3x112x112 with 64x3x7x7"]),
+    "large and bare": (PRODUCT.replace("float", "float16").replace("1024", "4096"), ["cuBLASLt"]),
     "small": ("(float[128,768] a, float[768,768] b) => (float y) { y = MatMul(a, b) }", []),
     "matrix units": (PRODUCT.replace("float", "float16").replace("1024", "2048"), []),
     "forward": (

@@ -132,7 +132,7 @@ def generator_states():
 def has_values(info, function, tensors):
     """Whether the inputs decide the results, which are otherwise random or not initialized."""
     with Watcher() as watcher:
-        outcome(torch.no_grad()(function), tensors)
+        outcome(function, [x.detach() for x in tensors])
     return not (watcher.has_drawn or "empty" in info.name)
 
 

@@ -177,6 +177,8 @@ def test_samples(name, device, record_property):
         samples = list(info.sample_inputs(device, dtype, requires_grad=differentiate))
         # Attention's dropout draws other numbers than in eager mode.
         samples = [sample for sample in samples if not sample.kwargs.get("dropout_p")]
+        if name == "kthvalue":  # PyTorch leaves open which of equal values it names.
+            samples = [each for each in samples if len(each.input.unique()) == each.input.numel()]
         for sample in random.Random(0).sample(samples, min(count, len(samples))):
             print(dtype, sample.summary())
             compare(*as_function(info, sample))

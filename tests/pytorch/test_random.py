@@ -257,6 +257,7 @@ def test_fallback_random_gives_eager_modes_numbers():
         compiled(block, options={"fallback_random": "no"})(x)
 
 
+@pytest.mark.skipif(torch.__version__ < "2.12", reason="PyTorch cannot trace a Generator")
 def test_an_explicit_generator_stays_in_pytorch(device):
     def function(x):
         return x + torch.rand(9, generator=generator, device=x.device)

@@ -75,8 +75,12 @@ def test_working_memory_is_returned_after_each_call(on_a_cpu):
 
 
 def test_launches_go_with_their_function():
+    def launches():
+        return {id(x): x for x in gc.get_objects() if type(x).__name__ == "LaunchCall"}
+
+    others = launches()
     run(torch.neg, torch.ones(2))
-    alive = [weakref.ref(x) for x in gc.get_objects() if type(x).__name__ == "LaunchCall"]
+    alive = [weakref.ref(x) for key, x in launches().items() if key not in others]
     torch.compiler.reset()
     gc.collect()
     assert alive and not any(each() for each in alive)

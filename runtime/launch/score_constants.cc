@@ -1,4 +1,4 @@
-#include "passes/score_constants.h"
+#include "runtime/launch/score_constants.h"
 
 #include <algorithm>
 #include <cstdint>
@@ -25,9 +25,14 @@ Stage StageOfInputs(const GraphNode& node, Stage output) {
                                                                                  : Stage::kNone;
 }
 
+bool IsOneConstant(const GraphValue& value) {
+  return value.is_constant_argument && value.shape &&
+         std::ranges::all_of(*value.shape, [](const DeclaredDim& dim) { return dim.size == 1; });
+}
+
 }  // namespace
 
-std::vector<bool> ValuesThatShapeScores(const Graph& body) {
+std::vector<bool> FindScoreConstants(const Graph& body) {
   std::vector<Stage> stages(body.values.size());
   std::vector<bool> shapes_scores(body.values.size());
   for (auto node = body.nodes.rbegin(); node != body.nodes.rend(); ++node) {
@@ -44,7 +49,10 @@ std::vector<bool> ValuesThatShapeScores(const Graph& body) {
       }
     }
   }
-  return shapes_scores;
+  std::vector<bool> found;
+  for (const ValueId id : body.inputs)
+    found.push_back(shapes_scores[id] && IsOneConstant(body.values[id]));
+  return found;
 }
 
 }  // namespace subjit
