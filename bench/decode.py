@@ -107,7 +107,8 @@ def llama(device: str, batch: int) -> tuple[float, int]:
     with torch.device(device), torch.no_grad():
         model = Llama(width, batch).to(dtype)
         inputs = torch.randint(WORDS, (batch, 1)), torch.tensor([1500])
-    step = torch.compile(model, backend="subjit", dynamic=False)
+    threads = len(os.sched_getaffinity(0))
+    step = torch.compile(model, backend="subjit", dynamic=False, options={"threads": threads})
     with torch.no_grad():
         return seconds(lambda: step(*inputs), device), weight_bytes(model)
 

@@ -132,7 +132,7 @@ def generator_states():
 def has_values(info, function, tensors):
     """Whether the inputs decide the results, which are otherwise random or not initialized."""
     with Watcher() as watcher:
-        outcome(function, [x.detach() for x in tensors])
+        function(*(x.detach() if x.requires_grad else x.clone() for x in tensors))
     return not (watcher.has_drawn or "empty" in info.name)
 
 

@@ -41,7 +41,7 @@ addbmm addmv atan2 bitwise_left_shift bitwise_right_shift bucketize copysign cum
 diagonal_scatter erfc exp2 fmax fmin fmod hypot index_reduce.mean masked_scatter nextafter put
 round.decimals_3 scatter_reduce.amax searchsorted signbit special.erfcx special.log_ndtr unfold
 digamma erfinv i0 kthvalue lgamma polygamma.polygamma_n_2 special.i0e special.i1 special.i1e
-special.modified_bessel_i0 special.modified_bessel_i1 take
+special.modified_bessel_i0 special.modified_bessel_i1 take angle sgn
 """
 NAMES = [*(f"nn.functional.{name}" for name in FUNCTIONAL.split()), *OTHERS.split()]
 

@@ -59,6 +59,13 @@ def computes(node: fx.Node) -> bool:
     )
 
 
+def _has_no_elements(node: fx.Node) -> bool:
+    example = _example(node)
+    return isinstance(example, torch.Tensor) and any(
+        isinstance(size, int) and size == 0 for size in example.shape
+    )
+
+
 def partition(
     graph: fx.Graph, units: Sequence[Sequence[fx.Node]], options: Mapping[str, OptionValue]
 ) -> tuple["Translation", list[Step]]:
@@ -238,7 +245,8 @@ class Translation:
             if has_bodies(node):
                 raise UnsupportedError("PyTorch calls its bodies, which are graphs of their own")
             raise UnsupportedError("subjit has no lowering for this op")
-        if TABLE[node.target] is empty and not all(user.target in TABLE for user in node.users):
+        is_for_host = not all(user.target in TABLE for user in node.users)
+        if TABLE[node.target] is empty and is_for_host and not _has_no_elements(node):
             raise UnsupportedError("it only allocates memory")
         if self._mutates:
             raise UnsupportedError("its graph changes a tensor in place")
@@ -287,7 +295,8 @@ class Translation:
         builder.node, builder.one = owner, one
         if given := [example for example in examples if example is not None]:
             builder.dtype, builder.shapes = given[0].dtype, [shape_of(x.shape) for x in given]
-        results = TABLE[node.target](builder, *args, **kwargs)
+        row = empty if _has_no_elements(node) and not node.target.is_view else TABLE[node.target]
+        results = row(builder, *args, **kwargs)
         typed = tuple(
             None
             if example is None

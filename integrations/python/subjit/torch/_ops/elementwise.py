@@ -259,6 +259,7 @@ def empty(b: Builder, *_: object, **__: object) -> Value:
     return full(b, None, 0)
 
 
+lowers("_efficientzerotensor")(lambda b, size, **_: full(b, size, 0))
 lowers("scalar_tensor")(lambda b, value, **_: b.cast(value, b.dtype))
 
 

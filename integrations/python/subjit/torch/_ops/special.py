@@ -104,6 +104,11 @@ def _bessel(order: int, x: Value) -> Value:
     return _scaled_bessel(order, x) * x.apply("Abs").apply("Exp")
 
 
+def _angle(x: Value) -> Value:
+    return x.where(x.differs(x), (x < 0).to(x.dtype) * math.pi)
+
+
+in_float64("angle", _angle)
 in_float64("i0 special_modified_bessel_i0", functools.partial(_bessel, 0))
 in_float64("special_i1 special_modified_bessel_i1", functools.partial(_bessel, 1))
 in_float64("special_i0e", functools.partial(_scaled_bessel, 0))
