@@ -37,7 +37,7 @@ _get_math_sdp_allow_fp16_bf16_reduction
 """
 
 
-class CompiledGraph(OutputCode):
+class CompiledGraph(OutputCode):  # type: ignore[misc]
     """`module` takes its arguments as one list, which it empties."""
 
     def __init__(self, module: fx.GraphModule, partitions: Sequence[Partition]) -> None:

@@ -296,7 +296,7 @@ class Translation:
         if given := [example for example in examples if example is not None]:
             builder.dtype, builder.shapes = given[0].dtype, [shape_of(x.shape) for x in given]
         row = empty if _has_no_elements(node) and not node.target.is_view else TABLE[node.target]
-        results = row(builder, *args, **kwargs)
+        results: Any = row(builder, *args, **kwargs)
         typed = tuple(
             None
             if example is None

@@ -66,7 +66,7 @@ def _polygamma(order: int, x: Value) -> Value:
     angle = _angle(x)
     cotangent = angle.apply("Tan").apply("Reciprocal")
     cotangent = cotangent.where(angle.apply("Abs").differs(math.pi / 2), 0)
-    mirrored = y * -sign - horner(cotangent, derivative.coef.tolist())
+    mirrored: Value = y * -sign - horner(cotangent, derivative.coef.astype(float).tolist())
     infinity = x.builder.cast(math.inf, x.dtype)
     pole = infinity * sign if order else with_sign_of(infinity, -x).where(~x.differs(0), math.nan)
     return mirrored.where(angle.differs(0), pole).where(x < 0.5, y)

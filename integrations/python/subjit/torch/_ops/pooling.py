@@ -228,7 +228,9 @@ def _add_rows(count: int) -> None:
     lowers(f"_adaptive_avg_pool{count}d_backward")(
         functools.partial(_adaptive_avg_pool_backward, count)
     )
-    lowers(f"adaptive_max_pool{count}d_backward")(lambda b, *args: _scatter_maxima(*args, count))
+    lowers(f"adaptive_max_pool{count}d_backward")(
+        lambda b, dy, x, positions: _scatter_maxima(dy, x, positions, count)
+    )
 
 
 _add_rows(2)

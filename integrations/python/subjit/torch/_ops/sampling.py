@@ -133,7 +133,10 @@ class _Sampler:
 @lowers("grid_sampler_2d grid_sampler_3d")
 def grid_sample(b: Builder, x: Value, grid: Value, mode: int, padding: int, aligned: bool) -> Value:
     sampler = _Sampler(x, grid, mode, padding, aligned)
-    terms = (sampler.weigh(*at, (tap.weight for tap in taps)) for taps, *at in sampler.corners())
+    terms = (
+        sampler.weigh(is_inside, index, (tap.weight for tap in taps))
+        for taps, is_inside, index in sampler.corners()
+    )
     return _sum(terms).reshape(b.shape)
 
 
