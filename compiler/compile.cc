@@ -126,6 +126,8 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"pad-channels", Level::kFunction, kOfBackend},
     // Convolutions and sorts become views, dots and reductions, like any others to later passes.
     {"decompose", Level::kFunction, Decompose},
+    // On Dots alone, since a convolution's padding and windows are now a Pad and a view.
+    {"integer-products", Level::kFunction, kOfBackend},
     {"split-k", Level::kFunction, kOfBackend},
     // From here on, a value's last axis is the contiguous one wherever that can be arranged.
     {"layout", Level::kFunction, FollowLayouts},
@@ -134,6 +136,7 @@ constexpr auto kPasses = std::to_array<Pass>({
 
     {"fuse", Level::kPlan, Fuse},
     {"align", Level::kPlan, kOfBackend},
+    {"quantized-dots", Level::kPlan, kOfBackend},
     {"prologues", Level::kPlan, kOfBackend},
     // After fusion, which has turned the views of a product's operands into strides.
     {"pad-rows", Level::kPlan, kOfBackend},

@@ -59,6 +59,7 @@ constexpr bool IsFloat(DType dtype) { return Info(dtype).kind == DTypeKind::kFlo
 constexpr bool IsSigned(DType dtype) { return Info(dtype).kind == DTypeKind::kSigned; }
 constexpr bool IsUnsigned(DType dtype) { return Info(dtype).kind == DTypeKind::kUnsigned; }
 constexpr bool IsInteger(DType dtype) { return IsSigned(dtype) || IsUnsigned(dtype); }
+constexpr bool IsByte(DType dtype) { return dtype == DType::kInt8 || dtype == DType::kUInt8; }
 constexpr bool IsNarrowFloat(DType dtype) { return IsFloat(dtype) && SizeOf(dtype) == 2; }
 
 // The type that arithmetic on `dtype` is done in: float32 for the 16-bit floats, else itself.

@@ -6,8 +6,10 @@
 
 #include "compiler/backend/scheduled.h"
 #include "compiler/cpu/emit/object.h"
+#include "compiler/cpu/passes/quantized_dots.h"
 #include "compiler/cpu/schedule/candidates.h"
 #include "compiler/kernel/copies.h"
+#include "compiler/transforms/integer_products.h"
 
 namespace subjit::cpu {
 namespace {
@@ -34,6 +36,16 @@ class Kernels final : public ScheduledKernels<Schedule> {
     return EmitObject(target(), Named(kernels));
   }
 };
+
+absl::Status MultiplyInBytes(Unit& unit) {
+  SUBJIT_ASSIGN_OR_RETURN(unit.function, transforms::MultiplyInBytes(std::move(unit.function)));
+  return absl::OkStatus();
+}
+
+absl::Status PrepareDots(Unit& unit) {
+  PrepareQuantizedDots(unit.plan);
+  return absl::OkStatus();
+}
 
 absl::Status PlacePrologues(Unit& unit) {
   MaterializePrologues(unit.plan, [&](const kernel::Dispatch& dispatch, int side) {
@@ -65,6 +77,8 @@ absl::Status SchedulePlan(Unit& unit) {
 
 class CpuBackend final : public Backend {
   PassFunction FindPass(std::string_view name) const override {
+    if (name == "integer-products") return MultiplyInBytes;
+    if (name == "quantized-dots") return PrepareDots;
     if (name == "prologues") return PlacePrologues;
     return name == "schedule" ? SchedulePlan : nullptr;
   }

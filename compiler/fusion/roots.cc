@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "absl/container/flat_hash_set.h"
+#include "compiler/fusion/dequantized.h"
 #include "compiler/fusion/scores.h"
 #include "support/overloaded.h"
 
@@ -171,11 +172,15 @@ bool IsMaskWorthKeeping(const ir::Instruction& instruction, const Expression& ex
          AtMost(size, kLargestStoredMask);
 }
 
-bool WidensFloat(const ir::Function& function, const ir::Instruction& instruction) {
+// Whether its operand holds the same values in fewer bytes, and is the better one to keep.
+bool Widens(const ir::Function& function, const ir::Instruction& instruction, bool is_constant) {
   const auto* elementwise = instruction.As<ir::Elementwise>();
-  return elementwise != nullptr && elementwise->fn == Fn::kCast &&
-         instruction.type.dtype == DType::kFloat32 &&
-         IsNarrowFloat(function[instruction.operands[0]].type.dtype);
+  if (elementwise == nullptr || elementwise->fn != Fn::kCast || SizeOf(instruction.type.dtype) != 4)
+    return false;
+  const ir::Instruction& operand = function[instruction.operands[0]];
+  if (IsByte(operand.type.dtype)) return !IsView(operand);
+  return instruction.type.dtype == DType::kFloat32 && IsNarrowFloat(operand.type.dtype) &&
+         !is_constant;
 }
 
 // Whether it rounds a large reduction that nothing else reads, whose kernel then stores half as
@@ -239,6 +244,7 @@ std::vector<bool> ChooseRoots(const ir::Function& function, const std::vector<bo
                               const std::vector<bool>& is_constant) {
   const std::vector<Readers> readers = FindReaders(function, is_output, is_constant);
   const std::vector<ScoreRole> roles = FindScoreRoles(function);
+  const std::vector<Dequantizing> dequantizing = FindDequantizing(function);
   std::vector<bool> is_root = is_output;
   for (const ir::Instruction& user : function.instructions) {
     // In x[i] += v the old elements are read first, so that x can then be updated in place.
@@ -259,8 +265,14 @@ std::vector<bool> ChooseRoots(const ir::Function& function, const std::vector<bo
     if (is_root[id] || IsInMemory(instruction) || instruction.type.size().Is(0)) continue;
     if (roles[id] == ScoreRole::kScore) continue;
     Expression expression = Inline(function, instruction, expressions);
+    if (dequantizing[id] == Dequantizing::kStep && roles[id] == ScoreRole::kNone &&
+        expression.loads <= 4 * kMaxInlinedInstructions) {
+      expressions[id] = expression;
+      continue;
+    }
     const bool feeds_dot = readers[id].feeds_dot && !IsView(instruction);
     if (!CanInline(instruction) || roles[id] == ScoreRole::kLines ||
+        dequantizing[id] == Dequantizing::kStored ||
         NarrowsReduction(function, instruction, readers) ||
         (feeds_dot && !SuitsPrologue(instruction, expression, readers[id]))) {
       is_root[id] = true;
@@ -281,8 +293,7 @@ std::vector<bool> ChooseRoots(const ir::Function& function, const std::vector<bo
                     (!IsView(instruction) && !feeds_dot &&
                      IsWorthKeeping(instruction, expression, readers[id], is_constant[id]));
     }
-    // The operand holds the same values in half as many bytes.
-    if (is_root[id] && !is_constant[id] && WidensFloat(function, instruction)) {
+    if (is_root[id] && Widens(function, instruction, is_constant[id])) {
       const ir::Id narrow = instruction.operands[0];
       is_root[id] = false;
       is_root[narrow] = !IsInMemory(function[narrow]);

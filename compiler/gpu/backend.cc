@@ -18,6 +18,7 @@
 #include "compiler/gpu/schedule/schedulers.h"
 #include "compiler/kernel/copies.h"
 #include "compiler/kernel/gemm.h"
+#include "compiler/transforms/integer_products.h"
 #include "compiler/transforms/pad_channels.h"
 #include "compiler/transforms/split_dots.h"
 
@@ -52,6 +53,11 @@ absl::Status CallConvolutions(Unit& unit) {
   if (!MayCall(Libraries::kAll, unit)) return absl::OkStatus();
   SUBJIT_ASSIGN_OR_RETURN(unit.function,
                           UseLibraryConvolutions(unit.target, std::move(unit.function)));
+  return absl::OkStatus();
+}
+
+absl::Status MultiplyInFloats(Unit& unit) {
+  SUBJIT_ASSIGN_OR_RETURN(unit.function, transforms::MultiplyInFloats(std::move(unit.function)));
   return absl::OkStatus();
 }
 
@@ -196,6 +202,7 @@ using Row = std::pair<std::string_view, PassFunction>;
 constexpr auto kPasses = std::to_array<Row>({
     {"library-convolutions", CallConvolutions},
     {"pad-channels", PadImages},
+    {"integer-products", MultiplyInFloats},
     {"split-k", SplitK},
     {"align", Align},
     {"prologues", PlacePrologues},

@@ -21,11 +21,21 @@ ir::Axes AxisList(const Kernel& kernel, NodeId operand) {
   return axes;
 }
 
-// The operand's axes in the order in which its largest Load lies in memory.
-ir::Axes MemoryOrder(const Kernel& kernel, NodeId operand) {
-  const NodeId largest = std::ranges::max(Expression(kernel, operand), {}, [&](NodeId id) {
+}  // namespace
+
+NodeId LargestLoad(const Kernel& kernel, NodeId operand) {
+  return std::ranges::max(Expression(kernel, operand), {}, [&](NodeId id) {
     return kernel[id].op == Op::kLoad ? ElementsRead(kernel, id).typical() : 0;
   });
+}
+
+bool Dequantizes(const Kernel& kernel, NodeId operand) {
+  const Node& load = kernel[LargestLoad(kernel, operand)];
+  return IsFloat(kernel[operand].dtype) && load.op == Op::kLoad && IsByte(load.dtype);
+}
+
+ir::Axes MemoryOrder(const Kernel& kernel, NodeId operand) {
+  const NodeId largest = LargestLoad(kernel, operand);
   ir::Axes order = AxisList(kernel, operand);
   if (kernel[largest].op != Op::kLoad) return order;
   std::ranges::sort(order, {}, [&](int axis) {
@@ -33,8 +43,6 @@ ir::Axes MemoryOrder(const Kernel& kernel, NodeId operand) {
   });
   return order;
 }
-
-}  // namespace
 
 Dim ElementsRead(const Kernel& kernel, NodeId operand) {
   return Extent(kernel, AxisList(kernel, operand));
@@ -56,10 +64,18 @@ bool IsConstant(const Dispatch& reader, NodeId operand, const Plan& plan) {
          });
 }
 
-Dispatch CopyOperand(Dispatch& reader, NodeId operand, Builder builder,
-                     std::span<const Index> positions, NodeId guard, Plan& plan) {
-  Kernel& kernel = reader.kernel;
-  Dispatch copy = {.sources = reader.sources};
+NodeId Recompute(const Dispatch& reader, NodeId operand, Builder& builder,
+                 std::span<const Index> positions, NodeId guard, std::vector<BufferId>& buffers) {
+  const Kernel& kernel = reader.kernel;
+  const auto slot_of = [&](const Node& load) {
+    for (int slot = 0; slot < std::ssize(buffers); ++slot) {
+      if (buffers[slot] == reader.buffers[load.buffer] &&
+          builder.kernel().buffers[slot].dtype == load.dtype)
+        return slot;
+    }
+    buffers.push_back(reader.buffers[load.buffer]);
+    return builder.AddBuffer(kernel.buffers[load.buffer]);
+  };
   std::vector<NodeId> copied(kernel.size());
   for (const NodeId id : Expression(kernel, operand)) {
     const Node& node = kernel[id];
@@ -69,9 +85,8 @@ Dispatch CopyOperand(Dispatch& reader, NodeId operand, Builder builder,
         index = index + positions[axis] * node.index.strides[axis];
     }
     if (node.op == Op::kLoad) {
-      copy.buffers.push_back(reader.buffers[node.buffer]);
       copied[id] =
-          builder.Load(builder.AddBuffer(kernel.buffers[node.buffer]), index,
+          builder.Load(slot_of(node), index,
                        builder.And(guard, node.guard == kNoNode ? kNoNode : copied[node.guard]));
     } else if (node.op == Op::kApply) {
       std::vector<NodeId> operands;
@@ -82,11 +97,18 @@ Dispatch CopyOperand(Dispatch& reader, NodeId operand, Builder builder,
           node.op == Op::kIndex ? builder.Value(index) : builder.Constant(node.dtype, node.bits);
     }
   }
+  return copied[operand];
+}
 
+Dispatch CopyOperand(Dispatch& reader, NodeId operand, Builder builder,
+                     std::span<const Index> positions, NodeId guard, Plan& plan) {
+  Kernel& kernel = reader.kernel;
+  Dispatch copy = {.sources = reader.sources};
+  const NodeId value = Recompute(reader, operand, builder, positions, guard, copy.buffers);
   const DType dtype = kernel[operand].dtype;
   const Dims extents = builder.kernel().extents;
   builder.Store(builder.AddBuffer({.dtype = dtype, .written = true}),
-                {.strides = DenseStrides(extents)}, copied[operand]);
+                {.strides = DenseStrides(extents)}, value);
   const BufferId buffer =
       plan.AddBuffer({.bytes = Product(extents) * SizeOf(dtype),
                       .is_constant = IsConstant(reader, operand, plan) && !AnyVaries(extents)});

@@ -22,6 +22,17 @@ bool LoadsConstants(const Dispatch& reader, NodeId operand, const Plan& plan);
 // Whether it is also read in the same way for every shape, so that one copy serves all runs.
 bool IsConstant(const Dispatch& reader, NodeId operand, const Plan& plan);
 
+// The Load that `operand` reads the most elements with, or else any of its nodes.
+NodeId LargestLoad(const Kernel& kernel, NodeId operand);
+
+// Whether `operand` makes floats of bytes, so that a copy of it would be larger than they are.
+bool Dequantizes(const Kernel& kernel, NodeId operand);
+
+// Adds the nodes of `operand` to `builder`, and the buffers that they load to `buffers`.
+// positions[a] is where they read along the reader's axis a, if `guard` holds.
+NodeId Recompute(const Dispatch& reader, NodeId operand, Builder& builder,
+                 std::span<const Index> positions, NodeId guard, std::vector<BufferId>& buffers);
+
 // Finishes `builder` as the dispatch that fills a new dense buffer. positions[a] is where it reads
 // along the reader's axis a. Where `guard` is false it reads nothing, and stores any value. The
 // Load's strides are left for the caller to fill in.
@@ -33,6 +44,9 @@ Dispatch CopyInOrder(Dispatch& reader, NodeId operand, std::span<const int> orde
 
 // A copy in which `last` is contiguous, and the other axes keep their order.
 Dispatch CopyWithAxisLast(Dispatch& reader, NodeId operand, int last, Plan& plan);
+
+// The operand's axes in the order in which its largest Load lies in memory.
+ir::Axes MemoryOrder(const Kernel& kernel, NodeId operand);
 
 // Computes each prologue that `stays` is false of in a dispatch of its own. Its second argument is
 // 0 for the left operand, and 1 for the right.

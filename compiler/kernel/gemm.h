@@ -31,6 +31,20 @@ Gemm GemmOf(const Kernel& contraction);
 // The number of points on `axes`.
 Dim Extent(const Kernel& kernel, std::span<const int> axes);
 
+// The operands that follow the two factors of a Dot in blocks. The first inner axis counts blocks,
+// and the Dot gives the sum over them of
+//
+//   row scale * column scale * (the block's sum of products - row sum * column zero)
+//
+// Its `bits` says how many bits the unsigned right factor has.
+enum BlockOperand : uint8_t {
+  kRowTerms = 2,  // A Load of the row's scale. The sum of its left factors is the next element.
+  kColumnScale,
+  kColumnZero,
+  kBlockOperands,
+};
+inline bool HasBlocks(const Node& dot) { return dot.operands.size() > 2; }
+
 // Whether an operand of the Dot is more than a plain Load.
 inline bool IsPrologue(const Node& operand) {
   return operand.op != Op::kLoad || operand.guard != kNoNode;

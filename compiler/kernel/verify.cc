@@ -19,7 +19,7 @@ bool IsAccess(const Node& node) { return node.op == Op::kLoad || node.op == Op::
 
 size_t Arity(const Node& node) {
   if (node.op == Op::kApply) return Info(*node.fn).arity;
-  if (node.op == Op::kDot) return 2;
+  if (node.op == Op::kDot) return HasBlocks(node) ? kBlockOperands : 2;
   if (node.op == Op::kAttend)
     return std::clamp<size_t>(node.operands.size(), ir::Attention::kFactors + 1,
                               ir::Attention::kFactors + 2);

@@ -87,6 +87,8 @@ class ArgumentLowering {
   Value Known(const ArgumentSignature& argument) {
     absl::StatusOr<Tensor> tensor = Tensor::Allocate(argument.dtype, argument.shape);
     if (!tensor.ok()) return builder_.Fail(tensor.status());
+    if (IsByte(argument.dtype) && *argument.value == std::string(tensor->size(), '\0'))
+      return builder_.Full(argument.dtype, ToDims(argument.shape), 0);
     if (argument.value->size() != tensor->byte_size()) {
       return builder_.Invalid("its value has ", argument.value->size(), " bytes, not ",
                               tensor->byte_size());

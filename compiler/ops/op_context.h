@@ -31,6 +31,11 @@ class OpContext {
             LowerGraph lower)
       : builder_(builder), node_(node), values_(values), lower_(lower) {}
 
+  // The context of another node, with values of its own.
+  OpContext For(const GraphNode& node, std::span<std::optional<Value>> values) const {
+    return {builder_, node, values, lower_};
+  }
+
   ir::Builder& builder() const { return builder_; }
   const GraphNode& node() const { return node_; }
   int opset() const { return node_.opset; }

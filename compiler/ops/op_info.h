@@ -65,6 +65,7 @@ struct OpTraits {
   Inputs known;         // Must be known at compile time.
   Inputs better_known;  // Baked if constant, as an exponent is; otherwise plain data.
   Inputs shape_only;    // Only their shapes and dtypes are read.
+  Inputs often_zero;    // A weight's zero points. If they are constant and all 0, that is known.
   int max_outputs = 1;
   bool is_view = false;    // It only rearranges its first input.
   bool has_loop = false;   // It is never folded, and no loop's body may have it.

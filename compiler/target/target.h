@@ -33,8 +33,11 @@ enum class MatrixInstruction : uint8_t {
 inline constexpr int kCacheLineBytes = 64;
 inline constexpr int kGpuVectorBytes = 16;
 
-// A byte that the loader defines for CPU kernels: whether the processor has AVX512-BF16.
-inline constexpr char kHasBf16Symbol[] = "subjit_has_avx512_bf16";
+// Extensions that only some processors of a level have, by LLVM's names. For each, the loader
+// defines a byte that says whether this one does.
+inline constexpr char kBf16Extension[] = "avx512bf16";
+inline constexpr char kVnniExtension[] = "avx512vnni";
+inline std::string SymbolOfExtension(const char* name) { return std::string("subjit_has_") + name; }
 
 // The most blocks in a grid. HIP counts a grid's threads in 32 bits.
 inline constexpr int64_t kMaxGrid = int64_t{1} << 21;

@@ -15,7 +15,7 @@
 #include "compiler/lower/op_table.h"
 #include "compiler/reference/evaluator.h"
 #include "passes/compilation_key.h"
-#include "runtime/launch/score_constants.h"
+#include "runtime/launch/known_constants.h"
 #include "support/status.h"
 
 namespace subjit {
@@ -152,11 +152,11 @@ CachedBody::CachedBody(std::shared_ptr<const Graph> original, const Digest& key)
   }
 
   const std::vector<bool> needed = ValuesNeededAtCompileTime(graph);
-  const std::vector<bool> is_score_constant = FindScoreConstants(graph);
+  const std::vector<ByValue> known = FindKnownConstants(graph);
   for (int input = 0; input < std::ssize(graph.inputs); ++input) {
     const bool is_needed = needed[graph.inputs[input]];
-    by_value_.push_back(is_needed || is_score_constant[input]);
-    if (by_value_.back() && !is_needed) score_constants_.push_back(input);
+    by_value_.push_back(is_needed || known[input] != ByValue::kNever);
+    if (by_value_.back() && !is_needed) known_constants_.push_back(input);
   }
   std::vector<ValueId> shapes;
   for (const ValueId id : ValuesRead(graph)) {

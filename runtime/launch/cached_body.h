@@ -33,8 +33,8 @@ class CachedBody {
   const Digest& key() const { return key_; }
   const std::vector<Tensor>& weights() const { return weights_; }
 
-  // The inputs that a signature has by value only for speed (score_constants.h).
-  const std::vector<int>& score_constants() const { return score_constants_; }
+  // The inputs that a signature has by value only for speed (known_constants.h).
+  const std::vector<int>& known_constants() const { return known_constants_; }
 
   // Whether Translate computes shapes from data. If not, it changes no size of a signature.
   bool computes_shapes() const { return shapes_ != nullptr; }
@@ -49,7 +49,7 @@ class CachedBody {
   Digest key_;
   std::vector<Tensor> weights_;
   std::vector<bool> by_value_;  // Per input of the original.
-  std::vector<int> score_constants_;
+  std::vector<int> known_constants_;
 
   // The original, with the shapes as its outputs. Null if nothing was cut off.
   std::unique_ptr<const Graph> shapes_;

@@ -106,11 +106,11 @@ absl::StatusOr<SizedProgram> ProgramSource::Get(const Signature& signature, Comp
       purpose == ProgramCache::Purpose::kRunWithoutCompiling ? Fit::kRight : Fit::kPlanned;
   Query query = {stored, std::move(options), targets, purpose, least_fit, log, gpu};
   absl::StatusOr<SizedProgram> program = Ask(query);
-  if (program.ok() || least_fit != Fit::kRight || body_.score_constants().empty()) return program;
+  if (program.ok() || least_fit != Fit::kRight || body_.known_constants().empty()) return program;
 
   // What is rebuilt from a recipe without these values takes them as data.
   Signature general = stored;
-  for (const int input : body_.score_constants()) general[input].value.reset();
+  for (const int input : body_.known_constants()) general[input].value.reset();
   Query second = {general, std::move(query.options), targets, purpose, least_fit, log, gpu};
   absl::StatusOr<SizedProgram> other = Ask(second);
   return other.ok() ? other : program;

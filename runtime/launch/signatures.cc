@@ -6,7 +6,6 @@
 #include "compiler/lower/arguments.h"
 #include "compiler/lower/lower.h"
 #include "runtime/device/registry/transfer.h"
-#include "runtime/launch/score_constants.h"
 #include "support/status.h"
 
 namespace subjit {
@@ -69,11 +68,11 @@ absl::Status CheckDeclared(const Graph& body, int input, const TensorView& view)
 }
 
 SignatureMaker::SignatureMaker(const Graph& body)
-    : body_(body), by_value_(FindScoreConstants(body)) {
+    : body_(body), by_value_(FindKnownConstants(body)) {
   const std::vector<bool> needed = ValuesNeededAtCompileTime(body);
   for (int input = 0; input < body.inputs.size(); ++input) {
     const ValueId value = body.inputs[input];
-    if (needed[value]) by_value_[input] = true;
+    if (needed[value]) by_value_[input] = ByValue::kAlways;
     if (body.values[value].is_constant_argument) continue;
     if (needed[value]) arguments_by_value_.push_back(static_cast<int>(argument_inputs_.size()));
     argument_inputs_.push_back(input);
@@ -82,7 +81,7 @@ SignatureMaker::SignatureMaker(const Graph& body)
 
 absl::Status SignatureMaker::Check(int input, const TensorView& view) const {
   SUBJIT_RETURN_IF_ERROR(CheckDeclared(body_, input, view));
-  if (by_value_[input] && ByteSize(view) > kMaxValueBytes) {
+  if (by_value_[input] != ByValue::kNever && ByteSize(view) > kMaxValueBytes) {
     return absl::ResourceExhaustedError(
         absl::StrCat(DescribeInput(body_, input), " determines shapes, so it may take at most ",
                      kMaxValueBytes >> 20, " MiB, but it is ", FormatType(view.dtype, view.shape)));
@@ -197,9 +196,11 @@ absl::StatusOr<ArgumentSignature> SignatureMaker::SignatureOfInput(int input,
     return Annotate(status, DescribeInput(body_, input));
   }
   ArgumentSignature signature{.dtype = view.dtype, .shape = {view.shape.begin(), view.shape.end()}};
-  if (by_value_[input]) {
+  if (by_value_[input] != ByValue::kNever) {
     std::string& value = signature.value.emplace(ByteSize(view), '\0');
     SUBJIT_RETURN_IF_ERROR(ReadValue(input, view, stream, value.data()));
+    if (by_value_[input] == ByValue::kIfZero && value.find_first_not_of('\0') != std::string::npos)
+      signature.value.reset();
   }
   if (!IsReadInPlace(view, device)) return signature;
 

@@ -15,6 +15,7 @@
 #include "graph/graph.h"
 #include "runtime/device/cpu/memory_pool.h"
 #include "runtime/launch/call_context.h"
+#include "runtime/launch/known_constants.h"
 #include "runtime/launch/weight.h"
 #include "runtime/tensor/strides.h"
 #include "runtime/tensor/tensor_view.h"
@@ -81,7 +82,7 @@ class SignatureMaker {
   const Graph& body_;
   std::vector<int> argument_inputs_;
   std::vector<int> arguments_by_value_;
-  std::vector<bool> by_value_;  // Per input.
+  std::vector<ByValue> by_value_;  // Per input.
 };
 
 }  // namespace subjit

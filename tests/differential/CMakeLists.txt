@@ -23,7 +23,7 @@ target_link_libraries(differential_test PRIVATE subjit_runtime subjit_testing GT
 target_precompile_headers(differential_test REUSE_FROM precompiled_for_tests)
 
 if(SUBJIT_MEASURE_COVERAGE)
-  foreach(layer IN ITEMS fusion kernel cpu cpu_schedule cpu_emit gpu gpu_passes gpu_schedule gpu_emit)
+  foreach(layer IN ITEMS fusion kernel cpu cpu_passes cpu_schedule cpu_emit gpu gpu_passes gpu_schedule gpu_emit)
     target_compile_options(subjit_${layer} PRIVATE -fprofile-instr-generate -fcoverage-mapping)
     target_link_options(subjit_${layer} INTERFACE -fprofile-instr-generate)
   endforeach()

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "llvm/Analysis/VectorUtils.h"
 #include "llvm/IR/Dominators.h"
-#include "llvm/IR/IntrinsicsX86.h"
 #include "llvm/IR/MDBuilder.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Transforms/Utils/PromoteMemToReg.h"
@@ -150,17 +150,24 @@ llvm::Value* Code::MultiplyAdd(llvm::Value* a, llvm::Value* b, llvm::Value* c) {
   return CreateIntrinsic(llvm::Intrinsic::fma, {a->getType()}, {a, b, c});
 }
 
-llvm::Value* Code::HasPairProducts() {
-  llvm::Value* flag = function_.getParent()->getOrInsertGlobal(kHasBf16Symbol, getInt8Ty());
-  return CreateIsNotNull(Read(getInt8Ty(), flag));
-}
-
-// The feature lets LLVM select other instructions too, but only for values of its type bfloat.
-llvm::Value* Code::AddPairProducts(llvm::Value* a, llvm::Value* b, llvm::Value* sums) {
-  function_.addFnAttr("target-features", "+avx512bf16");
-  llvm::Type* pairs = llvm::FixedVectorType::get(getBFloatTy(), 32);
-  return CreateIntrinsic(llvm::Intrinsic::x86_avx512bf16_dpbf16ps_512, {},
-                         {sums, CreateBitCast(a, pairs), CreateBitCast(b, pairs)});
+// Interleaving row i with row i + n/2, log2(n) times over, transposes an n x n tile. The rounds are
+// a loop, or LLVM would spend 10 ms on trying to merge their shuffles.
+void Code::Transpose(llvm::Type* row_type, llvm::Value* tile, int n) {
+  Code& code = *this;
+  auto address = [&](int row) { return code.Element(row_type, tile, code(row)); };
+  std::vector<llvm::AllocaInst*> rows(n);
+  for (int row = 0; row < n; ++row) rows[row] = code.Variable(code.Read(row_type, address(row)));
+  const llvm::SmallVector<int, 16> mask = llvm::createInterleaveMask(n, 2);
+  code.For(code(0), code(llvm::Log2_32(n)), code(1), [&](Int /*round*/) {
+    std::vector<llvm::Value*> old(n);
+    for (int row = 0; row < n; ++row) old[row] = code.Get(rows[row]);
+    for (int row = 0; row < n; ++row) {
+      code.Set(rows[row],
+               code.CreateShuffleVector(old[row / 2], old[row / 2 + n / 2],
+                                        llvm::ArrayRef(mask).slice(row % 2 == 0 ? 0 : n, n)));
+    }
+  });
+  for (int row = 0; row < n; ++row) code.Write(code.Get(rows[row]), address(row));
 }
 
 void Code::Stream(llvm::Value* value, llvm::Value* address) {

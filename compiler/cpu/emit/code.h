@@ -69,10 +69,11 @@ class Code : public llvm::IRBuilder<> {
   // a * b + c, which for floats rounds once.
   llvm::Value* MultiplyAdd(llvm::Value* a, llvm::Value* b, llvm::Value* c);
 
-  // Whether the processor that runs the code has AVX512-BF16. Only then may it add to 16 floats the
-  // products of the pairs of bfloat16 in `a` and `b`.
-  llvm::Value* HasPairProducts();
-  llvm::Value* AddPairProducts(llvm::Value* a, llvm::Value* b, llvm::Value* sums);
+  // Whether the function may use an extension, and runs only on processors that have it.
+  bool is_extended() const { return function_.hasFnAttribute("target-features"); }
+
+  // Transposes the n vectors of n lanes at `tile`.
+  void Transpose(llvm::Type* row_type, llvm::Value* tile, int n);
 
   // Writes past the caches if `value` is a wide vector and `address` is aligned for it.
   void Stream(llvm::Value* value, llvm::Value* address);

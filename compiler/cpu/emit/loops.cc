@@ -10,7 +10,6 @@
 #include "compiler/cpu/emit/emitters.h"
 #include "compiler/cpu/emit/scope.h"
 #include "compiler/cpu/math/math.h"
-#include "llvm/Analysis/VectorUtils.h"
 
 namespace subjit::cpu {
 namespace {
@@ -25,25 +24,6 @@ constexpr int kSumBlock = 32;
 // How many bytes ahead a walk is fetched: if the innermost loop moves along it, and otherwise.
 constexpr int kLongLookahead = 1024;
 constexpr int kShortLookahead = 256;
-
-// Interleaving row i with row i + n/2, log2(n) times over, transposes an n x n tile. The rounds are
-// a loop, or LLVM would spend 10 ms on trying to merge their shuffles.
-void Transpose(Code& code, llvm::Type* row_type, llvm::Value* tile, int n) {
-  auto address = [&](int row) { return code.Element(row_type, tile, code(row)); };
-  std::vector<llvm::AllocaInst*> rows(n);
-  for (int row = 0; row < n; ++row) rows[row] = code.Variable(code.Read(row_type, address(row)));
-  const llvm::SmallVector<int, 16> mask = llvm::createInterleaveMask(n, 2);
-  code.For(code(0), code(llvm::Log2_32(n)), code(1), [&](Int /*round*/) {
-    std::vector<llvm::Value*> old(n);
-    for (int row = 0; row < n; ++row) old[row] = code.Get(rows[row]);
-    for (int row = 0; row < n; ++row) {
-      code.Set(rows[row],
-               code.CreateShuffleVector(old[row / 2], old[row / 2 + n / 2],
-                                        llvm::ArrayRef(mask).slice(row % 2 == 0 ? 0 : n, n)));
-    }
-  });
-  for (int row = 0; row < n; ++row) code.Write(code.Get(rows[row]), address(row));
-}
 
 class LoopEmitter {
  public:
@@ -128,7 +108,7 @@ class LoopEmitter {
         FetchAhead(across, {&id, 1});
         code_.Write(across[id], code_.Element(VectorOf(id), tiles[id], i));
       });
-      Transpose(code_, VectorOf(id), tiles[id], n);
+      code_.Transpose(VectorOf(id), tiles[id], n);
     }
     scope.Evaluate(all_);
     code_.For(code_(0), rows, code_(1), [&](Int i) {
@@ -229,7 +209,12 @@ class LoopEmitter {
   }
 
   void Accumulate(const Scope& point, const kernel::Node& node, Accumulator& accumulator) const {
-    const auto operand = [&](int i) { return point.Spread(point[node.operands[i]]); };
+    const auto operand = [&](int i) {
+      llvm::Value* value = point.Spread(point[node.operands[i]]);
+      const DType dtype = kernel_[node.operands[i]].dtype;
+      if (!IsByte(dtype)) return value;
+      return EmitElementwise(code_, code_.target(), Fn::kCast, dtype, node.dtype, {&value, 1});
+    };
     llvm::Value* mask = lanes_are_inner() ? point.mask() : nullptr;
     if (node.op == Op::kDot) return accumulator.AddProduct(operand(0), operand(1), mask);
     accumulator.Add(operand(0), mask);

@@ -63,8 +63,14 @@ absl::StatusOr<llvm::TargetMachine*> MachineOfThisThread(const Target& target) {
   return machine.get();
 }
 
-absl::Status AddKernel(llvm::Module& module, const Target& target, const std::string& symbol,
-                       const kernel::Scheduled<Schedule>& kernel) {
+// The extension that the kernel uses where a processor has it, or null.
+const char* ExtensionOf(const kernel::Scheduled<Schedule>& scheduled) {
+  const auto* tiles = std::get_if<TileSchedule>(&scheduled.schedule);
+  if (tiles == nullptr || tiles->words != Words::kNative) return nullptr;
+  return tiles->unroll == 2 ? kBf16Extension : kVnniExtension;
+}
+
+llvm::Function* Declare(llvm::Module& module, const Target& target, const std::string& symbol) {
   llvm::IRBuilder<> types(module.getContext());
   llvm::Type* pointer = types.getPtrTy();
   llvm::Type* integer = types.getInt64Ty();
@@ -74,18 +80,48 @@ absl::Status AddKernel(llvm::Module& module, const Target& target, const std::st
       llvm::Function::ExternalLinkage, symbol, module);
   function->setDoesNotThrow();
   function->addFnAttr("prefer-vector-width", std::to_string(8 * target.vector_bytes));
+  return function;
+}
 
-  Code code(target, *function, static_cast<int>(kernel.kernel.buffers.size()),
+// LLVM uses a function's extensions wherever it sees fit, so code with one is a function of its
+// own. Where the processor has the extension, `function` only calls `extended`.
+absl::Status Define(llvm::Function& function, const Target& target,
+                    const kernel::Scheduled<Schedule>& kernel, llvm::Function* extended) {
+  Code code(target, function, static_cast<int>(kernel.kernel.buffers.size()),
             kernel.parameter_count);
-  std::visit([&](const auto& schedule) { EmitBody(code, kernel.kernel, schedule); },
-             kernel.schedule);
+  const auto body = [&] {
+    std::visit([&](const auto& schedule) { EmitBody(code, kernel.kernel, schedule); },
+               kernel.schedule);
+  };
+  if (extended == nullptr) {
+    body();
+  } else {
+    llvm::Value* flag = function.getParent()->getOrInsertGlobal(
+        SymbolOfExtension(ExtensionOf(kernel)), code.getInt8Ty());
+    const llvm::SmallVector<llvm::Value*> arguments(llvm::make_pointer_range(function.args()));
+    code.If(
+        code.CreateIsNotNull(code.Read(code.getInt8Ty(), flag)),
+        [&] { code.CreateCall(extended, arguments); }, body);
+  }
   code.Finish();
 
   // LLVM would abort on invalid IR.
   std::string problems;
   llvm::raw_string_ostream stream(problems);
-  if (!llvm::verifyFunction(*function, &stream)) return absl::OkStatus();
+  if (!llvm::verifyFunction(function, &stream)) return absl::OkStatus();
   return Internal("invalid LLVM IR: ", problems, "for the kernel ", ToString(kernel.kernel));
+}
+
+absl::Status AddKernel(llvm::Module& module, const Target& target, const std::string& symbol,
+                       const kernel::Scheduled<Schedule>& kernel) {
+  llvm::Function* extended = nullptr;
+  if (const char* const extension = ExtensionOf(kernel)) {
+    extended = Declare(module, target, symbol + "_" + extension);
+    extended->setLinkage(llvm::Function::InternalLinkage);
+    extended->addFnAttr("target-features", std::string("+") + extension);
+    SUBJIT_RETURN_IF_ERROR(Define(*extended, target, kernel, nullptr));
+  }
+  return Define(*Declare(module, target, symbol), target, kernel, extended);
 }
 
 absl::Status AddKernels(llvm::Module& module, const llvm::TargetMachine& machine,

@@ -6,8 +6,11 @@
 #include <vector>
 
 #include "compiler/cpu/emit/emitters.h"
+#include "compiler/cpu/emit/micro_kernel.h"
+#include "compiler/cpu/emit/panel_filler.h"
 #include "compiler/cpu/emit/scope.h"
 #include "compiler/cpu/math/math.h"
+#include "compiler/kernel/gemm.h"
 
 namespace subjit::cpu {
 namespace {
@@ -16,16 +19,6 @@ using kernel::NodeId;
 
 // The last rows get a tile of this height if they fit, and otherwise a full one.
 constexpr int kRaggedRows = 2;
-
-// What one outer product takes of the elements, or the pairs, that it loads.
-enum class Term : uint8_t { kElement, kLow, kHigh, kPair };
-
-// The instruction adds a pair's high half first.
-std::vector<Term> TermsOfStep(Pairs pairs, int unroll) {
-  if (pairs == Pairs::kNative) return {Term::kPair};
-  return pairs == Pairs::kUnpacked ? std::vector{Term::kHigh, Term::kLow}
-                                   : std::vector(unroll, Term::kElement);
-}
 
 class TileEmitter {
  public:
@@ -37,8 +30,12 @@ class TileEmitter {
         dot_(analysis_.stages()[0].loop[0]),
         a_(kernel[kernel[dot_].operands[0]]),
         b_(kernel[kernel[dot_].operands[1]]),
+        filler_(code, kernel, analysis_, schedule),
+        panel_dtype_(Fills() ? filler_.dtype() : b_.dtype),
+        micro_(code, schedule, a_.dtype, panel_dtype_, ProductsOfBlock()),
         element_(MemoryType(code.getContext(), a_.dtype)),
-        sum_(RegisterType(code.getContext(), a_.dtype)),
+        panel_element_(MemoryType(code.getContext(), panel_dtype_)),
+        sum_(RegisterType(code.getContext(), kernel[dot_].dtype)),
         sums_(llvm::FixedVectorType::get(sum_, schedule.lanes)),
         epilogue_(analysis_.Needs(analysis_.stages()[1].once)) {
     for (int axis : schedule.row_axes) row_extents_.push_back(kernel.extents[axis]);
@@ -56,15 +53,16 @@ class TileEmitter {
       const Int block = at[batch_rank] * code_(schedule_.unit_extents.back());
       const Int height = code_(schedule_.rows);
       const Int panel = at[batch_rank + 1] * code_(schedule_.panels);
-      const Run run = {
-          .scope = scope,
-          .panel = code_.Element(element_, code_.buffer(b_.buffer),
-                                 scope.Offset(b_.index) + panel * code_(schedule_.panel_stride)),
-          .panel_offsets = PanelOffsets(panel),
-          .column = panel * code_(schedule_.panel_columns()),
-          .begin = (block + first) * height,
-          .end = Min((block + last) * height, rows),
-          .tiles = last - first};
+      const Run run = {.scope = scope,
+                       .panel = Fills() ? nullptr
+                                        : code_.Element(panel_element_, code_.buffer(b_.buffer),
+                                                        scope.Offset(b_.index) +
+                                                            panel * code_(schedule_.panel_stride)),
+                       .panels = PanelsFrom(panel),
+                       .column = panel * code_(schedule_.panel_columns()),
+                       .begin = (block + first) * height,
+                       .end = Min((block + last) * height, rows),
+                       .tiles = last - first};
       schedule_.depth_block.Is(0) ? EmitTileByTile(run) : EmitBlockByBlock(run);
     });
   }
@@ -74,7 +72,7 @@ class TileEmitter {
   struct Run {
     const Scope& scope;
     llvm::Value* panel;
-    std::vector<Int> panel_offsets;  // From the first.
+    std::vector<Int> panels;  // Their numbers. `panel` is the address of the first.
     Int column;
     Int begin;
     Int end;
@@ -87,15 +85,33 @@ class TileEmitter {
     Int end;
   };
 
+  bool Fills() const { return schedule_.fill_axis != kNoAxis; }
+  bool IsInBlocks() const { return HasBlocks(kernel_[dot_]); }
+
+  Dim ProductsOfBlock() const {
+    return IsInBlocks() ? Product(std::span(kernel_.extents).subspan(kernel_.outer_rank + 1)) : 0;
+  }
+
+  Int PanelStride(int axis) {
+    return Fills() ? filler_.Stride(axis) : code_(b_.index.strides[axis]);
+  }
+
   // Panels past the end repeat the last one.
-  std::vector<Int> PanelOffsets(Int first) {
-    std::vector<Int> offsets = {code_(0)};
+  std::vector<Int> PanelsFrom(Int first) {
+    std::vector<Int> panels = {first};
     for (int i = 1; i < schedule_.panels; ++i) {
       const Int last = (code_(kernel_.extents[schedule_.lane_axis]) - code_(1)) /
                        code_(schedule_.panel_columns());
-      offsets.push_back(Min(code_(i), last - first) * code_(schedule_.panel_stride));
+      panels.push_back(Min(first + code_(i), last));
     }
-    return offsets;
+    return panels;
+  }
+
+  // The run with its panel in place for `depth`.
+  Run Filled(Run run, Depth depth) {
+    if (!Fills()) return run;
+    run.panel = filler_.Fill(run.scope, run.column, depth.begin, depth.end);
+    return run;
   }
 
   Int FullDepth() { return code_(kernel_.extents[kernel_.outer_rank]); }
@@ -104,7 +120,8 @@ class TileEmitter {
     return code_.Element(sum_, code_.scratch(), row * code_(schedule_.columns()) + column);
   }
 
-  void EmitTileByTile(const Run& run) {
+  void EmitTileByTile(const Run& empty) {
+    const Run run = Filled(empty, {code_(0), FullDepth()});
     code_.For(run.begin, run.end, code_(schedule_.rows), [&](Int row) {
       FetchForEpilogue(run, row);
       if (IsChained()) ClearSums(code_(0));
@@ -114,10 +131,11 @@ class TileEmitter {
   }
 
   // A tile's epilogue follows its last block at once, so that its stores overlap the next tile.
-  void EmitBlockByBlock(const Run& run) {
+  void EmitBlockByBlock(const Run& empty) {
     const Int step = code_(schedule_.depth_block);
     code_.For(code_(0), FullDepth(), step, [&](Int k) {
       const Depth depth = {k, Min(k + step, FullDepth())};
+      const Run run = Filled(empty, depth);
       llvm::Value* is_last = code_.CreateNot(depth.end < FullDepth());
       code_.For(run.begin, run.end, code_(schedule_.rows), [&](Int row) {
         code_.If(k < step, [&] { ClearSums(row - run.begin); });
@@ -153,19 +171,11 @@ class TileEmitter {
 
   // A tile's worth of rows from `row` on, or what is left. Scratch memory starts at row `base`.
   void EmitRows(const Run& run, Int row, Int base, Depth depth) {
-    const auto tile = [&](int height, Pairs pairs) {
-      EmitTile(run, row, height, base, depth, pairs);
-    };
-    const auto either_height = [&](Pairs pairs) {
-      if (!IsRagged() || schedule_.rows <= kRaggedRows) return tile(schedule_.rows, pairs);
-      code_.If(
-          row + code_(kRaggedRows) < run.end, [&] { tile(schedule_.rows, pairs); },
-          [&] { tile(kRaggedRows, pairs); });
-    };
-    if (schedule_.pairs != Pairs::kNative) return either_height(schedule_.pairs);
+    const auto tile = [&](int height) { EmitTile(run, row, height, base, depth); };
+    if (!IsRagged() || schedule_.rows <= kRaggedRows) return tile(schedule_.rows);
     code_.If(
-        code_.HasPairProducts(), [&] { either_height(Pairs::kNative); },
-        [&] { either_height(Pairs::kUnpacked); });
+        row + code_(kRaggedRows) < run.end, [&] { tile(schedule_.rows); },
+        [&] { tile(kRaggedRows); });
   }
 
   bool IsRagged() const { return !Product(row_extents_).IsMultipleOf(schedule_.rows); }
@@ -178,42 +188,94 @@ class TileEmitter {
   }
 
   // Rows past the end repeat the last one.
-  void EmitTile(const Run& run, Int row, int height, Int base, Depth depth, Pairs pairs) {
+  void EmitTile(const Run& run, Int row, int height, Int base, Depth depth) {
+    llvm::Constant* zeros = llvm::Constant::getNullValue(micro_.AccumulatorType());
     std::vector<llvm::Value*> rows;
+    std::vector<llvm::Value*> row_terms;
     std::vector<llvm::AllocaInst*> sums;
     for (int r = 0; r < height; ++r) {
       const Int at = IsRagged() && r > 0 ? Min(row + code_(r), run.end - code_(1)) : row + code_(r);
-      rows.push_back(
-          code_.Element(element_, code_.buffer(a_.buffer), AtRow(run.scope, at).Offset(a_.index)));
-      for (int v = 0; v < schedule_.panels * schedule_.vectors; ++v) {
-        sums.push_back(code_.Variable(llvm::Constant::getNullValue(sums_)));
+      const Scope scope = AtRow(run.scope, at);
+      rows.push_back(code_.Element(element_, code_.buffer(a_.buffer), scope.Offset(a_.index)));
+      if (IsInBlocks()) {
+        const kernel::Node& load = Operand(kernel::kRowTerms);
+        row_terms.push_back(
+            code_.Element(sum_, code_.buffer(load.buffer), scope.Offset(load.index)));
       }
+      for (int v = 0; v < schedule_.panels * schedule_.vectors; ++v)
+        sums.push_back(code_.Variable(zeros));
     }
-    const int unroll = height == schedule_.rows || pairs != Pairs::kNone ? schedule_.unroll : 1;
+    std::vector<Int> panel_offsets = {code_(0)};
+    for (int p = 1; p < schedule_.panels; ++p)
+      panel_offsets.push_back((run.panels[p] - run.panels[0]) * code_(schedule_.panel_stride));
+    const bool is_unrolled = height == schedule_.rows || schedule_.words != Words::kNone;
+    const int unroll = is_unrolled ? schedule_.unroll : 1;
     const Prefetcher prefetcher = StartPrefetch(run, row, depth, unroll);
     const auto step = [&](Int a_offset, llvm::Value* panel_row) {
       Advance(prefetcher);
       if (schedule_.prefetch_rows && !HasContiguousRows())
         PrefetchTransposed(rows.back(), a_offset);
-      const std::vector<Term> terms = TermsOfStep(pairs, unroll);
-      for (int i = 0; i < terms.size(); ++i) {
-        const Int k = code_(pairs == Pairs::kNone ? i : 0);
-        const Int ahead = k * code_(b_.index.strides.back());
+      for (const MicroKernel::Term& term : micro_.Terms(unroll)) {
+        const Int ahead = code_(term.panel_offset) * PanelStride(kernel_.rank() - 1);
         for (int p = 0; p < schedule_.panels; ++p) {
-          EmitStep(rows, a_offset + k,
-                   code_.Element(element_, panel_row, ahead + run.panel_offsets[p]),
-                   std::span(sums).subspan(p * schedule_.vectors), terms[i]);
+          EmitStep(rows, a_offset + code_(term.row_offset),
+                   code_.Element(panel_element_, panel_row, ahead + panel_offsets[p]),
+                   std::span(sums).subspan(p * schedule_.vectors), term);
         }
       }
     };
     const auto chain = [&](Depth terms, llvm::function_ref<void()> steps) {
       if (schedule_.prefetch_rows && HasContiguousRows()) PrefetchNextRows(rows, terms);
-      for (llvm::AllocaInst* sum : sums) code_.Set(sum, llvm::Constant::getNullValue(sums_));
+      for (llvm::AllocaInst* sum : sums) code_.Set(sum, zeros);
       steps();
-      SaveSums(sums, row - base);
+      IsInBlocks() ? AddBlock(run, sums, row_terms, terms.begin) : SaveSums(sums, row - base);
     };
     ForDepth(kernel_.outer_rank, depth, code_(0), run.panel, {unroll, step, chain});
     if (!IsChained()) SaveSums(sums, row - base);
+  }
+
+  const kernel::Node& Operand(int position) const {
+    return kernel_[kernel_[dot_].operands[position]];
+  }
+
+  // A block's scales or zero points for vector `v` of a tile.
+  llvm::Value* ColumnTerms(const Run& run, int position, Int block, int v) {
+    const kernel::Node& node = Operand(position);
+    if (node.op == kernel::Op::kConstant) {
+      Scope scope = run.scope;
+      const NodeId id = kernel_[dot_].operands[position];
+      scope.Evaluate({&id, 1});
+      return code_.CreateVectorSplat(schedule_.lanes, scope[id]);
+    }
+    llvm::Type* vector =
+        llvm::FixedVectorType::get(MemoryType(code_.getContext(), node.dtype), schedule_.lanes);
+    const Int line = run.panels[v / schedule_.vectors] * FullDepth() + block;
+    llvm::Value* address =
+        code_.Element(vector, code_.buffer(node.buffer),
+                      line * code_(schedule_.vectors) + code_(v % schedule_.vectors));
+    llvm::Value* loaded = FromMemory(code_, node.dtype, code_.Read(vector, address));
+    return EmitElementwise(code_, code_.target(), Fn::kCast, node.dtype, DType::kFloat32,
+                           {&loaded, 1});
+  }
+
+  // Scales the sums of one block, and adds them to those in scratch memory (kernel/gemm.h).
+  void AddBlock(const Run& run, std::span<llvm::AllocaInst* const> sums,
+                std::span<llvm::Value* const> row_terms, Int block) {
+    const int width = schedule_.panels * schedule_.vectors;
+    for (int v = 0; v < width; ++v) {
+      llvm::Value* scales = ColumnTerms(run, kernel::kColumnScale, block, v);
+      llvm::Value* zeros = code_.CreateFNeg(ColumnTerms(run, kernel::kColumnZero, block, v));
+      for (int r = 0; r < row_terms.size(); ++r) {
+        const auto of_row = [&](int which) {
+          llvm::Value* address = code_.Element(sum_, row_terms[r], block * code_(2) + code_(which));
+          return code_.CreateVectorSplat(schedule_.lanes, code_.Read(sum_, address));
+        };
+        llvm::Value* sum = code_.CreateSIToFP(micro_.Sums(code_.Get(sums[r * width + v])), sums_);
+        sum = code_.CreateFMul(code_.MultiplyAdd(of_row(1), zeros, sum), of_row(0));
+        llvm::Value* address = code_.Element(sums_, code_.scratch(), code_(r * width + v));
+        code_.Write(code_.MultiplyAdd(sum, scales, code_.Read(sums_, address)), address);
+      }
+    }
   }
 
   bool HasContiguousRows() const { return a_.index.strides.back().Is(1); }
@@ -239,7 +301,7 @@ class TileEmitter {
     const bool adds = IsChained() || !schedule_.depth_block.Is(0);
     for (int i = 0; i < sums.size(); ++i) {
       llvm::Value* address = code_.Element(sums_, SumsAt(row, code_(0)), code_(i));
-      llvm::Value* sum = code_.Get(sums[i]);
+      llvm::Value* sum = micro_.Sums(code_.Get(sums[i]));
       code_.Write(adds ? Add(code_.Read(sums_, address), sum) : sum, address);
     }
   }
@@ -254,9 +316,9 @@ class TileEmitter {
   void ForDepth(int axis, Depth range, Int a_offset, llvm::Value* panel_row,
                 const DepthBody& body) {
     const Int a_stride = code_(a_.index.strides[axis]);
-    const Int b_stride = code_(b_.index.strides[axis]);
+    const Int b_stride = PanelStride(axis);
     llvm::AllocaInst* b =
-        code_.Variable(code_.Element(element_, panel_row, range.begin * b_stride));
+        code_.Variable(code_.Element(panel_element_, panel_row, range.begin * b_stride));
     const bool hot = axis + 1 == kernel_.rank();
     const Int stride = code_(hot ? body.unroll : 1);
     auto step = [&](Int a) {
@@ -265,7 +327,7 @@ class TileEmitter {
       } else {
         ForDepth(axis + 1, {code_(0), code_(kernel_.extents[axis + 1])}, a, code_.Get(b), body);
       }
-      code_.Set(b, code_.Element(element_, code_.Get(b), stride * b_stride));
+      code_.Set(b, code_.Element(panel_element_, code_.Get(b), stride * b_stride));
     };
     const auto steps = [&](Int begin, Int end) {
       if (a_stride.Is(1)) return code_.For(a_offset + begin, a_offset + end, stride, step, hot);
@@ -275,46 +337,41 @@ class TileEmitter {
     const Int chain = code_(schedule_.chain);
     code_.For(range.begin, range.end, chain, [&](Int k) {
       const Depth terms = {k, Min(k + chain, range.end)};
-      body.chain(terms, [&] { steps(terms.begin, terms.end); });
+      body.chain(terms, [&] { chain.Is(1) ? step(a_offset + k * a_stride) : steps(k, terms.end); });
     });
   }
 
   // Adds the outer product of one element of each row and one row of a panel.
   void EmitStep(std::span<llvm::Value* const> rows, Int a_offset, llvm::Value* panel_row,
-                std::span<llvm::AllocaInst* const> sums, Term term) {
-    llvm::Type* loaded = term == Term::kElement ? element_ : code_.getInt32Ty();
-    llvm::Type* elements = llvm::FixedVectorType::get(loaded, schedule_.lanes);
+                std::span<llvm::AllocaInst* const> sums, const MicroKernel::Term& term) {
+    llvm::Type* elements = llvm::FixedVectorType::get(micro_.PanelType(), schedule_.lanes);
     const int vector_bytes = static_cast<int>(elements->getPrimitiveSizeInBits() / 8);
-    const auto unpack = [&](DType dtype, llvm::Value* x) {
-      if (term == Term::kElement) return FromMemory(code_, dtype, x);
-      if (term == Term::kPair) return x;
-      return code_.CreateBitCast(
-          term == Term::kLow ? code_.CreateShl(x, 16) : code_.CreateAnd(x, 0xffff0000), sums_);
-    };
+    const bool is_first_read = term.shift == 0 && term.half != MicroKernel::Term::Half::kLow;
     std::vector<llvm::Value*> columns;
     for (int v = 0; v < schedule_.vectors; ++v) {
       llvm::Value* address = code_.Element(elements, panel_row, code_(v));
-      if (schedule_.lookahead > 0 && v * vector_bytes % kCacheLineBytes == 0) {
+      if (schedule_.lookahead > 0 && is_first_read && v * vector_bytes % kCacheLineBytes == 0) {
         code_.Prefetch(code_.Element(code_.getInt8Ty(), address, code_(schedule_.lookahead)),
                        Code::Cache::kFirst);
       }
-      columns.push_back(unpack(b_.dtype, code_.Read(elements, address)));
+      columns.push_back(micro_.UnpackPanel(code_.Read(elements, address), term));
     }
     for (int r = 0; r < rows.size(); ++r) {
       auto sum = sums.begin() + r * schedule_.panels * schedule_.vectors;
-      llvm::Value* element = code_.Read(loaded, code_.Element(element_, rows[r], a_offset));
-      llvm::Value* factor = unpack(a_.dtype, code_.CreateVectorSplat(schedule_.lanes, element));
+      llvm::Value* element =
+          code_.Read(micro_.RowType(), code_.Element(element_, rows[r], a_offset));
+      llvm::Value* factor =
+          micro_.UnpackRow(code_.CreateVectorSplat(schedule_.lanes, element), term);
       for (llvm::Value* column : columns) {
-        llvm::Value* old = code_.Get(*sum);
-        code_.Set(*sum, term == Term::kPair ? code_.AddPairProducts(factor, column, old)
-                                            : code_.MultiplyAdd(factor, column, old));
+        code_.Set(*sum, micro_.Accumulate(factor, column, code_.Get(*sum)));
         ++sum;
       }
     }
   }
 
   llvm::Value* Add(llvm::Value* a, llvm::Value* b) {
-    return EmitElementwise(code_, code_.target(), Fn::kAdd, a_.dtype, a_.dtype, std::array{a, b});
+    const DType dtype = kernel_[dot_].dtype;
+    return EmitElementwise(code_, code_.target(), Fn::kAdd, dtype, dtype, std::array{a, b});
   }
 
   // While the tiles of a run work on one block of a panel, each fetches its share of the next.
@@ -329,7 +386,8 @@ class TileEmitter {
     const Int slice = code_(b_.index.strides[kernel_.outer_rank]) * code_(SizeOf(b_.dtype));
     const Int share = (depth.end - depth.begin) * slice / run.tiles;
     const Int start = depth.end * slice + (row - run.begin) / code_(schedule_.rows) * share;
-    const Int step_bytes = code_(unroll * schedule_.columns() * SizeOf(b_.dtype));
+    const int lane_bytes = schedule_.words == Words::kNone ? unroll * SizeOf(b_.dtype) : 4;
+    const Int step_bytes = code_(schedule_.columns() * lane_bytes);
     return {code_.Variable(code_.Element(code_.getInt8Ty(), run.panel, start)),
             Min((step_bytes + run.tiles - one) / run.tiles, code_(kCacheLineBytes))};
   }
@@ -364,7 +422,11 @@ class TileEmitter {
   NodeId dot_;
   const kernel::Node& a_;
   const kernel::Node& b_;
+  PanelFiller filler_;
+  DType panel_dtype_;
+  MicroKernel micro_;
   llvm::Type* element_;
+  llvm::Type* panel_element_;
   llvm::Type* sum_;
   llvm::Type* sums_;
   std::vector<NodeId> epilogue_;

@@ -1,6 +1,7 @@
 // Rewrites a contraction for its register tiles: packs its panels, and copies its rows.
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -20,8 +21,9 @@ using kernel::Node;
 using kernel::NodeId;
 
 // Makes the dispatch that copies `operand` into padded panels, laid out as
-// [batch..., panel, inner axes..., column], and leaves a Load of them in its place.
-Dispatch PackPanels(Dispatch& dispatch, NodeId operand, TileSchedule& schedule,
+// [batch..., panel, inner axes..., column], and leaves a Load of them in its place. Only the first
+// `inner_rank` inner axes are there.
+Dispatch PackPanels(Dispatch& dispatch, NodeId operand, int inner_rank, TileSchedule& schedule,
                     kernel::Plan& plan) {
   Kernel& kernel = dispatch.kernel;
   std::vector<int> axes;
@@ -30,7 +32,7 @@ Dispatch PackPanels(Dispatch& dispatch, NodeId operand, TileSchedule& schedule,
   }
   const int panel = static_cast<int>(axes.size());
   axes.push_back(schedule.lane_axis);
-  for (int axis = kernel.outer_rank; axis < kernel.rank(); ++axis) axes.push_back(axis);
+  for (int i = 0; i < inner_rank; ++i) axes.push_back(kernel.outer_rank + i);
 
   const Dim columns = kernel.extents[schedule.lane_axis];
   Dims extents;
@@ -55,49 +57,92 @@ Dispatch PackPanels(Dispatch& dispatch, NodeId operand, TileSchedule& schedule,
   return pack;
 }
 
-// The elements of a Load at 2i and 2i + 1 along the last axis, as one word at i.
-NodeId LoadPair(kernel::Builder& builder, const Node& load) {
-  const auto is_even = [](Dim size) { return size.IsMultipleOf(2); };
-  const Dim step = load.index.strides.back();
+// A Load whose elements already lie in words, as a Load of those.
+std::optional<Index> IndexOfWords(const Kernel& kernel, const Node& load, int count) {
   Index index = load.index;
-  index.strides.back() *= 2;
-  if (step.Is(1) && is_even(index.offset) && std::ranges::all_of(index.strides, is_even)) {
-    index.offset = FloorDiv(index.offset, 2);
-    for (Dim& stride : index.strides) stride = FloorDiv(stride, 2);
-    return builder.Load(builder.AddBuffer({.dtype = DType::kUInt32}), index);
-  }
-  const int buffer = builder.AddBuffer({.dtype = load.dtype});
-  const auto bits = [&](const Index& at) {
-    const NodeId wide = builder.Apply(Fn::kCast, DType::kFloat32, {builder.Load(buffer, at)});
-    return builder.Apply(Fn::kBitcast, DType::kUInt32, {wide});
+  const auto divide = [&](Dim& size) {
+    const bool divides = size.IsMultipleOf(count);
+    size = FloorDiv(size, count);
+    return divides;
   };
-  const NodeId low =
-      builder.Apply(Fn::kShr, DType::kUInt32, {bits(index), builder.Constant(DType::kUInt32, 16)});
-  return builder.Apply(Fn::kOr, DType::kUInt32, {low, bits(index + step)});
+  if (IsPrologue(load) || count * SizeOf(load.dtype) != 4 || !index.strides.back().Is(1) ||
+      !kernel.extents.back().IsMultipleOf(count)) {
+    return std::nullopt;
+  }
+  index.strides.back() = count;
+  const bool fits = divide(index.offset) && std::ranges::all_of(index.strides, divide);
+  return fits ? std::optional(index) : std::nullopt;
 }
 
-// PackPanels, with a pair in the place of each element. The strides that it leaves count single
-// elements, and hold at the first of each pair.
-Dispatch PackPairs(Dispatch& dispatch, NodeId operand, TileSchedule& schedule, kernel::Plan& plan) {
-  Kernel& kernel = dispatch.kernel;
-  Node& load = kernel.nodes[operand];
-  Dims extents = kernel.extents;
-  extents.back() = FloorDiv(extents.back(), 2);
-  kernel::Builder builder(kernel.kind, extents, kernel.outer_rank);
-  const NodeId pair = LoadPair(builder, load);
-  Dispatch halved = {
-      std::move(builder).Finish(), {dispatch.buffers[load.buffer]}, dispatch.sources};
-  Dispatch pack = PackPanels(halved, pair, schedule, plan);
-
-  load.index = halved.kernel[pair].index;
-  for (int axis = 0; axis + 1 < kernel.rank(); ++axis) {
-    if (axis != schedule.lane_axis) load.index.strides[axis] *= 2;
+// Word i along the last axis has `count` elements of `operand`, from i * count on, and zeros past
+// the end. Of bytes that have fewer than 8 bits, each four take the next bits of its four bytes.
+NodeId MakeWord(const Dispatch& dispatch, NodeId operand, int count, kernel::Builder& builder,
+                std::vector<kernel::BufferId>& buffers) {
+  constexpr DType kWord = DType::kUInt32;
+  const Kernel& kernel = dispatch.kernel;
+  if (const std::optional<Index> index = IndexOfWords(kernel, kernel[operand], count)) {
+    buffers.push_back(dispatch.buffers[kernel[operand].buffer]);
+    return builder.Load(builder.AddBuffer({.dtype = kWord}), *index);
   }
-  schedule.panel_stride *= 2;
-  load.buffer = static_cast<int>(dispatch.buffers.size());
-  kernel.buffers.push_back({.dtype = load.dtype});
-  dispatch.buffers.push_back(halved.buffers.back());
+  const auto apply = [&](Fn fn, NodeId x, NodeId y) { return builder.Apply(fn, kWord, {x, y}); };
+  const auto number = [&](int value) { return builder.Constant(kWord, value); };
+  const auto cast = [&](DType to, NodeId x) { return builder.Apply(Fn::kCast, to, {x}); };
+  std::vector<Index> positions;
+  for (int axis = 0; axis < kernel.rank(); ++axis) positions.push_back(builder.Axis(axis));
+  NodeId word = kernel::kNoNode;
+  for (int i = 0; i < count; ++i) {
+    positions.back() = builder.Axis(kernel.rank() - 1) * count + i;
+    const NodeId inside = kernel.extents.back().IsMultipleOf(count)
+                              ? kernel::kNoNode
+                              : builder.Below(positions.back(), kernel.extents.back());
+    NodeId bits = Recompute(dispatch, operand, builder, positions, inside, buffers);
+    if (IsByte(kernel[operand].dtype)) {
+      bits = apply(Fn::kShl, cast(kWord, cast(DType::kUInt8, bits)),
+                   number(i % 4 * 8 + i / 4 * (32 / count)));
+    } else {
+      bits = builder.Apply(Fn::kBitcast, kWord, {cast(DType::kFloat32, bits)});
+      if (i == 0) bits = apply(Fn::kShr, bits, number(16));
+    }
+    if (inside != kernel::kNoNode)
+      bits = builder.Apply(Fn::kSelect, kWord, {inside, bits, number(0)});
+    word = i == 0 ? bits : apply(Fn::kOr, word, bits);
+  }
+  return word;
+}
+
+// PackPanels, with a word in the place of each element. The strides that it leaves count in the
+// operand's dtype, and hold at the first element of each word.
+Dispatch PackWords(Dispatch& dispatch, NodeId operand, TileSchedule& schedule, kernel::Plan& plan) {
+  Kernel& kernel = dispatch.kernel;
+  Dims extents = kernel.extents;
+  extents.back() = CeilDiv(extents.back(), schedule.unroll);
+  kernel::Builder builder(kernel.kind, extents, kernel.outer_rank);
+  Dispatch words = {.sources = dispatch.sources};
+  const NodeId word = MakeWord(dispatch, operand, schedule.unroll, builder, words.buffers);
+  words.kernel = std::move(builder).Finish();
+  Dispatch pack = PackPanels(words, word, kernel.rank() - kernel.outer_rank, schedule, plan);
+
+  const DType dtype = kernel[operand].dtype;
+  const int per_word = 4 / SizeOf(dtype);
+  Index index = words.kernel[word].index * per_word;
+  index.strides[schedule.lane_axis] = 1;
+  index.strides.back() = FloorDiv(index.strides.back(), schedule.unroll);
+  schedule.panel_stride *= per_word;
+  kernel.nodes[operand] = {.op = kernel::Op::kLoad,
+                           .dtype = dtype,
+                           .buffer = static_cast<int>(dispatch.buffers.size()),
+                           .index = index};
+  kernel.buffers.push_back({.dtype = dtype});
+  dispatch.buffers.push_back(words.buffers.back());
   return pack;
+}
+
+// Lets each row end with a whole word.
+void RoundUpDepth(Dispatch& dispatch, NodeId rows, int count, kernel::Plan& plan) {
+  Dim& depth = dispatch.kernel.extents.back();
+  if (depth.IsMultipleOf(count)) return;
+  depth = CeilDiv(depth, count) * count;
+  plan.buffers[dispatch.buffers[dispatch.kernel[rows].buffer]].bytes += count;
 }
 
 std::vector<NodeId> FindFetched(const Machine& machine, bool always, const Dispatch& dispatch,
@@ -121,11 +166,20 @@ std::vector<NodeId> FindFetched(const Machine& machine, bool always, const Dispa
   return fetched;
 }
 
+// Steps within a panel stay constants, and so does the length of a block of scales.
 void ShareAcrossSizes(Kernel& kernel, TileSchedule& schedule) {
-  Dim& step = kernel.nodes[kernel[FindDot(kernel)].operands[1]].index.strides.back();
-  const Dim baked_step = step;
-  ParameterizeSizes(kernel, {schedule.lane_axis}, schedule.lanes);
-  step = baked_step;
+  const Kernel baked = kernel;
+  ParameterizeSizes(kernel, {schedule.lane_axis, schedule.fill_axis}, schedule.lanes);
+  const Node& dot = kernel[FindDot(kernel)];
+  const int first_baked = HasBlocks(dot) ? kernel.outer_rank + 1 : kernel.rank() - 1;
+  for (int axis = first_baked; axis < kernel.rank() && schedule.fill_axis == kNoAxis; ++axis) {
+    for (int side = HasBlocks(dot) ? 0 : 1; side < 2; ++side) {
+      const NodeId id = dot.operands[side];
+      kernel.nodes[id].index.strides[axis] = baked[id].index.strides[axis];
+    }
+    if (HasBlocks(dot)) kernel.extents[axis] = baked.extents[axis];
+  }
+  schedule.sums_bytes = schedule.sums_bytes.AsVarying();
   for (Dim& extent : schedule.unit_extents) extent = extent.AsVarying();
   schedule.panel_stride = schedule.panel_stride.AsVarying();
   if (!schedule.depth_block.Is(0)) schedule.depth_block = schedule.depth_block.AsVarying();
@@ -141,13 +195,20 @@ Applied ApplyTiles(const Machine& machine, const Config& config, Dispatch& dispa
   auto& operands = kernel.nodes[FindDot(kernel)].operands;
   if (config.swap_operands) std::swap(operands[0], operands[1]);
   schedule.panel_stride = schedule.panel_columns();
+  for (size_t i = kernel::kColumnScale; i < operands.size(); ++i) {
+    if (kernel[operands[i]].op != kernel::Op::kConstant)
+      applied.copies.push_back(PackPanels(dispatch, operands[i], 1, schedule, plan));
+  }
   if (config.pack_panels) {
-    const auto pack = schedule.pairs == Pairs::kNone ? PackPanels : PackPairs;
-    applied.copies.push_back(pack(dispatch, operands[1], schedule, plan));
+    const int inner_rank = kernel.rank() - kernel.outer_rank;
+    applied.copies.push_back(schedule.words == Words::kNone
+                                 ? PackPanels(dispatch, operands[1], inner_rank, schedule, plan)
+                                 : PackWords(dispatch, operands[1], schedule, plan));
   }
   if (config.copy_rows) {
     applied.copies.push_back(CopyWithAxisLast(dispatch, operands[0], kernel.rank() - 1, plan));
   }
+  if (schedule.words != Words::kNone) RoundUpDepth(dispatch, operands[0], schedule.unroll, plan);
   RemoveDeadNodes(kernel);
   RemoveDeadBuffers(dispatch);
   schedule.fetched = FindFetched(machine, config.fetch_epilogue, dispatch, schedule, plan);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "compiler/cpu/schedule/schedule.h"
+#include "compiler/kernel/gemm.h"
 #include "compiler/kernel/plan.h"
 #include "compiler/target/target.h"
 
@@ -50,6 +51,9 @@ struct Applied {
 // Rewrites `dispatch` for one of its candidates, and adds the buffers of its copies to `plan`.
 Applied Apply(const Target& target, const Config& config, kernel::Dispatch& dispatch,
               kernel::Plan& plan);
+
+// Whether the right operand has an axis that is long enough for the lanes of register tiles.
+bool HasColumnsForLanes(const kernel::Kernel& contraction, const kernel::Gemm& gemm);
 
 // Whether a contraction's operand 0 or 1 will be packed into panels. Only that one may be a
 // prologue.

@@ -1,6 +1,7 @@
 // GEMVs whose matrix is no constant and lies along k, as PyTorch's weights do. Packing it would
-// take longer than the product. So loops read it in place, for all the vectors at once, and at
-// several places at once, which a core does faster than it reads one stream (tiles.cc).
+// take longer than the product, and would widen one that is quantized. So loops read it in place,
+// for all the vectors at once, and at several places at once, which a core does faster than it
+// reads one stream (tiles.cc).
 
 #include <algorithm>
 #include <numeric>
@@ -56,14 +57,19 @@ std::optional<Config> ChooseGemv(const Target& target, const kernel::Dispatch& d
   if (Nominal(Extent(kernel, gemm.m)) > Nominal(Extent(kernel, gemm.n))) gemm = gemm.Transposed();
   const Dim rows = Extent(kernel, gemm.m);
   if (!gemm.batch.empty() || gemm.n.empty() || gemm.k.empty() || rows.varies() ||
-      rows > kMostSums || kernel.size() * kMostSums > kMostNodes ||
-      IsPrologue(kernel[gemm.right]) || !kernel[gemm.right].index.strides.back().Is(1) ||
-      LoadsConstants(dispatch, gemm.right, plan)) {
+      rows > kMostSums || kernel.size() * kMostSums > kMostNodes || HasBlocks(kernel[gemm.dot])) {
+    return std::nullopt;
+  }
+  const bool dequantizes = Dequantizes(kernel, gemm.right);
+  if ((!dequantizes &&
+       (IsPrologue(kernel[gemm.right]) || LoadsConstants(dispatch, gemm.right, plan))) ||
+      !kernel[LargestLoad(kernel, gemm.right)].index.strides.back().Is(1)) {
     return std::nullopt;
   }
   const int64_t depth = Nominal(Extent(kernel, gemm.k));
   const Dim bytes = Dim(depth) * Nominal(Extent(kernel, gemm.n)) * SizeOf(kernel[gemm.right].dtype);
-  if (!choices.Either(depth >= kShortSum && bytes > target.machine->l2_bytes)) return std::nullopt;
+  if (!choices.Either(dequantizes || (depth >= kShortSum && bytes > target.machine->l2_bytes)))
+    return std::nullopt;
 
   std::vector<Config::Jammed> jammed;
   for (const int axis : gemm.m)

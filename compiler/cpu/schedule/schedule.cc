@@ -61,9 +61,9 @@ std::string ToString(const Schedule& schedule) {
     return absl::StrCat(
         tiles->rows, "x", tiles->columns(), " register tiles along i", tiles->lane_axis,
         tiles->panels > 1 ? absl::StrCat(", ", tiles->panels, " panels at once") : "",
-        tiles->pairs == Pairs::kNone     ? ""
-        : tiles->pairs == Pairs::kNative ? ", in pairs"
-                                         : ", in unpacked pairs",
+        tiles->words == Words::kNone ? "" : absl::StrCat(", in words of ", tiles->unroll),
+        tiles->words == Words::kUnpacked ? " that are unpacked" : "",
+        tiles->fill_axis == kNoAxis ? "" : ", panels filled on the way",
         tiles->depth_block.Is(0) ? "" : ", blocked in depth");
   }
   if (const auto* tiles = std::get_if<AttentionTiles>(&schedule)) {

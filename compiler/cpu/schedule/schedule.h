@@ -71,12 +71,13 @@ struct LoopSchedule {
                 streaming, walks, prefetch_stage, prefetched)
 };
 
-// bfloat16 may be multiplied two terms at a time. A panel then has the two of each column together.
-enum class Pairs : uint8_t {
+// Narrow elements may be multiplied a 32-bit word at a time: two bfloat16 or four bytes. A panel
+// then has the elements of each column's word together.
+enum class Words : uint8_t {
   kNone,
-  kUnpacked,  // By shifts and FMAs.
-  // By AVX512-BF16's instruction if the processor has it, and otherwise so. The kernel asks as it
-  // runs, so code for a level serves all of its processors.
+  kUnpacked,  // With the instructions of the target's level.
+  // With AVX512-BF16 or VNNI if the processor has it, and otherwise so. The kernel asks as it runs,
+  // so code for a level serves all of its processors.
   kNative,
 };
 
@@ -110,7 +111,13 @@ struct TileSchedule {
   // The last inner axis is taken this many terms at a time. If they are several, rows are
   // contiguous along it, and its extent, blocks and chains are multiples of this.
   int unroll = 1;
-  Pairs pairs = Pairs::kNone;  // With pairs, `unroll` is 2.
+  Words words = Words::kNone;  // With words, `unroll` is the number of elements in one of a panel.
+
+  // If there is such an axis, the second operand is no panel yet. Each block of one is computed
+  // into scratch memory, with this axis in the lanes: the lane axis, or the last. It starts there
+  // after `sums_bytes`.
+  int fill_axis = kNoAxis;
+  Dim sums_bytes;
 
   // Panels are read from DRAM, and follow each other in memory.
   bool prefetch = false;
@@ -128,8 +135,8 @@ struct TileSchedule {
   int columns() const { return panels * panel_columns(); }
 
   SUBJIT_FIELDS(lane_axis, row_axes, batch_axes, unit_extents, lanes, vectors, rows, panels,
-                panel_stride, depth_block, chain_axis, chain, unroll, pairs, prefetch,
-                prefetch_rows, lookahead, fetched)
+                panel_stride, depth_block, chain_axis, chain, unroll, words, fill_axis, sums_bytes,
+                prefetch, prefetch_rows, lookahead, fetched)
 };
 
 // Attention with rows along `lane_axis` in the lanes, so that a softmax needs no shuffles. A unit

@@ -66,6 +66,7 @@ int BestVectors(int most, Dim columns, int lanes) {
 Gemm BestOrientation(const Target& target, const Dispatch& dispatch, const kernel::Plan& plan) {
   const Kernel& kernel = dispatch.kernel;
   Gemm gemm = GemmOf(kernel);
+  if (HasBlocks(kernel[gemm.dot])) return gemm;
   if (ColumnAxis(kernel, gemm.Transposed()) > ColumnAxis(kernel, gemm)) gemm = gemm.Transposed();
   const int axis = ColumnAxis(kernel, gemm);
   const int other = ColumnAxis(kernel, gemm.Transposed());
@@ -84,7 +85,7 @@ Gemm BestOrientation(const Target& target, const Dispatch& dispatch, const kerne
 
 // Packing reads and writes all of an operand, so it must be done once or serve several rows.
 bool PackingPays(const Dispatch& dispatch, const Gemm& gemm, const kernel::Plan& plan) {
-  return LoadsConstants(dispatch, gemm.right, plan) ||
+  return LoadsConstants(dispatch, gemm.right, plan) || Dequantizes(dispatch.kernel, gemm.right) ||
          Nominal(Extent(dispatch.kernel, gemm.m)) >= 4;
 }
 
@@ -95,6 +96,11 @@ bool CanTile(const Kernel& kernel, const Gemm& gemm) {
 bool SuitsPairs(const Target& target, const Kernel& kernel, const Gemm& gemm) {
   return target.isa == Isa::kAvx512 && kernel[gemm.left].dtype == DType::kBFloat16 &&
          kernel[gemm.right].dtype == DType::kBFloat16 && kernel.extents.back().IsMultipleOf(2);
+}
+
+// Whether it multiplies unsigned by signed bytes, into wider sums.
+bool MultipliesBytes(const Kernel& kernel, const Gemm& gemm) {
+  return IsByte(kernel[gemm.left].dtype) && !IsByte(kernel[gemm.dot].dtype);
 }
 
 class TileScheduler {
@@ -121,18 +127,23 @@ class TileScheduler {
   }
 
   // Whether tiles are a better guess than loops.
-  bool Pays() const { return ReadsBestInPlace() || PackingPays(dispatch_, gemm_, plan_); }
+  bool Pays() const {
+    return (ReadsBestInPlace() && !HasBytes()) || PackingPays(dispatch_, gemm_, plan_);
+  }
 
   Config Choose(Choices& choices) && {
     Config config = {.swap_operands = gemm_.left != kernel_[gemm_.dot].operands[0]};
     ChooseTile(choices);
-    ChoosePairs(choices);
-    const bool has_pairs = schedule_.pairs != Pairs::kNone;
-    config.pack_panels = has_pairs || !CanReadInPlace() || choices.Either(!ReadsBestInPlace());
+    ChooseWords(choices);
+    const bool has_words = schedule_.words != Words::kNone;
+    const bool packs = has_words || !CanReadInPlace() || choices.Either(!ReadsBestInPlace());
+    if (packs) ChooseFill(choices);
+    config.pack_panels = packs && !Fills();
     if (config.pack_panels) ChoosePanels(choices);
     const bool in_first_cache = ChooseBlocks(config.pack_panels, choices);
-    config.copy_rows = CanCopyRows() &&
-                       (has_pairs || choices.Either(RowsAreWorthCopying(in_first_cache ? 16 : 4)));
+    config.copy_rows =
+        has_words ? !CanReadRowsAsWords()
+                  : CanCopyRows() && choices.Either(RowsAreWorthCopying(in_first_cache ? 16 : 4));
     const bool has_contiguous_rows = config.copy_rows || left_strides().back().Is(1);
     if (has_contiguous_rows) ChooseUnroll(choices);
 
@@ -190,16 +201,48 @@ class TileScheduler {
                                                        : choices.Among(even, {most});
   }
 
-  // Pairs must be packed, and their rows contiguous.
-  void ChoosePairs(Choices& choices) {
+  bool HasBytes() const { return MultipliesBytes(kernel_, gemm_); }
+  bool IsInBlocks() const { return HasBlocks(kernel_[gemm_.dot]); }
+  bool Fills() const { return schedule_.fill_axis != kNoAxis; }
+
+  // Words must be packed, and their rows contiguous.
+  void ChooseWords(Choices& choices) {
     constexpr int64_t kFewestRows = 16;
-    if (!SuitsPairs(target_, kernel_, gemm_) || IsPrologue(kernel_[gemm_.right]) ||
-        !(left_strides().back().Is(1) || CanCopyRows())) {
-      return;
+    if (HasBytes()) {
+      const bool may_be_native = target_.isa == Isa::kAvx512;
+      schedule_.words = may_be_native && choices.Either(true) ? Words::kNative : Words::kUnpacked;
+      schedule_.unroll = IsInBlocks() ? 32 / static_cast<int>(kernel_[gemm_.dot].bits.value()) : 4;
+    } else if (SuitsPairs(target_, kernel_, gemm_) && !IsPrologue(kernel_[gemm_.right]) &&
+               (left_strides().back().Is(1) || CanCopyRows())) {
+      const bool pays = has_weights_ || Nominal(rows_) >= (ReadsBestInPlace() ? kFewestRows : 0);
+      schedule_.words = choices.Among(pays ? Words::kNative : Words::kNone,
+                                      {Words::kNone, Words::kUnpacked, Words::kNative});
+      if (schedule_.words != Words::kNone) schedule_.unroll = 2;
     }
-    const bool pays = has_weights_ || Nominal(rows_) >= (ReadsBestInPlace() ? kFewestRows : 0);
-    schedule_.pairs = choices.Among(pays ? Pairs::kNative : Pairs::kNone,
-                                    {Pairs::kNone, Pairs::kUnpacked, Pairs::kNative});
+  }
+
+  // A row's last word may reach past it, where the panel has zeros. Only a temporary can be given
+  // room for that.
+  bool CanReadRowsAsWords() const {
+    const kernel::PlanBuffer& buffer = plan_.buffers[dispatch_.buffers[kernel_[gemm_.left].buffer]];
+    return left_strides().back().Is(1) &&
+           (kernel_.extents.back().IsMultipleOf(schedule_.unroll) ||
+            (buffer.role == kernel::PlanBuffer::Role::kTemporary && !buffer.is_constant));
+  }
+
+  // A panel that is filled where it is used stays in cache, and takes no memory of its own. That
+  // keeps quantized weights narrow. It also suits a matrix that would be transposed in every run,
+  // as PyTorch's weights are, unless many blocks of rows would each fill it again.
+  void ChooseFill(Choices& choices) {
+    const bool dequantizes = Dequantizes(kernel_, gemm_.right);
+    const kernel::Node& load = kernel_[LargestLoad(kernel_, gemm_.right)];
+    const bool is_along_k = load.op == kernel::Op::kLoad && load.index.strides.back().Is(1);
+    if (HasBytes() || !(dequantizes || (is_along_k && !IsPrologue(kernel_[gemm_.right])))) return;
+    if (choices.Either(dequantizes || (!IsConstant(dispatch_, gemm_.right, plan_) &&
+                                       !IsRepeated() && Nominal(rows_) <= 2 * kMaxBlockRows &&
+                                       Nominal(kernel_.extents.back()) >= schedule_.lanes))) {
+      schedule_.fill_axis = is_along_k ? kernel_.rank() - 1 : schedule_.lane_axis;
+    }
   }
 
   bool CanReadInPlace() const {
@@ -219,6 +262,11 @@ class TileScheduler {
 
   // Returns whether blocks of a panel stay in the first-level cache.
   bool ChooseBlocks(bool packs, Choices& choices) {
+    if (IsInBlocks()) {
+      schedule_.chain_axis = kernel_.outer_rank;
+      schedule_.chain = 1;
+      return false;
+    }
     if (!has_weights_ && dtype_ == DType::kFloat32) ChooseChain();
     // Sums that are flushed anyway make short blocks cheap. That is no use if the panel fits as it
     // is, or is so narrow that the second-level cache keeps up.
@@ -235,15 +283,23 @@ class TileScheduler {
     // sum needs blocks for its accuracy too.
     const int64_t most_bytes = target_.machine->l2_bytes / 4;
     const Dim depth = Extent(kernel_, gemm_.k);
-    const Dim bytes = depth * schedule_.panel_columns() * SizeOf(ComputeType(dtype_));
+    const Dim bytes = depth * schedule_.panel_columns() * PanelElementBytes();
     const Dim first = kernel_.extents[kernel_.outer_rank];
-    if (bytes.typical() > most_bytes || !AtMost(depth, 2048)) {
+    if (HasBytes() && bytes.typical() > most_bytes) {
+      schedule_.depth_block = CeilDiv(first, CeilDiv(bytes, most_bytes));
+    } else if (!HasBytes() && (bytes.typical() > most_bytes || !AtMost(depth, 2048))) {
       schedule_.depth_block = CeilDiv(first, CeilDiv(Max(bytes * 2, depth * 256), most_bytes));
     } else if (choices.Either(false)) {
       schedule_.depth_block = CeilDiv(first, 2);
     }
+    if (schedule_.fill_axis == kernel_.outer_rank) {
+      const int filled = schedule_.lanes * schedule_.unroll;
+      schedule_.depth_block = CeilDiv(schedule_.depth_block, filled) * filled;
+    }
     return false;
   }
+
+  int PanelElementBytes() const { return HasBytes() ? 1 : SizeOf(ComputeType(dtype_)); }
 
   // Gradients magnify rounding, so the products of training, whose weights are no constants, add in
   // short chains. The error is least where they are about as long as they are many.
@@ -291,11 +347,13 @@ class TileScheduler {
   // tenth.
   void ChooseUnroll(Choices& choices) {
     constexpr int kUnroll = 4;
-    const bool has_pairs = schedule_.pairs != Pairs::kNone;
-    if (!has_pairs && (!kernel_.extents.back().IsMultipleOf(kUnroll) ||
-                       !choices.Either(target_.vector_registers < 32 && schedule_.panels == 1)))
-      return;
-    const int unroll = schedule_.unroll = has_pairs ? 2 : kUnroll;
+    if (schedule_.words == Words::kNone) {
+      if (!kernel_.extents.back().IsMultipleOf(kUnroll) ||
+          !choices.Either(target_.vector_registers < 32 && schedule_.panels == 1))
+        return;
+      schedule_.unroll = kUnroll;
+    }
+    const int unroll = schedule_.unroll;
     const auto round_up = [&](Dim& length) { length = CeilDiv(length, unroll) * unroll; };
     if (gemm_.k.size() == 1) round_up(schedule_.depth_block);
     if (schedule_.chain_axis == gemm_.k.back()) round_up(schedule_.chain);
@@ -305,7 +363,7 @@ class TileScheduler {
     if (schedule_.panels > 1) return;
     schedule_.prefetch = packs && (always || in_first_cache ||
                                    (!IsGemv() && IsConstant(dispatch_, gemm_.right, plan_)));
-    schedule_.lookahead = !packs || in_first_cache ? 0 : IsGemv() ? 4096 : 1024;
+    schedule_.lookahead = !(packs || Fills()) || in_first_cache ? 0 : IsGemv() ? 4096 : 1024;
     schedule_.prefetch_rows =
         IsChainedAlongOneAxis() && !gemm_.m.empty() &&
         (always || (Nominal(rows_) >= kManyRows && (has_contiguous_rows || RowsAreTransposed())));
@@ -321,9 +379,16 @@ class TileScheduler {
     // The sums of a tile, or of a block if depth is blocked.
     const Dim scratch_rows = (schedule_.depth_block.Is(0) ? 1 : tiles) * schedule_.rows;
     const double cycles = static_cast<double>(Product(kernel_.extents).typical()) /
-                          schedule_.lanes * (1 + 2.0 / schedule_.rows);
-    return SpreadUnits(units, cycles,
-                       scratch_rows * schedule_.panels * schedule_.vectors * target_.vector_bytes);
+                          schedule_.lanes * (1 + 2.0 / schedule_.rows) / (HasBytes() ? 4 : 1);
+    Dim bytes = scratch_rows * schedule_.panels * schedule_.vectors * target_.vector_bytes;
+    if (Fills()) {
+      schedule_.sums_bytes = bytes;
+      Dim depth = Extent(kernel_, std::span(gemm_.k).subspan(1));
+      depth *= schedule_.depth_block.Is(0) ? kernel_.extents[gemm_.k[0]] : schedule_.depth_block;
+      // A transposed square is written whole.
+      bytes += (depth + schedule_.lanes) * schedule_.columns() * PanelElementBytes();
+    }
+    return SpreadUnits(units, cycles, bytes);
   }
 
   const Target& target_;
@@ -339,18 +404,25 @@ class TileScheduler {
 
 }  // namespace
 
+bool HasColumnsForLanes(const Kernel& contraction, const Gemm& gemm) {
+  return ColumnAxis(contraction, gemm) != kNoAxis;
+}
+
 bool PacksOperand(const Target& target, const Dispatch& contraction, int side,
                   const kernel::Plan& plan) {
   const Kernel& kernel = contraction.kernel;
   const Gemm gemm = BestOrientation(target, contraction, plan);
+  if (HasBlocks(kernel[gemm.dot])) return true;
   return gemm.right == kernel[gemm.dot].operands[side] && ColumnAxis(kernel, gemm) != kNoAxis &&
          !gemm.k.empty() && PackingPays(contraction, gemm, plan) &&
-         !SuitsPairs(target, kernel, gemm);
+         (!SuitsPairs(target, kernel, gemm) || Dequantizes(kernel, gemm.right));
 }
 
 std::optional<Config> ChooseTiles(const Target& target, const Dispatch& dispatch,
                                   const kernel::Plan& plan, Choices& choices) {
   Gemm gemm = BestOrientation(target, dispatch, plan);
+  if (HasBlocks(dispatch.kernel[gemm.dot]))
+    return TileScheduler(target, dispatch, gemm, plan).Choose(choices);
   if (!CanTile(dispatch.kernel, gemm) ||
       !choices.Either(TileScheduler(target, dispatch, gemm, plan).Pays())) {
     return std::nullopt;

@@ -1,4 +1,4 @@
-// com.microsoft's Attention, MultiHeadAttention and RotaryEmbedding.
+// com.microsoft's Attention, QAttention, MultiHeadAttention and RotaryEmbedding.
 
 #include <cstdint>
 #include <limits>
@@ -6,8 +6,10 @@
 
 #include "compiler/ops/attention.h"
 #include "compiler/ops/checks.h"
+#include "compiler/ops/onnx/delegate.h"
 #include "compiler/ops/onnx/microsoft.h"
 #include "compiler/ops/onnx/op_families.h"
+#include "compiler/ops/onnx/quantized.h"
 #include "compiler/ops/op_context.h"
 
 namespace subjit::ops {
@@ -112,16 +114,18 @@ Dims HiddenSizes(OpContext& op, Dim columns) {
   return {0, 0, 0};
 }
 
-Projections Project(OpContext& op) {
+Value Project(OpContext& op) {
   const Value input = op.Input(0);
   const Value weights = InputLikeFirst(op, 1, "weights");
   CheckRank(input, "input", 3);
   CheckDims(weights, "weights", {input.dim(2), weights.dim(1)});
-  Value all = MatMul(input, weights);
-  if (op.HasInput(2)) {
-    all = op.Narrow(Widen(all) + WideInputOrZeros(op, 2, "bias", {weights.dim(1)}));
-  }
-  const Dims sizes = HiddenSizes(op, weights.dim(1));
+  const Value all = MatMul(input, weights);
+  if (!op.HasInput(2)) return all;
+  return op.Narrow(Widen(all) + WideInputOrZeros(op, 2, "bias", {weights.dim(1)}));
+}
+
+Projections SplitProjections(OpContext& op, Value all) {
+  const Dims sizes = HiddenSizes(op, all.dim(2));
   const int64_t heads = PositiveInt(op, "num_heads");
   const auto part = [&](int i, const char* name) {
     return SplitHeads(Slice(all, 2, sizes[0] * i, sizes[i]), name, heads);
@@ -129,8 +133,9 @@ Projections Project(OpContext& op) {
   return {part(0, "Q"), part(1, "K"), part(2, "V")};
 }
 
-Value BuildAttention(OpContext& op) {
-  Projections x = Project(op);
+// Attention from its projections on. The mask and the past are at the positions that it has them.
+Value AttendToProjections(OpContext& op, Value all) {
+  Projections x = SplitProjections(op, all);
   const Dim added = x.k.dim(2);
   Dim before = 0;
   if (op.HasInput(4) || op.HasOutput(1)) {
@@ -152,6 +157,23 @@ Value BuildAttention(OpContext& op) {
     op.SetOutput(1, present);
   }
   return JoinHeads(AttendWithMasks(op, x, before, {3, "mask_index", 5}).output);
+}
+
+Value BuildAttention(OpContext& op) { return AttendToProjections(op, Project(op)); }
+
+Value BuildQAttention(OpContext& op) {
+  if (!CheckRank(op.Input(0), "input", 3) || !CheckRank(op.Input(1), "weight", 2))
+    return op.Input(0);
+  const Value all = ScaledProduct(op, {op.Input(0), op.ScalarInput(3), op.OptionalInput(6)},
+                                  {op.Input(1), op.Input(4), op.OptionalInput(7)}, op.Input(2));
+  OptionalValues values = {all, op.OptionalInput(5), op.OptionalInput(8), {}};
+  GraphNode node = op.node();
+  node.inputs = {0, kNoValue, kNoValue, values[1] ? 1 : kNoValue, values[2] ? 2 : kNoValue};
+  node.outputs = {kNoValue, op.HasOutput(1) ? 3 : kNoValue};
+  OpContext plain = op.For(node, values);
+  const Value y = AttendToProjections(plain, all);
+  if (values[3]) op.SetOutput(1, *values[3]);
+  return y;
 }
 
 absl::Status CheckAttention(const GraphNode& node) { return RefuseFlag(node, "do_rotary"); }
@@ -270,6 +292,12 @@ constexpr OpInfo kOps[] = {
      kFloats,
      BuildMultiHeadAttention,
      {.known = Inputs(8), .max_outputs = 4, .check_support = CheckMultiHeadAttention}},
+    {"com.microsoft.QAttention",
+     {1, 1},
+     {5, 9},
+     kBytes,
+     BuildQAttention,
+     {.often_zero = Inputs(7), .max_outputs = 2, .check_support = CheckAttention}},
     {"com.microsoft.RotaryEmbedding", {1, 1}, {4, 4}, kFloats, BuildRotaryEmbedding},
 };
 

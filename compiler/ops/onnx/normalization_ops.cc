@@ -68,13 +68,21 @@ Value BuildLayerNormalization(OpContext& op) {
 
 Value BuildRmsNormalization(OpContext& op) {
   const Value x = Stashed(op);
-  return Cast(x * ReciprocalRms(op, x, NormalizedAxes(op)) * InputLike(op, 1, x),
-              op.Input(1).dtype());
+  const Value scale = ReciprocalRms(op, x, NormalizedAxes(op));
+  op.SetOutput(1, scale);
+  return Cast(x * scale * InputLike(op, 1, x), op.Input(1).dtype());
 }
 
 constexpr OpInfo kOps[] = {
     {"Hardmax", Since(1), {1, 1}, kFloats, BuildHardmax},
-    {"LayerNormalization", Since(17), {2, 3}, kFloats, BuildLayerNormalization, {.max_outputs = 3}},
+    // ONNX Runtime has these two in ONNX's own domain: this one before opset 17 too.
+    {"LayerNormalization", Since(1), {2, 3}, kFloats, BuildLayerNormalization, {.max_outputs = 3}},
+    {"SimplifiedLayerNormalization",
+     Since(1),
+     {2, 2},
+     kFloats,
+     BuildRmsNormalization,
+     {.max_outputs = 2}},
     {"LogSoftmax", Since(1), {1, 1}, kFloats, BuildLogSoftmax},
     {"RMSNormalization", Since(23), {2, 2}, kFloats, BuildRmsNormalization},
     {"Softmax", Since(1), {1, 1}, kFloats, BuildSoftmax},

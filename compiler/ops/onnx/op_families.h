@@ -19,7 +19,11 @@
   X(LossOps)                  \
   X(MatrixOps)                \
   X(MicrosoftAttentionOps)    \
+  X(MicrosoftBlockOps)        \
+  X(MicrosoftExpertOps)       \
+  X(MicrosoftFusedOps)        \
   X(MicrosoftGroupQueryOps)   \
+  X(MicrosoftQuantizedOps)    \
   X(NormalizationOps)         \
   X(PoolingOps)               \
   X(QuantizationOps)          \

@@ -5,13 +5,14 @@
 
 #include "compiler/ops/checks.h"
 #include "compiler/ops/onnx/convolve.h"
+#include "compiler/ops/onnx/delegate.h"
 #include "compiler/ops/onnx/op_families.h"
+#include "compiler/ops/onnx/quantized.h"
 #include "compiler/ops/op_context.h"
 
 namespace subjit::ops {
 namespace {
 
-constexpr DTypeSet kBytes(DType::kInt8, DType::kUInt8);
 constexpr DTypeSet kQuantized = kBytes | DTypeSet(DType::kInt16, DType::kUInt16);
 constexpr DTypeSet kInt32(DType::kInt32);
 
@@ -52,11 +53,6 @@ Value Spread(OpContext& op, int position, const char* name) {
   dims[axis] *= block;
   return Slice(Reshape(Broadcast(Unsqueeze(parameter, axis + 1), blocks), dims), axis, 0,
                x.dim(axis));
-}
-
-// Rounds halves to even before the zero point is added. The cast saturates.
-Value Quantize(Value scaled, Value zero_point) {
-  return Cast(Round(scaled) + Cast(zero_point, scaled.dtype()), zero_point.dtype());
 }
 
 // An attribute for which 0 means that it is not set.
@@ -121,34 +117,10 @@ Value CenteredInput(OpContext& op, int position, int zero_position, const char* 
 int RowAxis(Value a) { return a.rank() - 2; }
 int ColumnAxis(Value b) { return b.rank() - 1; }
 
-// The product of differences of bytes. CPUs and GPUs multiply floats several times faster than
-// int32, and a float holds any sum of this many such products exactly.
-Value MatMulOfBytes(Value a, Value b) {
-  constexpr int64_t kExactTerms = 256;
-  static_assert(kExactTerms * 255 * 255 < 1 << 24);
-  constexpr int64_t kMostParts = 16;
-  const int b_axis = std::max(b.rank() - 2, 0);
-  const Dim depth = a.dim(-1);
-  const int64_t parts = CeilDiv(depth, kExactTerms).value();
-  if (a.rank() == 0 || b.rank() == 0 || b.dim(b_axis) != depth || depth.varies() || parts == 0 ||
-      parts > kMostParts)
-    return MatMul(a, b);
-  const Dim length = CeilDiv(depth, parts);
-  const auto part = [&](Dim start) {
-    const Dim count = Min(length, depth - start);
-    return Cast(MatMul(Slice(Cast(a, DType::kFloat32), a.rank() - 1, start, count),
-                       Slice(Cast(b, DType::kFloat32), b_axis, start, count)),
-                DType::kInt32);
-  };
-  Value sum = part(0);
-  for (Dim start = length; start < depth; start += length) sum = sum + part(start);
-  return sum;
-}
-
 Value BuildMatMulInteger(OpContext& op) {
   const Value a = CenteredInput(op, 0, 2, "a_zero_point", RowAxis(op.Input(0)));
   const Value b = CenteredInput(op, 1, 3, "b_zero_point", ColumnAxis(op.Input(1)));
-  return MatMulOfBytes(a, b);
+  return MatMul(a, b);
 }
 
 Value BuildConvInteger(OpContext& op) {
@@ -175,7 +147,7 @@ Value Requantize(OpContext& op, Value sums, int first_axis, int second_axis) {
 Value BuildQLinearMatMul(OpContext& op) {
   const Value a = CenteredInput(op, 0, 2, "a_zero_point", RowAxis(op.Input(0)));
   const Value b = CenteredInput(op, 3, 5, "b_zero_point", ColumnAxis(op.Input(3)));
-  const Value sums = MatMulOfBytes(a, b);
+  const Value sums = MatMul(a, b);
   return Requantize(op, sums, b.rank() == 1 ? sums.rank() - 1 : RowAxis(sums), ColumnAxis(sums));
 }
 
@@ -187,21 +159,61 @@ Value BuildQLinearConv(OpContext& op) {
 }
 
 constexpr OpInfo kOps[] = {
-    {"ConvInteger", Since(10), {2, 4}, kBytes, BuildConvInteger},
-    {"DequantizeLinear", Since(10), {2, 3}, kQuantized | kInt32, BuildDequantizeLinear},
+    {"ConvInteger", Since(10), {2, 4}, kBytes, BuildConvInteger, {.often_zero = Inputs(3)}},
+    {"DequantizeLinear",
+     Since(10),
+     {2, 3},
+     kQuantized | kInt32,
+     BuildDequantizeLinear,
+     {.often_zero = Inputs(2)}},
     {"DynamicQuantizeLinear",
      Since(11),
      {1, 1},
      DTypeSet(DType::kFloat32),
      BuildDynamicQuantizeLinear,
      {.max_outputs = 3}},
-    {"MatMulInteger", Since(10), {2, 4}, kBytes, BuildMatMulInteger},
-    {"QLinearConv", Since(10), {8, 9}, kBytes, BuildQLinearConv},
-    {"QLinearMatMul", Since(10), {8, 8}, kBytes, BuildQLinearMatMul},
+    {"MatMulInteger", Since(10), {2, 4}, kBytes, BuildMatMulInteger, {.often_zero = Inputs(3)}},
+    {"QLinearConv", Since(10), {8, 9}, kBytes, BuildQLinearConv, {.often_zero = Inputs(5)}},
+    {"QLinearMatMul", Since(10), {8, 8}, kBytes, BuildQLinearMatMul, {.often_zero = Inputs(5)}},
     {"QuantizeLinear", Since(10), {2, 3}, kFloats | kInt32, BuildQuantizeLinear},
 };
 
 }  // namespace
+
+Value Quantize(Value scaled, Value zero_point) {
+  return Cast(Round(scaled) + Cast(zero_point, scaled.dtype()), zero_point.dtype());
+}
+
+Value OfColumns(Value parameter, const char* name, Value product) {
+  return AlongAxis(parameter, name, product, ColumnAxis(product));
+}
+
+Value ScaledProduct(OpContext& op, const QuantizedMatrix& a, const QuantizedMatrix& b,
+                    std::optional<Value> bias) {
+  const Value sums = Delegate(op, "MatMulInteger", {a.bytes, b.bytes, a.zero_point, b.zero_point});
+  if (!CheckDType(a.scale, "a_scale", kFloats)) return sums;
+  const Value scale = Widen(AlongAxis(a.scale, "a_scale", sums, RowAxis(sums))) *
+                      Widen(OfColumns(b.scale, "b_scale", sums));
+  const Value y = Cast(sums, scale.dtype()) * scale;
+  return Cast(bias ? y + Widen(OfColumns(*bias, "bias", y)) : y, a.scale.dtype());
+}
+
+// No processor shifts a vector of bytes.
+Value FieldOfBytes(Value bytes, int bits, Value position) {
+  if (bits == 8) return bytes;
+  const Value shifted =
+      Apply(Fn::kShr, {Cast(bytes, DType::kUInt32), Cast(position * bits, DType::kUInt32)});
+  return Cast(shifted, DType::kUInt8) & ((1 << bits) - 1);
+}
+
+Value UnpackBytes(Value bytes, int bits, Dim count) {
+  if (!CheckRank(bytes, "a packed tensor", 1, ir::kMaxRank)) return bytes;
+  Dims dims = bytes.dims();
+  dims.back() *= 8 / bits;
+  const Value fields =
+      FieldOfBytes(Unsqueeze(bytes, bytes.rank()), bits, bytes.builder().Iota(8 / bits));
+  return Slice(Reshape(fields, dims), bytes.rank() - 1, 0, count);
+}
 
 std::span<const OpInfo> QuantizationOps() { return kOps; }
 

@@ -107,15 +107,18 @@ class Linker {
         layer_(session_),
         system_(session_.createBareJITDylib("system")) {
     system_.addGenerator(std::move(libraries));
-    llvm::cantFail(system_.define(orc::absoluteSymbols(
-        {{session_.intern(kHasBf16Symbol),
-          {orc::ExecutorAddr::fromPtr(&has_bf16_), llvm::JITSymbolFlags::Exported}}})));
+    static constexpr bool kAnswers[] = {false, true};
+    for (const char* extension : {kBf16Extension, kVnniExtension}) {
+      const bool* answer = &kAnswers[llvm::sys::getHostCPUFeatures().lookup(extension) ? 1 : 0];
+      llvm::cantFail(system_.define(orc::absoluteSymbols(
+          {{session_.intern(SymbolOfExtension(extension)),
+            {orc::ExecutorAddr::fromPtr(answer), llvm::JITSymbolFlags::Exported}}})));
+    }
     // The cause of a failed link comes this way, and would otherwise be printed.
     session_.setErrorReporter(
         [this](llvm::Error error) { reported_ += llvm::toString(std::move(error)) + "; "; });
   }
 
-  const bool has_bf16_ = llvm::sys::getHostCPUFeatures().lookup("avx512bf16");
   std::mutex mutex_;
   orc::ExecutionSession session_;
   orc::ObjectLinkingLayer layer_;

@@ -1,9 +1,11 @@
-#include "runtime/launch/score_constants.h"
+#include "runtime/launch/known_constants.h"
 
 #include <algorithm>
 #include <cstdint>
 #include <initializer_list>
 #include <string_view>
+
+#include "compiler/lower/op_table.h"
 
 namespace subjit {
 namespace {
@@ -25,14 +27,7 @@ Stage StageOfInputs(const GraphNode& node, Stage output) {
                                                                                  : Stage::kNone;
 }
 
-bool IsOneConstant(const GraphValue& value) {
-  return value.is_constant_argument && value.shape &&
-         std::ranges::all_of(*value.shape, [](const DeclaredDim& dim) { return dim.size == 1; });
-}
-
-}  // namespace
-
-std::vector<bool> FindScoreConstants(const Graph& body) {
+std::vector<bool> ValuesThatShapeScores(const Graph& body) {
   std::vector<Stage> stages(body.values.size());
   std::vector<bool> shapes_scores(body.values.size());
   for (auto node = body.nodes.rbegin(); node != body.nodes.rend(); ++node) {
@@ -49,9 +44,41 @@ std::vector<bool> FindScoreConstants(const Graph& body) {
       }
     }
   }
-  std::vector<bool> found;
-  for (const ValueId id : body.inputs)
-    found.push_back(shapes_scores[id] && IsOneConstant(body.values[id]));
+  return shapes_scores;
+}
+
+// An activation's zero point is also read by the op that quantizes it.
+std::vector<bool> ValuesOftenZero(const Graph& body) {
+  std::vector<bool> is_often_zero(body.values.size(), true);
+  for (const GraphNode& node : body.nodes) {
+    const ops::Inputs positions = ops::TraitsOf(node).often_zero;
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      if (node.inputs[i] != kNoValue && !positions.contains(i))
+        is_often_zero[node.inputs[i]] = false;
+    }
+  }
+  return is_often_zero;
+}
+
+}  // namespace
+
+std::vector<ByValue> FindKnownConstants(const Graph& body) {
+  constexpr int64_t kMostZeros = 1 << 20;
+  const std::vector<bool> shapes_scores = ValuesThatShapeScores(body);
+  const std::vector<bool> is_often_zero = ValuesOftenZero(body);
+  std::vector<ByValue> found;
+  for (const ValueId id : body.inputs) {
+    const GraphValue& value = body.values[id];
+    ByValue& how = found.emplace_back(ByValue::kNever);
+    if (!value.is_constant_argument || !value.shape) continue;
+    const std::vector<DeclaredDim>& dims = *value.shape;
+    if (shapes_scores[id] && std::ranges::all_of(dims, [](const auto& d) { return d.size == 1; })) {
+      how = ByValue::kAlways;
+    } else if (is_often_zero[id] && value.dtype && IsByte(*value.dtype) &&
+               (dims.empty() || (dims.size() == 1 && dims[0].size && dims[0].size <= kMostZeros))) {
+      how = ByValue::kIfZero;
+    }
+  }
   return found;
 }
 
