@@ -75,9 +75,10 @@ void Verify(const Request& request, GraphView model, const std::vector<DLTensor>
             const std::vector<Tensor>& outputs) {
   ShowProgress("running the reference evaluator");
   const std::vector<Tensor> wanted = Session(model, {{"device", "reference"}}).Run(inputs);
+  const Precision precision = PrecisionOf(model);
   int mismatches = 0;
   for (size_t i = 0; i < outputs.size(); ++i) {
-    const Verdict verdict = Compare(outputs[i], wanted[i], request.tolerance);
+    const Verdict verdict = Compare(outputs[i], wanted[i], request.tolerance, precision);
     if (verdict.matches) {
       Print(OutputLabel(model, i) + " matches the reference: " + verdict.detail + "\n");
     } else {

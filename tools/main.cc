@@ -177,7 +177,7 @@ void AddRunFlags(CLI::App& app, Request& request) {
   WithVariable(app.add_flag("--verify", request.verify,
                             "Fail unless the outputs match the reference evaluator's"));
   AddValue(app, "--tolerance", "X", request.tolerance,
-           "The relative L2 error that --verify accepts (default: by dtype, 1e-4 for float32)")
+           "The relative L2 error that --verify accepts (default: by precision, 1e-4 for float32)")
       ->check(Expect("a number from 0 up", IsNonNegative));
 }
 

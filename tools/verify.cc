@@ -1,11 +1,13 @@
 #include "tools/verify.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstddef>
 #include <optional>
 #include <span>
 #include <string>
+#include <variant>
 
 #include "tools/console.h"
 #include "tools/tensors.h"
@@ -13,9 +15,37 @@
 namespace subjit::tools {
 namespace {
 
-double DefaultTolerance(DLDataType dtype) {
-  if (SameDType(dtype, kBFloat16)) return 5e-2;
-  return SameDType(dtype, kFloat16) ? 1e-2 : 1e-4;
+// By Precision. A last bit can move a quantized value by a whole step, which the next layers turn
+// into many more steps. Two right runs of an int8 MiniLM differ by 6%.
+constexpr std::array kTolerances = {1e-4, 1e-2, 5e-2, 0.15};
+
+Precision PrecisionOf(DLDataType dtype) {
+  if (SameDType(dtype, kBFloat16)) return Precision::kBFloat16;
+  return SameDType(dtype, kFloat16) ? Precision::kFloat16 : Precision::kFloat32;
+}
+
+Precision PrecisionOf(const Node& node) {
+  const auto has = [&](const char* name, int64_t value) {
+    const auto found = node.attributes.find(name);
+    const auto* given =
+        found == node.attributes.end() ? nullptr : std::get_if<int64_t>(&found->second);
+    return given != nullptr && *given == value;
+  };
+  const std::string& op = node.op_type;
+  if (op == "QuantizeLinear" || op == "QGemm" || op.starts_with("QLinear") ||
+      op.starts_with("DynamicQuantize") || (op == "MatMulNBits" && has("accuracy_level", 4))) {
+    return Precision::kQuantized;
+  }
+  constexpr int64_t kOnnxFloat16 = 10;
+  constexpr int64_t kOnnxBFloat16 = 16;
+  if (op == "Cast" && has("to", kOnnxBFloat16)) return Precision::kBFloat16;
+  Precision coarsest =
+      op == "Cast" && has("to", kOnnxFloat16) ? Precision::kFloat16 : Precision::kFloat32;
+  for (const auto& [name, attribute] : node.attributes) {
+    if (const auto* body = std::get_if<GraphView>(&attribute))
+      coarsest = std::max(coarsest, tools::PrecisionOf(*body));
+  }
+  return coarsest;
 }
 
 std::string DescribeElement(const Tensor& got, const Tensor& want, size_t at) {
@@ -67,12 +97,26 @@ Verdict CompareFloats(const Tensor& got, const Tensor& want, double tolerance) {
 
 }  // namespace
 
-Verdict Compare(const Tensor& got, const Tensor& want, std::optional<double> tolerance) {
+Precision PrecisionOf(GraphView model) {
+  Precision coarsest = Precision::kFloat32;
+  for (ValueId id = 0; id < model.value_count(); ++id)
+    coarsest = std::max(coarsest, PrecisionOf(model.value(id).dtype));
+  for (NodeId id = 0; id < model.node_count(); ++id)
+    coarsest = std::max(coarsest, PrecisionOf(model.node(id)));
+  return coarsest;
+}
+
+Verdict Compare(const Tensor& got, const Tensor& want, std::optional<double> tolerance,
+                Precision precision) {
   if (FormatType(got) != FormatType(want)) {
     return {false, "it is " + FormatType(got) + ", and the reference has " + FormatType(want)};
   }
-  if (!IsFloat(got.dtype())) return CompareExactly(got, want);
-  return CompareFloats(got, want, tolerance.value_or(DefaultTolerance(got.dtype())));
+  const bool is_quantized =
+      precision == Precision::kQuantized &&
+      (SameDType(got.dtype(), DTypeOf<uint8_t>()) || SameDType(got.dtype(), DTypeOf<int8_t>()));
+  if (!IsFloat(got.dtype()) && !is_quantized) return CompareExactly(got, want);
+  precision = std::max(precision, PrecisionOf(got.dtype()));
+  return CompareFloats(got, want, tolerance.value_or(kTolerances[static_cast<int>(precision)]));
 }
 
 }  // namespace subjit::tools

@@ -3,6 +3,7 @@
 #ifndef SUBJIT_TOOLS_VERIFY_H_
 #define SUBJIT_TOOLS_VERIFY_H_
 
+#include <cstdint>
 #include <optional>
 #include <string>
 
@@ -15,9 +16,16 @@ struct Verdict {
   std::string detail;
 };
 
+// The coarsest rounding inside a model, from the finest to the coarsest.
+enum class Precision : uint8_t { kFloat32, kFloat16, kBFloat16, kQuantized };
+
+Precision PrecisionOf(GraphView model);
+
 // Integers, bools, NaNs and infinities must be equal. Over the finite floats, the relative L2 error
-// must be within `tolerance`, whose default goes by the dtype.
-Verdict Compare(const Tensor& got, const Tensor& want, std::optional<double> tolerance);
+// must be within `tolerance`, whose default goes by the dtype and by `precision`. The bytes that a
+// model quantizes to count as floats.
+Verdict Compare(const Tensor& got, const Tensor& want, std::optional<double> tolerance,
+                Precision precision = Precision::kFloat32);
 
 }  // namespace subjit::tools
 

@@ -197,6 +197,13 @@ bool NarrowsReduction(const ir::Function& function, const ir::Instruction& instr
   return function[sums].Is<ir::Reduce>() && size >= kLargeTensor && readers[sums].elements == size;
 }
 
+// Whether it quantizes what a kernel computes, which can then store a quarter of the bytes.
+bool Quantizes(const ir::Function& function, const ir::Instruction& instruction,
+               const Expression& expression) {
+  return instruction.Is<ir::Elementwise>() && IsByte(instruction.type.dtype) &&
+         IsFloat(function[instruction.operands[0]].type.dtype) && expression.follows_dot;
+}
+
 // Whether the kernel that computes `id` could load `source`.
 bool MayLoad(const ir::Function& function, ir::Id id, ir::Id source) {
   absl::flat_hash_set<ir::Id> seen = {id};
@@ -274,6 +281,7 @@ std::vector<bool> ChooseRoots(const ir::Function& function, const std::vector<bo
     if (!CanInline(instruction) || roles[id] == ScoreRole::kLines ||
         dequantizing[id] == Dequantizing::kStored ||
         NarrowsReduction(function, instruction, readers) ||
+        Quantizes(function, instruction, expression) ||
         (feeds_dot && !SuitsPrologue(instruction, expression, readers[id]))) {
       is_root[id] = true;
       continue;

@@ -20,7 +20,10 @@ def first_opsets():
     hosted = re.findall(
         r'"(\w+)", Since\((\d+)', (ROOT / "runtime/session/host_ops.cc").read_text()
     )
-    return {op: int(opset) for op, opset in reversed(compiled + hosted)}
+    firsts = {op: int(opset) for op, opset in reversed(compiled + hosted)}
+    # ONNX Runtime adds these to ONNX's domain.
+    del firsts["SimplifiedLayerNormalization"]
+    return firsts | {"LayerNormalization": 17}
 
 
 def table():

@@ -66,8 +66,11 @@ def test_the_table_has_the_attributes_of_the_schemas():
     rows = re.findall(r'"(com\.microsoft\.\w+)",\s+\{1, 1\},((?:\s+"[^"]*")+)', source)
     table = {op: set(re.findall(r"\w+", names)) for op, names in rows}
     schemas = {f"{s.domain}.{s.name}": set(s.attributes) for s in get_all_operator_schema()}
-    for op in (ATTENTION, GQA, MHA, ROTARY):
-        assert table[op] == schemas[op]
+    manual = (Path(__file__).parents[2] / "docs/operators.md").read_text()
+    compiled = set(re.findall(r"\n\| (com\.microsoft\.\w+) \|", manual)) & schemas.keys()
+    assert {ATTENTION, GQA, MHA, ROTARY} < compiled
+    for op in compiled:
+        assert table.get(op, set()) == schemas[op]
 
 
 def f(*shape):

@@ -8,6 +8,7 @@ add_executable(differential_test
   loop_steps.cc
   movement_steps.cc
   product_steps.cc
+  quantized_steps.cc
   random_graph_test.cc
   reduction_steps.cc
   size_classes.cc
@@ -54,6 +55,12 @@ set(attention SUBJIT_TEST_STEP=16 ${forced})
 random_graphs(attention 40007 12 ${attention})
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   random_graphs(attention_avx2 41015 16 ${attention} SUBJIT_ARCH=x86-64-v3)
+endif()
+
+# Quantized layers alone.
+random_graphs(quantized 50009 10 SUBJIT_TEST_STEP=16 ${forced})
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  random_graphs(quantized_avx2 51017 10 SUBJIT_TEST_STEP=16 ${forced} SUBJIT_ARCH=x86-64-v3)
 endif()
 
 # The emulator runs the graphs into an empty cache folder. The real hiprtc then compiles every

@@ -29,6 +29,9 @@ void AddDecodeStep(Draft& draft);
 // A depthwise or first convolution, a linear layer's or an embedding's gradients, or a variance.
 void AddTrainingLayer(Draft& draft);
 
+// An integer or dequantized product or convolution, or a product with quantized weights.
+void AddQuantizedLayer(Draft& draft);
+
 // A Scan whose body has two products.
 void AddLoop(Draft& draft);
 

@@ -39,6 +39,7 @@ void Grow(Draft& draft, uint32_t seed) {
     while (draft.results().empty()) AddTrainingLayer(draft);
     return;
   }
+  if (seed % 16 == 9) return AddQuantizedLayer(draft);
   if (seed % 16 == 7) return AddAttention(draft);
   if (seed % 16 == 6) {
     while (draft.results().empty()) AddDecodeStep(draft);

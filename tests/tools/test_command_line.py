@@ -76,6 +76,19 @@ def test_verify_holds_outputs_to_the_tolerance():
     assert re.search(r'output 0 "y": relative L2 error .* is over 1e-12; element \d+', message)
 
 
+@pytest.mark.parametrize(
+    "inside",
+    [
+        "h = Cast<to=10>(x) s = Tanh(h) t = Mul(s, h) u = Softmax(t) y = Cast<to=1>(u)",
+        "p = MatMul(x, x) q, s, z = DynamicQuantizeLinear(p) y = DequantizeLinear(q, s, z)",
+    ],
+)
+def test_verify_goes_by_the_precision_inside_the_model(inside):
+    flags = ["run", model(f"(float[700,700] x) => (float[700,700] y) {{ {inside} }}"), "--verify"]
+    assert "matches the reference" in subjit(*flags).stdout
+    assert "is over 1e-05" in subjit(*flags, "--tolerance", "1e-5", status=1).stderr
+
+
 def test_verify_accepts_equal_nans_and_infinities():
     path = model("(float[3] x) => (float[3] y) { y = Log(x) }")
     done = subjit("run", path, "--input", f"x={array([-1, 0, 1])}", "--verify")

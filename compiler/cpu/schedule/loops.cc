@@ -192,7 +192,10 @@ class LoopScheduler {
     using enum InnerLoops;
     if (kernel_.outer_rank == kernel_.rank()) return kPlain;
     const int64_t longest = IsInner(schedule.lane_axis) ? kLongestPlainRow : kLongestPlainColumn;
-    if (!AtMost(InnerSteps(schedule), longest)) return kBlocked;
+    const bool adds_floats = std::ranges::any_of(kernel_.nodes, [](const Node& node) {
+      return Accumulates(node) && IsFloat(node.dtype) && node.fn.value_or(Fn::kAdd) == Fn::kAdd;
+    });
+    if (adds_floats && !AtMost(InnerSteps(schedule), longest)) return kBlocked;
     if (!IsSmallWindow(schedule)) return choices.Among(kPlain, {kBlocked});
     const bool pays = Nominal(Product(kernel_.extents)) >= kFewestUnrolledPoints;
     return choices.Among(pays ? kUnrolled : kPlain, {kPlain, kUnrolled, kBlocked});
