@@ -17,7 +17,12 @@ namespace {
 
 constexpr uint8_t kDLBoolCode = 6;  // DLPack names it from version 0.8 on.
 
+// In the order of kCodedDTypes (subjit.h).
+constexpr std::array<uint8_t, kCodedDTypes.size()> kCodes = {10,  11,  12,  13,  14,
+                                                             128, 129, 130, 131, 132};
+
 constexpr DLDataType ToDLPack(DType dtype) {
+  if (IsCoded(dtype)) return {kCodes[static_cast<size_t>(dtype) - kDTypes.size()], 8, 1};
   const auto bits = static_cast<uint8_t>(8 * SizeOf(dtype));
   if (dtype == DType::kBool) return {kDLBoolCode, bits, 1};
   if (dtype == DType::kBFloat16) return {kDLBfloat, bits, 1};
@@ -27,16 +32,16 @@ constexpr DLDataType ToDLPack(DType dtype) {
 
 // By DLPack's code, and then by the size in bytes.
 constexpr auto kFromDLPack = [] {
-  std::array<std::array<std::optional<DType>, sizeof(double) + 1>, kDLBoolCode + 1> table{};
-  for (const DTypeInfo& info : kDTypes) {
+  std::array<std::array<std::optional<DType>, sizeof(double) + 1>, kCodes.back() + 1> table{};
+  for (const DTypeInfo& info : kEveryDType) {
     table[ToDLPack(info.dtype).code][info.bytes] = std::optional(info.dtype);
   }
   return table;
 }();
 
 std::optional<DType> FindDType(DLDataType dtype) {
-  const bool listed =
-      dtype.lanes == 1 && dtype.code <= kDLBoolCode && dtype.bits % 8 == 0 && dtype.bits <= 64;
+  const bool listed = dtype.lanes == 1 && dtype.code < kFromDLPack.size() && dtype.bits % 8 == 0 &&
+                      dtype.bits <= 64;
   return listed ? kFromDLPack[dtype.code][dtype.bits / 8] : std::nullopt;
 }
 
@@ -98,7 +103,7 @@ absl::StatusOr<DType> ImportDType(DLDataType dtype) {
   if (const std::optional<DType> known = FindDType(dtype)) return *known;
   return Unimplemented("the DLPack dtype with code ", int{dtype.code}, ", ", int{dtype.bits},
                        " bits and ", dtype.lanes, " lanes is not supported; use bool, an integer ",
-                       "of 8 to 64 bits, float16, bfloat16, float32 or float64");
+                       "of 8 to 64 bits, float8, float16, bfloat16, float32 or float64");
 }
 
 absl::StatusOr<DeviceId> ImportDevice(DLDevice device) {

@@ -105,6 +105,15 @@ def training_table(rows: dict[str, Row]) -> str:
     return table(header, lines)
 
 
+def quantized_table(rows: dict[str, Row]) -> str:
+    header = ["ms a request", "onnxruntime", "subjit", "ratio", "onnxruntime, MiB", "subjit, MiB"]
+    lines = []
+    for name, row in rows.items():
+        ratio = f"{row['ms'][0] / row['ms'][1]:.2f}x"
+        lines.append([name, *map(number, row["ms"]), ratio, *map(number, row["mib"])])
+    return table(header, lines)
+
+
 def load(name: str) -> Results:
     return dict(json.loads((ROOT / f"bench/results/{name}.json").read_text()))
 
@@ -115,8 +124,9 @@ def section(name: str) -> str:
         lines = [[what, f"{number(value)} {unit}"] for what, value, unit in results["figures"]]
         return table([f"On {results['machine']}", ""], lines)
     peers = ", ".join(f"{peer} {version}" for peer, version in results["peers"].items())
-    body = training_table(results["training"]) if "training" in results else tables(results)
-    return f"On {results['machine']}, with {peers}.\n\n{body}"
+    kinds = {"training": training_table, "quantized": quantized_table}
+    body = next((kinds[kind](results[kind]) for kind in kinds if kind in results), None)
+    return f"On {results['machine']}, with {peers}.\n\n{body or tables(results)}"
 
 
 def headlines() -> str:

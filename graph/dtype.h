@@ -3,6 +3,7 @@
 #ifndef SUBJIT_GRAPH_DTYPE_H_
 #define SUBJIT_GRAPH_DTYPE_H_
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -24,18 +25,33 @@ enum class DType : uint8_t {
   kBFloat16,
   kFloat32,
   kFloat64,
+
+  // These are only stored, moved and converted. Each element takes a byte, of which the low bits
+  // are its code, as in ml_dtypes.
+  kFloat8E4M3FN,
+  kFloat8E4M3FNUZ,
+  kFloat8E5M2,
+  kFloat8E5M2FNUZ,
+  kFloat8E8M0,
+  kFloat4E2M1,
+  kInt4,
+  kUInt4,
+  kInt2,
+  kUInt2,
 };
 
-enum class DTypeKind : uint8_t { kBool, kSigned, kUnsigned, kFloat };
+enum class DTypeKind : uint8_t { kBool, kSigned, kUnsigned, kFloat, kCoded };
 
 struct DTypeInfo {
   DType dtype;
   const char* name;  // As NumPy spells it.
   DTypeKind kind;
   int bytes;
-  int onnx_code;  // TensorProto.DataType.
+  int onnx_code;         // TensorProto.DataType.
+  int bits = 8 * bytes;  // In an ONNX file, which packs the elements.
 };
 
+// Those that have arithmetic.
 inline constexpr std::array<DTypeInfo, 13> kDTypes = {{
     {DType::kBool, "bool", DTypeKind::kBool, 1, 9},
     {DType::kInt8, "int8", DTypeKind::kSigned, 1, 3},
@@ -52,13 +68,33 @@ inline constexpr std::array<DTypeInfo, 13> kDTypes = {{
     {DType::kFloat64, "float64", DTypeKind::kFloat, 8, 11},
 }};
 
-constexpr const DTypeInfo& Info(DType dtype) { return kDTypes[static_cast<int>(dtype)]; }
+inline constexpr std::array<DTypeInfo, 10> kCodedDTypes = {{
+    {DType::kFloat8E4M3FN, "float8_e4m3fn", DTypeKind::kCoded, 1, 17},
+    {DType::kFloat8E4M3FNUZ, "float8_e4m3fnuz", DTypeKind::kCoded, 1, 18},
+    {DType::kFloat8E5M2, "float8_e5m2", DTypeKind::kCoded, 1, 19},
+    {DType::kFloat8E5M2FNUZ, "float8_e5m2fnuz", DTypeKind::kCoded, 1, 20},
+    {DType::kFloat8E8M0, "float8_e8m0fnu", DTypeKind::kCoded, 1, 24},
+    {DType::kFloat4E2M1, "float4_e2m1fn", DTypeKind::kCoded, 1, 23, 4},
+    {DType::kInt4, "int4", DTypeKind::kCoded, 1, 22, 4},
+    {DType::kUInt4, "uint4", DTypeKind::kCoded, 1, 21, 4},
+    {DType::kInt2, "int2", DTypeKind::kCoded, 1, 26, 2},
+    {DType::kUInt2, "uint2", DTypeKind::kCoded, 1, 25, 2},
+}};
+
+inline constexpr auto kEveryDType = [] {
+  std::array<DTypeInfo, kDTypes.size() + kCodedDTypes.size()> all{};
+  std::ranges::copy(kCodedDTypes, std::ranges::copy(kDTypes, all.begin()).out);
+  return all;
+}();
+
+constexpr const DTypeInfo& Info(DType dtype) { return kEveryDType[static_cast<int>(dtype)]; }
 constexpr const char* Name(DType dtype) { return Info(dtype).name; }
 constexpr int SizeOf(DType dtype) { return Info(dtype).bytes; }
 constexpr bool IsFloat(DType dtype) { return Info(dtype).kind == DTypeKind::kFloat; }
 constexpr bool IsSigned(DType dtype) { return Info(dtype).kind == DTypeKind::kSigned; }
 constexpr bool IsUnsigned(DType dtype) { return Info(dtype).kind == DTypeKind::kUnsigned; }
 constexpr bool IsInteger(DType dtype) { return IsSigned(dtype) || IsUnsigned(dtype); }
+constexpr bool IsCoded(DType dtype) { return Info(dtype).kind == DTypeKind::kCoded; }
 constexpr bool IsByte(DType dtype) { return dtype == DType::kInt8 || dtype == DType::kUInt8; }
 constexpr bool IsNarrowFloat(DType dtype) { return IsFloat(dtype) && SizeOf(dtype) == 2; }
 
@@ -66,7 +102,7 @@ constexpr bool IsNarrowFloat(DType dtype) { return IsFloat(dtype) && SizeOf(dtyp
 constexpr DType ComputeType(DType dtype) { return IsNarrowFloat(dtype) ? DType::kFloat32 : dtype; }
 
 constexpr std::optional<DType> DTypeFromOnnx(int64_t code) {
-  for (const DTypeInfo& info : kDTypes) {
+  for (const DTypeInfo& info : kEveryDType) {
     if (info.onnx_code == code) return info.dtype;
   }
   return std::nullopt;

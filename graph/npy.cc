@@ -28,6 +28,7 @@ struct Header {
 // "f4": a descr without its byte order.
 std::string TypeCode(DType dtype) {
   if (dtype == DType::kBFloat16) return "V2";
+  if (IsCoded(dtype)) return "V1";
   constexpr const char* kKinds[] = {"b", "i", "u", "f"};
   return absl::StrCat(kKinds[static_cast<int>(Info(dtype).kind)], SizeOf(dtype));
 }

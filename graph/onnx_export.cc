@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <filesystem>
 #include <limits>
 #include <map>
@@ -230,13 +231,15 @@ class Exporter {
   // Where its elements go is decided once all tensors are known.
   void WriteTensor(const Tensor& tensor, pb::TensorProto& proto) {
     WriteTensorType(tensor, proto);
-    tensors_.emplace_back(&proto, BytesOf(tensor));
+    tensors_.emplace_back(
+        &proto, IsPacked(tensor.dtype()) ? packed_.emplace_back(Packed(tensor)) : BytesOf(tensor));
     tensor_bytes_ += tensor.byte_size();
   }
 
   pb::ModelProto model_;
   Opsets opsets_;
   std::vector<std::pair<pb::TensorProto*, std::string_view>> tensors_;
+  std::deque<std::string> packed_;
   int64_t tensor_bytes_ = 0;
 };
 

@@ -138,6 +138,10 @@ absl::Status Define(GraphValue& value, absl::StatusOr<Tensor> data) {
   return absl::OkStatus();
 }
 
+bool IsContainer(const pb::TypeProto& type) {
+  return type.has_sequence_type() || type.has_optional_type();
+}
+
 class Importer {
  public:
   Importer(const pb::ModelProto& model, TensorReader& tensors) : model_(model), tensors_(tensors) {
@@ -174,7 +178,9 @@ class Importer {
     Graph& graph = scope.frame->graph;
     graph.name = proto.name();
     for (const pb::TensorProto& tensor : proto.initializer()) {
-      SUBJIT_RETURN_IF_ERROR(AddConstant(tensor.name(), tensors_.Read(tensor), scope));
+      SUBJIT_RETURN_IF_ERROR(StaysPacked(tensor, proto)
+                                 ? AddPacked(tensor, scope)
+                                 : AddConstant(tensor.name(), tensors_.Read(tensor), scope));
     }
     for (const pb::SparseTensorProto& tensor : proto.sparse_initializer()) {
       SUBJIT_RETURN_IF_ERROR(AddConstant(tensor.values().name(), tensors_.Read(tensor), scope));
@@ -183,8 +189,10 @@ class Importer {
       const ValueId id = scope.Declare(input.name());
       if (id == kNoValue) return InvalidArgument("an input of the graph has no name");
       if (graph.values[id].data) continue;
-      SUBJIT_RETURN_IF_ERROR(
-          Annotate(ReadType(input.type(), graph.values[id]), "input \"" + input.name() + "\""));
+      if (scope.depth == 0 || !IsContainer(input.type())) {
+        SUBJIT_RETURN_IF_ERROR(
+            Annotate(ReadType(input.type(), graph.values[id]), "input \"" + input.name() + "\""));
+      }
       graph.inputs.push_back(id);
     }
     SUBJIT_RETURN_IF_ERROR(ImportNodes(proto.node(), scope));
@@ -198,9 +206,39 @@ class Importer {
       }
     }
     for (const pb::ValueInfoProto& output : proto.output()) {
+      if (scope.depth == 0 && output.type().has_sequence_type()) {
+        return Unimplemented("output \"", output.name(),
+                             "\" is a sequence, but a model's outputs must ",
+                             "be tensors; add ConcatFromSequence or SequenceAt");
+      }
       graph.outputs.push_back(scope.Use(output.name()));
     }
     return absl::OkStatus();
+  }
+
+  // A weight of under 8 bits an element would otherwise take a byte for each.
+  static bool StaysPacked(const pb::TensorProto& tensor, const pb::GraphProto& graph) {
+    constexpr int64_t kFewestElements = 1024;
+    const std::optional<DType> dtype = DTypeFromOnnx(tensor.data_type());
+    if (!dtype || !IsPacked(*dtype) || tensor.name().empty()) return false;
+    const Shape shape(tensor.dims().begin(), tensor.dims().end());
+    return CheckedByteSize(*dtype, shape).value_or(0) >= kFewestElements &&
+           std::ranges::count(graph.input(), tensor.name(), &pb::ValueInfoProto::name) == 0;
+  }
+
+  absl::Status AddPacked(const pb::TensorProto& tensor, Scope& scope) {
+    const ValueId bytes = scope.frame->Add({.name = scope.prefix + tensor.name() + "/packed"});
+    const ValueId id = scope.Declare(tensor.name());
+    Graph& graph = scope.frame->graph;
+    graph.nodes.push_back(
+        {.domain = "subjit",
+         .op_type = "Unpack",
+         .opset = 1,
+         .inputs = {bytes},
+         .outputs = {id},
+         .attributes = {{"shape", std::vector(tensor.dims().begin(), tensor.dims().end())},
+                        {"to", int64_t{tensor.data_type()}}}});
+    return Define(graph.values[bytes], tensors_.ReadAsStored(tensor));
   }
 
   static absl::Status AddConstant(const std::string& name, absl::StatusOr<Tensor> data,
@@ -279,6 +317,8 @@ class Importer {
         node.opset = static_cast<int>(std::clamp<int64_t>(attribute.proto->i(), 0, INT32_MAX));
         continue;
       }
+      // Only Optional has such an attribute, and an optional with no value needs no type.
+      if (attribute.proto->has_tp() && node.op_type == "Optional") continue;
       if (!attribute.proto->has_g()) {
         absl::StatusOr<Attribute> value = ReadAttribute(*attribute.proto, tensors_);
         if (!value.ok()) return Annotate(value.status(), "attribute " + name);

@@ -58,6 +58,8 @@ absl::StatusOr<Tensor> FromField(DType dtype, Shape shape,
   return tensor;
 }
 
+int64_t PackedBytes(DType dtype, int64_t count) { return (count * Info(dtype).bits + 7) / 8; }
+
 // The flat position of a sparse tensor's element, or nothing if it is out of range.
 std::optional<int64_t> SparsePosition(const Tensor& indices, int64_t element,
                                       const Shape& extents) {
@@ -74,26 +76,38 @@ std::optional<int64_t> SparsePosition(const Tensor& indices, int64_t element,
 
 absl::StatusOr<DType> ReadDType(int64_t onnx_code) {
   if (const std::optional<DType> dtype = DTypeFromOnnx(onnx_code)) return *dtype;
-  constexpr std::pair<int, const char*> kOthers[] = {{0, "undefined"},     {8, "string"},
-                                                     {14, "complex64"},    {15, "complex128"},
-                                                     {17, "float8e4m3fn"}, {18, "float8e4m3fnuz"},
-                                                     {19, "float8e5m2"},   {20, "float8e5m2fnuz"},
-                                                     {21, "uint4"},        {22, "int4"},
-                                                     {23, "float4e2m1"},   {24, "float8e8m0"},
-                                                     {25, "uint2"},        {26, "int2"}};
+  constexpr std::pair<int, const char*> kOthers[] = {
+      {0, "undefined"}, {8, "string"}, {14, "complex64"}, {15, "complex128"}};
   std::string name = absl::StrCat("number ", onnx_code);
   for (const auto& [code, other] : kOthers) {
     if (code == onnx_code) name = other;
   }
   return Unimplemented("the element type ", name, " is not supported; subjit has bool, integers ",
-                       "of 8 to 64 bits, float16, bfloat16, float32 and float64");
+                       "of 2 to 64 bits, and floats of 4 to 64 bits");
 }
 
 absl::StatusOr<Tensor> TensorReader::Read(const pb::TensorProto& proto) {
-  SUBJIT_ASSIGN_OR_RETURN(const DType dtype, ReadDType(proto.data_type()));
+  SUBJIT_ASSIGN_OR_RETURN(Tensor stored, ReadAsStored(proto));
+  const DType dtype = *DTypeFromOnnx(proto.data_type());
+  if (dtype == stored.dtype()) return stored;
+  SUBJIT_RETURN_IF_ERROR(external_.Fetch());
+  SUBJIT_ASSIGN_OR_RETURN(Tensor tensor,
+                          Tensor::Allocate(dtype, {proto.dims().begin(), proto.dims().end()}));
+  const int bits = Info(dtype).bits;
+  for (int64_t i = 0, size = tensor.size(); i < size; ++i)
+    tensor.SetInt(i, stored.GetInt(i * bits / 8) >> (i * bits % 8) & ((1 << bits) - 1));
+  return tensor;
+}
+
+absl::StatusOr<Tensor> TensorReader::ReadAsStored(const pb::TensorProto& proto) {
+  SUBJIT_ASSIGN_OR_RETURN(DType dtype, ReadDType(proto.data_type()));
   Shape shape(proto.dims().begin(), proto.dims().end());
   SUBJIT_RETURN_IF_ERROR(CheckedByteSize(dtype, shape).status());
   if (proto.has_segment()) return Unimplemented("tensors stored in segments are not supported");
+  if (IsPacked(dtype)) {
+    shape = {PackedBytes(dtype, ElementCount(shape))};
+    dtype = DType::kUInt8;
+  }
 
   if (proto.data_location() == pb::TensorProto::EXTERNAL) {
     return ReadExternal(proto, dtype, std::move(shape));
@@ -169,6 +183,17 @@ absl::StatusOr<Tensor> TensorReader::Read(const pb::SparseTensorProto& proto) {
 absl::Status TensorReader::Finish() {
   ReleaseMappedPages(file_.owner, std::ssize(file_.bytes));
   return external_.Fetch();
+}
+
+std::string Packed(const Tensor& tensor) {
+  if (!IsPacked(tensor.dtype())) return std::string(BytesOf(tensor));
+  const int bits = Info(tensor.dtype()).bits;
+  std::string bytes(PackedBytes(tensor.dtype(), tensor.size()), '\0');
+  for (int64_t i = 0, size = tensor.size(); i < size; ++i) {
+    char& byte = bytes[i * bits / 8];
+    byte = static_cast<char>(byte | (tensor.GetInt(i) & ((1 << bits) - 1)) << (i * bits % 8));
+  }
+  return bytes;
 }
 
 void WriteTensorType(const Tensor& tensor, pb::TensorProto& proto) {

@@ -4,6 +4,7 @@
 #define SUBJIT_GRAPH_ONNX_TENSOR_H_
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -31,6 +32,8 @@ class TensorReader {
   // The elements of a tensor with external data are there only after Finish.
   absl::StatusOr<Tensor> Read(const pb::TensorProto& proto);
   absl::StatusOr<Tensor> Read(const pb::SparseTensorProto& proto);
+  // Elements that are packed stay so, as a vector of uint8.
+  absl::StatusOr<Tensor> ReadAsStored(const pb::TensorProto& proto);
 
   absl::Status Finish();
 
@@ -42,6 +45,12 @@ class TensorReader {
   FileBytes file_;
   ExternalData external_;
 };
+
+// Whether a file has several elements in a byte, the first in its low bits.
+inline bool IsPacked(DType dtype) { return Info(dtype).bits < 8; }
+
+// The elements as a file has them.
+std::string Packed(const Tensor& tensor);
 
 // Sets the dtype and the shape, but not the data.
 void WriteTensorType(const Tensor& tensor, pb::TensorProto& proto);

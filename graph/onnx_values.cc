@@ -33,8 +33,8 @@ absl::Status ReadType(const pb::TypeProto& type, GraphValue& value) {
   value.is_constant_argument = type.denotation() == kConstantDenotation;
   if (type.value_case() == pb::TypeProto::VALUE_NOT_SET) return absl::OkStatus();
   if (!type.has_tensor_type()) {
-    return Unimplemented("it is a sequence, map, optional or sparse tensor; only dense tensors ",
-                         "are supported");
+    return Unimplemented("it is a sequence, map, optional or sparse tensor; a model's inputs ",
+                         "must be dense tensors");
   }
   const pb::TypeProto::Tensor& tensor = type.tensor_type();
   if (tensor.elem_type() != pb::TensorProto::UNDEFINED) {

@@ -151,7 +151,8 @@ int64_t Tensor::GetInt(int64_t index) const {
     case DType::kUInt64:
       return Load<int64_t>(data(), index);
     default:
-      return Saturate(GetDouble(index), DType::kInt64);
+      return IsCoded(dtype_) ? Load<uint8_t>(data(), index)
+                             : Saturate(GetDouble(index), DType::kInt64);
   }
 }
 

@@ -62,7 +62,7 @@ class Tensor {
 
   // Element access by flat index, converting as the Cast function does: floats round to nearest
   // even, integers wrap, float to integer saturates and NaN gives 0. A uint64 keeps its bits in an
-  // int64.
+  // int64. A coded dtype gives and takes its codes.
   double GetDouble(int64_t index) const;
   int64_t GetInt(int64_t index) const;
   void SetDouble(int64_t index, double value);

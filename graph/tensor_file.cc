@@ -53,7 +53,7 @@ absl::Status WriteTensorFile(const Tensor& tensor, const std::string& path) {
                            "\": ", FormatType(tensor.dtype(), tensor.shape()),
                            " passes protobuf's limit of 2 GiB; write it as .npy");
   }
-  proto.set_raw_data(std::string(BytesOf(tensor)));
+  proto.set_raw_data(Packed(tensor));
   return WriteFile(path, std::array<std::string_view, 1>{proto.SerializeAsString()},
                    kTensorProtoKind);
 }

@@ -14,6 +14,7 @@
 #include "compiler/ops/native/custom_ops.h"
 #include "compiler/ops/onnx/scan.h"
 #include "graph/limits.h"
+#include "passes/containers.h"
 #include "passes/op_names.h"
 #include "passes/outline.h"
 #include "passes/stages.h"
@@ -25,10 +26,22 @@ namespace {
 constexpr char kControlFlow[] = "it is control flow";
 constexpr char kDataDependent[] = "the shape of its output depends on its data";
 constexpr char kRandom[] = "it draws random numbers";
+constexpr char kMayBeContainer[] = "its input may be a sequence or an optional value";
+constexpr char kContainer[] = "it works on a sequence or an optional value";
 
 constexpr std::pair<std::string_view, const char*> kNeverCompiled[] = {
     {"If", kControlFlow},
     {"Loop", kControlFlow},
+    {"SequenceMap", kControlFlow},
+    {"ConcatFromSequence", kContainer},
+    {"Optional", kContainer},
+    {"SequenceAt", kContainer},
+    {"SequenceConstruct", kContainer},
+    {"SequenceEmpty", kContainer},
+    {"SequenceErase", kContainer},
+    {"SequenceInsert", kContainer},
+    {"SequenceLength", kContainer},
+    {"SplitToSequence", kContainer},
     {"Compress", kDataDependent},
     {"NonZero", kDataDependent},
     {"NonMaxSuppression", kDataDependent},
@@ -58,8 +71,8 @@ const char* WhyNeverCompiled(const Graph& graph, const GraphNode& node) {
 }
 
 bool IsControlFlow(const GraphNode& node) {
-  return node.domain.empty() &&
-         (node.op_type == "If" || node.op_type == "Loop" || node.op_type == "Scan");
+  return node.domain.empty() && (node.op_type == "If" || node.op_type == "Loop" ||
+                                 node.op_type == "Scan" || node.op_type == "SequenceMap");
 }
 
 // A Scan counts with its body.
@@ -120,7 +133,8 @@ void FindExits(const Graph& graph, std::span<Stage> stages) {
 
 class Partitioner {
  public:
-  explicit Partitioner(const PartitionOptions& options) : options_(options) {}
+  Partitioner(const PartitionOptions& options, bool has_containers)
+      : options_(options), has_containers_(has_containers) {}
 
   absl::StatusOr<Graph> Run(const Graph& original, bool is_outermost) {
     node_count_ += std::ssize(original.nodes);
@@ -130,6 +144,13 @@ class Partitioner {
       AskPredicate(original, position, graph.nodes[position]);
     }
     DropDeadNodes(graph);
+    if (has_containers_) {
+      for (int position = 0;
+           const bool may_take : NodesThatMayTakeContainers(graph, is_outermost)) {
+        if (may_take) graph.nodes[position].attributes[kReasonAttribute] = kMayBeContainer;
+        ++position;
+      }
+    }
 
     std::vector<const ops::OpInfo*> rows;
     for (GraphNode& node : graph.nodes) {
@@ -239,6 +260,7 @@ class Partitioner {
   }
 
   const PartitionOptions& options_;
+  const bool has_containers_;
   int launches_ = 0;
   int64_t node_count_ = 0;
 };
@@ -250,7 +272,7 @@ absl::StatusOr<Graph> Partition(const Graph& graph, const PartitionOptions& opti
   for (const auto& [op_type, reason] : kNeverCompiled) host_ops.push_back(op_type);
   SUBJIT_RETURN_IF_ERROR(CheckOpNames("deny_ops", options.deny_ops, host_ops, graph));
   SUBJIT_RETURN_IF_ERROR(CheckOpNames("allow_ops", options.allow_ops, host_ops, graph));
-  return Partitioner(options).Run(graph, /*is_outermost=*/true);
+  return Partitioner(options, HasContainers(graph)).Run(graph, /*is_outermost=*/true);
 }
 
 }  // namespace subjit

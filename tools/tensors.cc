@@ -26,7 +26,7 @@ std::string FormatAs(const DLTensor& tensor) {
 
 }  // namespace
 
-bool IsFloat(DLDataType dtype) { return dtype.code == kDLFloat || dtype.code == kDLBfloat; }
+bool IsFloat(DLDataType dtype) { return DTypeName(dtype).find("float") != std::string::npos; }
 
 std::string FormatType(DLDataType dtype, std::span<const int64_t> shape) {
   std::string extents;
@@ -44,7 +44,7 @@ std::string FormatElements(const Tensor& tensor, size_t first, size_t count) {
   DLTensor part = View(tensor.data(), dtype, shape);
   part.byte_offset = first * dtype.bits / 8;
   if (IsFloat(dtype)) return dtype.bits == 64 ? FormatAs<double>(part) : FormatAs<float>(part);
-  return dtype.code == kDLInt ? FormatAs<int64_t>(part) : FormatAs<uint64_t>(part);
+  return dtype.code == kDLUInt ? FormatAs<uint64_t>(part) : FormatAs<int64_t>(part);
 }
 
 Tensor Cast(const DLTensor& tensor, DLDataType dtype) {

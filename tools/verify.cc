@@ -38,6 +38,10 @@ Precision PrecisionOf(const Node& node) {
   }
   constexpr int64_t kOnnxFloat16 = 10;
   constexpr int64_t kOnnxBFloat16 = 16;
+  constexpr int64_t kLastOnnxSmallType = 26;
+  for (int64_t type = kOnnxBFloat16 + 1; op == "Cast" && type <= kLastOnnxSmallType; ++type) {
+    if (has("to", type)) return Precision::kQuantized;
+  }
   if (op == "Cast" && has("to", kOnnxBFloat16)) return Precision::kBFloat16;
   Precision coarsest =
       op == "Cast" && has("to", kOnnxFloat16) ? Precision::kFloat16 : Precision::kFloat32;

@@ -268,6 +268,8 @@ class Rewriter {
   Rewrite ApplyAlgebra(Fn fn) const {
     if (fn == Fn::kCast || fn == Fn::kBitcast) {
       if (x().dtype() == type_.dtype) return x();
+      if (fn == Fn::kBitcast && IsFn(x(), fn) && IsCoded(x().dtype()))
+        return ops::Bitcast(x().operand(0), type_.dtype);
       if (fn == Fn::kCast && IsFn(x(), fn) && Widens(x().operand(0).dtype(), x().dtype()) &&
           !MayBeUnrounded(x().operand(0))) {
         return ops::Cast(x().operand(0), type_.dtype);

@@ -10,6 +10,7 @@
 //   Cast        rounds once to nearest even, wraps between integers, saturates from float to
 //               integer with NaN giving 0, and gives `x != 0` for bool.
 //   Bitcast     keeps the bits, between two types of one size other than bool and 16-bit floats.
+//               No other function takes a coded dtype.
 //   RandomBits  of a key and a counter is Philox2x32-10 (Salmon et al., SC 2011), low word first.
 //               Philox's key is the key's low word, and the high word is xored into the counter's.
 
@@ -51,7 +52,7 @@ namespace subjit {
   X(Acosh, 1, kFloats, 40)              \
   X(Atanh, 1, kFloats, 40)              \
   X(Cast, 1, kAll, 1)                   \
-  X(Bitcast, 1, kNumbers, 0)            \
+  X(Bitcast, 1, kNumbers | kCoded, 0)   \
   X(Add, 2, kNumbers, 1)                \
   X(Sub, 2, kNumbers, 1)                \
   X(Mul, 2, kNumbers, 1)                \
@@ -106,6 +107,12 @@ inline constexpr DTypeSet kLongIntegers(DType::kInt64, DType::kUInt64);
 inline constexpr DTypeSet kNumbers = kIntegers | kFloats;
 inline constexpr DTypeSet kBits = kIntegers | kBools;
 inline constexpr DTypeSet kAll = kNumbers | kBools;
+inline constexpr DTypeSet kCoded = [] {
+  DTypeSet set;
+  for (const DTypeInfo& info : kCodedDTypes) set = set | DTypeSet(info.dtype);
+  return set;
+}();
+inline constexpr DTypeSet kStorable = kAll | kCoded;
 
 struct FnInfo {
   const char* name;

@@ -127,7 +127,7 @@ class LineParser {
   }
 
   DType ReadDType() {
-    for (const DTypeInfo& info : kDTypes) {
+    for (const DTypeInfo& info : kEveryDType) {
       if (TakeWord(info.name)) return info.dtype;
     }
     Fail("a dtype");

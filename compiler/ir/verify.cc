@@ -69,7 +69,7 @@ class Rules {
     const DType dtype = operands_.back().dtype();
     if (!AllHaveDType(operands_.subspan(is_select ? 1 : 0), dtype)) return kMixedDTypes;
     if (!Info(fn).dtypes.contains(dtype)) return kWrongDType;
-    if (fn == Fn::kCast) return nullptr;
+    if (fn == Fn::kCast) return IsCoded(result_.dtype) ? kWrongDType : nullptr;
     if (fn == Fn::kBitcast) {
       const bool fits = SizeOf(dtype) == SizeOf(result_.dtype) && result_.dtype != DType::kBool &&
                         !IsNarrowFloat(dtype) && !IsNarrowFloat(result_.dtype);
@@ -165,7 +165,7 @@ class Rules {
     if (operands_.size() != 2) return kWrongArity;
     if (IsNarrowFloat(dot.accumulator)) return kWrongDType;
     for (const DType dtype : {x().dtype(), operands_[1].dtype(), result_.dtype, dot.accumulator}) {
-      if (dtype == DType::kBool) return kWrongDType;
+      if (dtype == DType::kBool || IsCoded(dtype)) return kWrongDType;
       if (IsFloat(dtype) != IsFloat(dot.accumulator) || SizeOf(dtype) > SizeOf(dot.accumulator)) {
         return "the accumulator must hold the operands and the result";
       }

@@ -9,7 +9,7 @@ namespace subjit::ops {
 
 std::string ListNames(DTypeSet dtypes) {
   std::string names;
-  for (const DTypeInfo& info : kDTypes) {
+  for (const DTypeInfo& info : kEveryDType) {
     if (dtypes.contains(info.dtype)) absl::StrAppend(&names, names.empty() ? "" : ", ", info.name);
   }
   if (const size_t last = names.rfind(", "); last != std::string::npos)

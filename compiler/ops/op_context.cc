@@ -132,7 +132,7 @@ DType OpContext::DTypeAttribute(std::string_view name, std::optional<DType> fall
   const int64_t code = Int(name);
   if (const std::optional<DType> dtype = DTypeFromOnnx(code)) return *dtype;
   Unsupported("the attribute \"", std::string(name), "\" asks for ONNX data type ", code,
-              "; only bool, 8 to 64-bit integers and 16 to 64-bit floats are supported");
+              "; only bool, integers and floats are supported");
   return DType::kFloat32;
 }
 

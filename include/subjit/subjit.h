@@ -18,11 +18,14 @@
 // during the call alone, unless the function says otherwise. Strings end in a null byte.
 //
 // Tensors. A DLTensor is borrowed, and may have any strides and alignment. Its dtype is bool (code
-// 6, 8 bits), an integer of 8 to 64 bits, float16, bfloat16, float32 or float64. A DLManagedTensor
-// from subjit is dense and row-major unless it views a destination, and is the caller's until it
-// calls the deleter, on any thread. subjit takes over one that it is given even if the call fails,
-// and may call its deleter on any thread. With no deleter, the struct is borrowed for the call and
-// the elements for as long as subjit uses them.
+// 6, 8 bits), an integer of 8 to 64 bits, float16, bfloat16, float32 or float64. These have 8 bits
+// too: float8 e4m3fn, e4m3fnuz, e5m2, e5m2fnuz and e8m0fnu, with DLPack 1.1's codes 10 to 14; and
+// float4_e2m1fn, int4, uint4, int2 and uint2, with the codes 128 to 132. DLPack's own forms of
+// those five are packed, while here an element is the low bits of a byte. A DLManagedTensor from
+// subjit is dense and row-major unless it views a destination, and is the caller's until it calls
+// the deleter, on any thread. subjit takes over one that it is given even if the call fails, and
+// may call its deleter on any thread. With no deleter, the struct is borrowed for the call and the
+// elements for as long as subjit uses them.
 //
 // Threads. Calls that take a handle as const may run at once, from any threads. Any other call
 // needs the handle to itself, unless it says otherwise.

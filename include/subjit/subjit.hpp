@@ -144,10 +144,21 @@ constexpr bool SameDType(DLDataType a, DLDataType b) {
   return a.code == b.code && a.bits == b.bits && a.lanes == b.lanes;
 }
 
+// The dtypes that are only stored, moved and converted, by their names in ml_dtypes.
+inline constexpr std::pair<const char*, DLDataType> kSmallDTypes[] = {
+    {"float8_e4m3fn", {10, 8, 1}},  {"float8_e4m3fnuz", {11, 8, 1}},
+    {"float8_e5m2", {12, 8, 1}},    {"float8_e5m2fnuz", {13, 8, 1}},
+    {"float8_e8m0fnu", {14, 8, 1}}, {"float4_e2m1fn", {128, 8, 1}},
+    {"int4", {129, 8, 1}},          {"uint4", {130, 8, 1}},
+    {"int2", {131, 8, 1}},          {"uint2", {132, 8, 1}}};
+
 // "float32", "uint8", "bool". Requires one of subjit's dtypes.
 inline std::string DTypeName(DLDataType dtype) {
   if (SameDType(dtype, kBool)) return "bool";
   if (SameDType(dtype, kBFloat16)) return "bfloat16";
+  for (const auto& [name, small] : kSmallDTypes) {
+    if (SameDType(dtype, small)) return name;
+  }
   const char* kind = dtype.code == kDLFloat ? "float" : dtype.code == kDLInt ? "int" : "uint";
   return kind + std::to_string(dtype.bits);
 }

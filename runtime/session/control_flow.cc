@@ -24,25 +24,6 @@ int64_t OwnInputCount(const GraphNode& node) {
   return std::ssize(node.inputs) - CaptureCount(node);
 }
 
-// The body of this name, if it takes `inputs` besides its captures, and gives at least `outputs`.
-absl::StatusOr<const Executor*> FindBody(const GraphNode& node, const Executor::Bodies& bodies,
-                                         const char* name, int64_t inputs, int64_t outputs) {
-  const auto found = bodies.find(name);
-  if (found == bodies.end()) return InvalidArgument("it has no graph attribute \"", name, "\"");
-  const Graph& body = found->second->graph();
-  const int64_t own_inputs = std::ssize(body.inputs) - CaptureCount(node);
-  if (own_inputs == inputs && std::ssize(body.outputs) >= outputs) return found->second.get();
-  return InvalidArgument("its ", name, " has ", own_inputs, " inputs and ", body.outputs.size(),
-                         " outputs, but needs ", inputs, " and ", outputs);
-}
-
-absl::Status RequireInputsFrom(const GraphNode& node, int64_t first) {
-  for (int64_t i = first; i < std::ssize(node.inputs); ++i) {
-    if (node.inputs[i] == kNoValue) return InvalidArgument("input ", i, " cannot be left out");
-  }
-  return absl::OkStatus();
-}
-
 absl::StatusOr<int64_t> ReadScalar(const OwnedTensor& tensor, const char* what, void* stream) {
   if (ElementCount(tensor.shape) != 1 || IsFloat(tensor.dtype)) {
     return InvalidArgument(what, " must be one bool or integer, but is ",
@@ -67,11 +48,12 @@ const GraphValue& OutputOf(const Executor& body, size_t output) {
 }
 
 InferredValue TypeOf(const InferredValue& value) {
-  return value ? InferredValue({value->dtype, value->shape}) : std::nullopt;
+  if (!value || value->holds != Holds::kElements) return std::nullopt;
+  return OwnedTensor{value->dtype, value->shape};
 }
 
 bool HaveOneType(const InferredValue& a, const InferredValue& b) {
-  return a && b && a->dtype == b->dtype && a->shape == b->shape;
+  return a && b && a->holds == b->holds && a->dtype == b->dtype && a->shape == b->shape;
 }
 
 class If final : public NodeRunner {
@@ -196,6 +178,7 @@ class Scan final : public NodeRunner {
     std::vector<int> axes;
     int64_t length = 0;
     for (size_t k = 0; k < ins_.size(); ++k) {
+      SUBJIT_RETURN_IF_ERROR(CheckHolds(*sequences[k], Holds::kElements, "a scanned input"));
       const Shape& shape = sequences[k]->shape;
       SUBJIT_ASSIGN_OR_RETURN(axes.emplace_back(), NormalizeAxis(ins_[k].axis, std::ssize(shape)));
       if (k > 0 && shape[axes[k]] != length) {
@@ -308,6 +291,24 @@ class BatchedScan final : public NodeRunner {
 };
 
 }  // namespace
+
+absl::StatusOr<const Executor*> FindBody(const GraphNode& node, const Executor::Bodies& bodies,
+                                         const char* name, int64_t inputs, int64_t outputs) {
+  const auto found = bodies.find(name);
+  if (found == bodies.end()) return InvalidArgument("it has no graph attribute \"", name, "\"");
+  const Graph& body = found->second->graph();
+  const int64_t own_inputs = std::ssize(body.inputs) - CaptureCount(node);
+  if (own_inputs == inputs && std::ssize(body.outputs) >= outputs) return found->second.get();
+  return InvalidArgument("its ", name, " has ", own_inputs, " inputs and ", body.outputs.size(),
+                         " outputs, but needs ", inputs, " and ", outputs);
+}
+
+absl::Status RequireInputsFrom(const GraphNode& node, int64_t first) {
+  for (int64_t i = first; i < std::ssize(node.inputs); ++i) {
+    if (node.inputs[i] == kNoValue) return InvalidArgument("input ", i, " cannot be left out");
+  }
+  return absl::OkStatus();
+}
 
 MaybeRunner MakeIf(const GraphNode& node, const Executor::Bodies& bodies) {
   SUBJIT_RETURN_IF_ERROR(RequireInputsFrom(node, 0));

@@ -13,6 +13,7 @@
 #include "runtime/device/cpu/memory_pool.h"
 #include "runtime/device/registry/transfer.h"
 #include "runtime/launch/from_node.h"
+#include "runtime/session/host/kernel.h"
 #include "runtime/session/host_ops.h"
 #include "support/status.h"
 
@@ -127,12 +128,16 @@ class StepContext {
   PooledVector<GrowingArgument, 1> growing_;
 };
 
-absl::Status RunOp(const Executor::Step& step, Operands inputs, std::span<OwnedTensor> outputs,
-                   const CallContext& context) {
+absl::Status RunOp(const Graph& graph, const Executor::Step& step, Operands inputs,
+                   std::span<OwnedTensor> outputs, const CallContext& context) {
   std::vector<Tensor> copies;
   if (step.is_interpreted) copies.reserve(inputs.size());
   PooledVector<TensorView> views;
   for (const OwnedTensor* input : inputs) {
+    if (input->holds != Holds::kElements) {
+      const ValueId id = step.inputs[views.size()];
+      return host::CheckHolds(*input, Holds::kElements, "\"" + graph.values[id].name + "\"");
+    }
     if (step.is_interpreted && input->device.is_gpu()) {
       SUBJIT_ASSIGN_OR_RETURN(copies.emplace_back(), ToHost(*input, context.stream));
       views.push_back(ViewOf(copies.back()));
@@ -311,7 +316,7 @@ absl::Status Executor::Consume(std::span<OwnedTensor> given, Operands borrowed,
 
     // An op's errors name the node at fault themselves.
     if (step.op != nullptr) {
-      SUBJIT_RETURN_IF_ERROR(RunOp(step, operands, results, context_of(step)));
+      SUBJIT_RETURN_IF_ERROR(RunOp(graph_, step, operands, results, context_of(step)));
     } else if (const absl::Status status = step.runner->Run(operands, results, context);
                !status.ok()) {
       return Annotate(status, DescribeNode(graph_, *step.node));

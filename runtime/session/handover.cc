@@ -10,6 +10,7 @@
 #include "runtime/device/streams.h"
 #include "runtime/launch/destinations.h"
 #include "runtime/launch/signatures.h"
+#include "runtime/session/host/kernel.h"
 #include "runtime/session/node_runner.h"
 #include "runtime/tensor/strides.h"
 #include "support/status.h"
@@ -156,6 +157,10 @@ bool Handover::IsAtDestination(size_t output, const OwnedTensor& result) const {
 }
 
 absl::Status Handover::End(std::span<OwnedTensor> results) const {
+  for (int i = 0; i < std::ssize(results); ++i) {
+    if (results[i].holds != Holds::kElements)
+      return host::CheckHolds(results[i], Holds::kElements, DescribeOutput(graph_, i));
+  }
   for (int i = 0; i < std::ssize(context_.destinations); ++i) {
     OwnedTensor& result = results[i];
     if (const TensorView* view = DestinationOf(i)) {

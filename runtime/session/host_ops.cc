@@ -19,6 +19,7 @@
 #include "runtime/session/host/non_max_suppression.h"
 #include "runtime/session/host/random.h"
 #include "runtime/session/host/selection.h"
+#include "runtime/session/sequences.h"
 #include "support/status.h"
 
 namespace subjit::host {
@@ -47,6 +48,9 @@ class KernelRunner final : public NodeRunner {
     Arguments call{node_, std::vector<std::optional<Tensor>>(inputs.size()), runs_++};
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (inputs[i] == nullptr) continue;
+      SUBJIT_RETURN_IF_ERROR(CheckHolds(*inputs[i], Holds::kElements, absl::StrCat("input ", i)));
+      if (IsCoded(inputs[i]->dtype))
+        return InvalidArgument("input ", i, " is ", Name(inputs[i]->dtype), "; insert a Cast");
       SUBJIT_ASSIGN_OR_RETURN(call.inputs[i], ToHost(*inputs[i], context.stream));
     }
     SUBJIT_ASSIGN_OR_RETURN(const std::vector<Tensor> results, kernel_(call));
@@ -97,17 +101,30 @@ using ops::Since;
 constexpr HostOp kHostOps[] = {
     {"Bernoulli", Since(15), {1, 1}, 1, Kernel<Bernoulli, 1, kFromShapes>},
     {"Compress", Since(9), {2, 2}, 1, Kernel<Compress, 2, kFromData>},
+    {"ConcatFromSequence", Since(11), {1, 1}, 1, MakeSequenceOp},
     {"Dropout", Since(12), {1, 3}, 2, Kernel<Dropout, 1, kFromShapes>},
+    {"Identity", Since(1), {1, 1}, 1, MakeSequenceOp},
     {"If", Since(1), {1, 1}, kAnyNumber, MakeIf},
     {"Loop", Since(1), {2, kAnyNumber}, kAnyNumber, MakeLoop},
     {"Multinomial", Since(7), {1, 1}, 1, Kernel<Multinomial, 1, kFromShapes>},
     {"NonMaxSuppression", Since(10), {2, 5}, 1, Kernel<NonMaxSuppression, 2, kFromData>},
     {"NonZero", Since(9), {1, 1}, 1, Kernel<NonZero, 1, kFromData>},
+    {"Optional", Since(15), {0, 1}, 1, MakeSequenceOp},
+    {"OptionalGetElement", Since(15), {1, 1}, 1, MakeSequenceOp},
+    {"OptionalHasElement", Since(15), {0, 1}, 1, MakeSequenceOp},
     {"RandomNormal", Since(1), {0, 0}, 1, Kernel<RandomNormal, 0, kFromShapes>},
     {"RandomNormalLike", Since(1), {1, 1}, 1, Kernel<RandomNormal, 1, kFromShapes>},
     {"RandomUniform", Since(1), {0, 0}, 1, Kernel<RandomUniform, 0, kFromShapes>},
     {"RandomUniformLike", Since(1), {1, 1}, 1, Kernel<RandomUniform, 1, kFromShapes>},
     {"Scan", Since(8), {1, kAnyNumber}, kAnyNumber, MakeScan},
+    {"SequenceAt", Since(11), {2, 2}, 1, MakeSequenceOp},
+    {"SequenceConstruct", Since(11), {1, kAnyNumber}, 1, MakeSequenceOp},
+    {"SequenceEmpty", Since(11), {0, 0}, 1, MakeSequenceOp},
+    {"SequenceErase", Since(11), {1, 2}, 1, MakeSequenceOp},
+    {"SequenceInsert", Since(11), {2, 3}, 1, MakeSequenceOp},
+    {"SequenceLength", Since(11), {1, 1}, 1, MakeSequenceOp},
+    {"SequenceMap", Since(17), {1, kAnyNumber}, kAnyNumber, MakeSequenceMap},
+    {"SplitToSequence", Since(11), {1, 2}, 1, MakeSequenceOp},
     {"Unique", Since(11), {1, 1}, 4, Kernel<Unique, 1, kFromData>},
 };
 

@@ -40,6 +40,9 @@ struct TensorView {
   DeviceId device;
 };
 
+// A session's values may also be sequences and optionals (runtime/session/sequences.h).
+enum class Holds : uint8_t { kElements, kSequence, kNothing };
+
 // Keeps its elements alive. Copies share them.
 struct OwnedTensor {
   DType dtype = DType::kFloat32;
@@ -47,6 +50,7 @@ struct OwnedTensor {
   Shape strides;  // As in TensorView. Tensors that subjit allocates are dense.
   std::shared_ptr<std::byte> data;
   DeviceId device;
+  Holds holds = Holds::kElements;  // Otherwise its shape is [0].
 };
 
 inline TensorView ViewOf(const OwnedTensor& tensor) {

@@ -12,8 +12,8 @@ from onnx import TensorProto
 DATA = Path(os.environ.get("ONNX_TEST_DATA", Path(onnx.__file__).parent / "backend/test/data"))
 SUITES = ("node", "pytorch-converted", "pytorch-operator")
 
-DTYPE_NAMES = "BOOL INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64 FLOAT16 BFLOAT16 FLOAT DOUBLE"
-DTYPES = {TensorProto.DataType.Value(name) for name in DTYPE_NAMES.split()}
+LACKING = {TensorProto.UNDEFINED, TensorProto.STRING, TensorProto.COMPLEX64, TensorProto.COMPLEX128}
+DTYPES = set(TensorProto.DataType.values()) - LACKING
 
 # Their expected outputs come from one random number generator.
 RANDOM = re.compile("test_bernoulli.*|test_training_dropout(?!_zero).*")

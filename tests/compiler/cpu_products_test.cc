@@ -44,7 +44,8 @@ TEST(CpuProducts, AMatrixIsNotPackedForAFewRows) {
         rows)));
   };
   for (const int rows : {1, 4, 8}) EXPECT_THAT(steps(rows), ElementsAre(HasSubstr("lanes along")));
-  EXPECT_THAT(steps(9), ElementsAre(StartsWith("map"), StartsWith("contraction")));
+  for (const int rows : {9, 512}) EXPECT_THAT(steps(rows), ElementsAre(HasSubstr("filled")));
+  EXPECT_THAT(steps(513), ElementsAre(StartsWith("map"), StartsWith("contraction")));
 }
 
 TEST(CpuProducts, ManyRowsShareAPackedPanel) {

@@ -64,7 +64,7 @@ INSTANTIATE_TEST_SUITE_P(Each, Pass, ::testing::ValuesIn(PassesWithCases()));
 TEST(Passes, AnUnknownNameListsThoseOfTheTarget) {
   EXPECT_OK(CheckPassName(TargetNamed("sm_90"), "split-k"));
   EXPECT_THAT(CheckPassName(TargetNamed("x86-64-v3"), "split-k"),
-              FailsWith("expected lower, attention, decompose, layout,"));
+              FailsWith("expected lower, attention, decompose, integer-products,"));
 }
 
 }  // namespace

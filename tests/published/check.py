@@ -2,6 +2,7 @@
 
 Each PyTorch model is exported with both of PyTorch's exporters, and must run as one Launch node.
 A Piper voice must run as a mix of Launch and host nodes. Downloads and exports are made once.
+MiniLM must run as ONNX Runtime saves it at each level of optimization. Kokoro is checked in parts.
 The examples that generate text with SmolLM2 must give the tokens that Transformers gives.
 """
 
@@ -17,8 +18,10 @@ from pathlib import Path
 from typing import Any
 
 import huggingface_hub
+import kokoro
 import numpy as np
 import numpy.typing as npt
+import onnx
 import onnxruntime
 from generate_text import check_examples
 
@@ -86,6 +89,7 @@ def piper(_: Reference) -> Cases:
 
 CASES: dict[str, Callable[[Reference], Cases]] = {
     "bert": bert,
+    "minilm": bert,
     "gpt2": gpt2,
     "vit": dense("pixel_values", (1, 3, 224, 224), (3, 3, 224, 224)),
     "resnet50": dense("pixel_values", (1, 3, 224, 224), (3, 3, 130, 97)),
@@ -94,10 +98,25 @@ CASES: dict[str, Callable[[Reference], Cases]] = {
 }
 
 
+def optimized(name: str, repository: str, folder: Path) -> Iterator[Path]:
+    source = huggingface_hub.hf_hub_download(repository, "onnx/model.onnx")
+    folder.mkdir(parents=True, exist_ok=True)
+    for label, level in onnxruntime.GraphOptimizationLevel.__members__.items():
+        path = folder / f"{name}.{label.removeprefix('ORT_').lower()}.onnx"
+        settings = onnxruntime.SessionOptions()
+        settings.graph_optimization_level, settings.log_severity_level = level, 3
+        settings.optimized_model_filepath = str(path)
+        onnxruntime.InferenceSession(source, settings)
+        yield path
+
+
 def model_files(name: str, folder: Path) -> Iterator[Path]:
     if name == "piper":
         voice = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
         yield Path(huggingface_hub.hf_hub_download("rhasspy/piper-voices", voice))
+        return
+    if name == "minilm":
+        yield from optimized(name, "Xenova/all-MiniLM-L6-v2", folder)
         return
     for exporter in EXPORTERS:
         path = folder / f"{name}.{exporter}.onnx"
@@ -167,9 +186,26 @@ def check_model(name: str, args: argparse.Namespace) -> Iterator[tuple[bool, str
             yield passed, path.stem, case, detail
 
 
+def check_kokoro(args: argparse.Namespace) -> Iterator[tuple[bool, str, str, str]]:
+    """A result may be 1.5 times as far from the float32 model's as ONNX Runtime's is."""
+    for name in ("model", "model_quantized"):
+        for part, model, feeds, want in kokoro.parts(name):
+            theirs = worst_error(kokoro.run(model, feeds), [want])
+            with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
+                onnx.save(model, file.name)
+                got, _ = run_subjit([args.subjit, "run", file.name, "--device", args.device], feeds)
+            ours = worst_error(got, [want])
+            detail = f"error {ours:.1e}, ONNX Runtime's {theirs:.1e}"
+            yield ours <= 1.5 * theirs + TOLERANCE, f"kokoro.{name}", part, detail
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    names = [*CASES, "smollm2"]
+    others = {
+        "kokoro": check_kokoro,
+        "smollm2": lambda args: check_examples(args.folder / "smollm2", args.device),
+    }
+    names = [*CASES, *others]
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     parser.add_argument("--folder", type=Path, default=EXPORTS, help="for exports")
     parser.add_argument("--subjit", default=str(ROOT / "build/bin/subjit"), help="the command")
@@ -181,11 +217,7 @@ def main() -> int:
 
     failures = 0
     for name in args.only:
-        results = (
-            check_examples(args.folder / name, args.device)
-            if name == "smollm2"
-            else check_model(name, args)
-        )
+        results = others[name](args) if name in others else check_model(name, args)
         for passed, subject, case, detail in results:
             failures += not passed
             print(f"{'ok' if passed else 'FAIL':5}{subject:30}{case:22}{detail}", flush=True)

@@ -142,9 +142,16 @@ def bits(x, i):
     return torch.ops.subjit.random_bits(i[0, 0, 0], x.shape)
 
 
+def quantized(x, i):
+    rows, weights = i.flatten(0, 1).to(torch.int8), i[0].to(torch.int8)
+    x, scales = x.detach().flatten(0, 1).repeat(1, 16), x.detach()[0, :, 0].contiguous()
+    product = torch._weight_int8pack_mm(x, weights.repeat(1, 16), scales)
+    return torch._int_mm(rows.repeat(2, 8), weights.repeat(2, 8).T), product
+
+
 # For overloads that the database's samples miss, or meet beside ops that cannot be traced.
 FORMULAS = [scalar_overloads, integer_division, indexing, reductions, views, attention, pooling]
-FORMULAS += [pooling_in_3d, padding, sampling, sorting, scatters, bits]
+FORMULAS += [pooling_in_3d, padding, sampling, sorting, scatters, bits, quantized]
 
 lowered = set()
 finished = set()

@@ -59,6 +59,7 @@ constexpr Row kRows[] = {
     {"Col2Im", Since(18), "dilations pads strides"},
     {"Compress", Since(9), "axis"},
     {"Concat", Since(1), "axis"},
+    {"ConcatFromSequence", Since(11), "axis new_axis"},
     {"Constant", Since(1), "value"},
     {"Constant", Since(11), "sparse_value"},
     {"Constant", Since(12),
@@ -136,6 +137,7 @@ constexpr Row kRows[] = {
     {"NegativeLogLikelihoodLoss", Since(12), "ignore_index reduction"},
     {"NonMaxSuppression", Since(10), "center_point_box"},
     {"OneHot", Since(9), "axis"},
+    {"Optional", Since(15), "type"},
     {"Or", {1, 6}, "axis broadcast"},
     {"Pad", Since(1), "mode"},
     {"Pad", {1, 10}, "value"},
@@ -205,6 +207,8 @@ constexpr Row kRows[] = {
     {"ScatterElements", Since(16), "reduction"},
     {"ScatterND", Since(16), "reduction"},
     {"Selu", Since(1), "alpha gamma"},
+    {"SequenceEmpty", Since(11), "dtype"},
+    {"SequenceMap", Since(17), "body"},
     {"Shape", Since(15), "end start"},
     {"Shrink", Since(9), "bias lambd"},
     {"SimplifiedLayerNormalization", Since(1), "axis epsilon stash_type"},
@@ -215,6 +219,7 @@ constexpr Row kRows[] = {
     {"Split", Since(1), "axis"},
     {"Split", {1, 12}, "split"},
     {"Split", Since(18), "num_outputs"},
+    {"SplitToSequence", Since(11), "axis keepdims"},
     {"Squeeze", {1, 12}, "axes"},
     {"Sub", {1, 6}, "axis broadcast"},
     {"Swish", Since(24), "alpha"},
@@ -290,6 +295,7 @@ constexpr Row kRows[] = {
     {"com.microsoft.SkipLayerNormalization", {1, 1}, "epsilon"},
     {"com.microsoft.SkipSimplifiedLayerNormalization", {1, 1}, "epsilon"},
     {"com.microsoft.TransposeMatMul", {1, 1}, "alpha transA transB"},
+    {"subjit.Unpack", {1, 1}, "shape to"},
 };
 static_assert(std::ranges::is_sorted(kRows, {}, &Row::op_type));
 

@@ -4,6 +4,7 @@
 #include <limits>
 #include <optional>
 
+#include "compiler/ops/onnx/coded.h"
 #include "compiler/ops/onnx/op_families.h"
 #include "compiler/ops/op_context.h"
 
@@ -52,7 +53,7 @@ Value BuildMean(OpContext& op) { return op.Narrow(CombineInputs(op, Fn::kAdd) / 
 Value BuildBitCast(OpContext& op) {
   const Value x = op.Input(0);
   const DType to = op.DTypeAttribute("to");
-  if (SizeOf(to) != SizeOf(x.dtype())) {
+  if (Info(to).bits != Info(x.dtype()).bits) {
     return op.Invalid(Name(x.dtype()), " and ", Name(to), " differ in size");
   }
   if (to == x.dtype() || to == DType::kBool || x.dtype() == DType::kBool) return Cast(x, to);
@@ -69,9 +70,9 @@ Value BuildBitShift(OpContext& op) {
   return Apply(is_left ? Fn::kShl : Fn::kShr, {op.Input(0), op.Input(1)});
 }
 
-Value BuildCast(OpContext& op) { return Cast(op.Input(0), op.DTypeAttribute("to")); }
+Value BuildCast(OpContext& op) { return Convert(op, op.Input(0), op.DTypeAttribute("to")); }
 
-Value BuildCastLike(OpContext& op) { return Cast(op.Input(0), op.Input(1).dtype()); }
+Value BuildCastLike(OpContext& op) { return Convert(op, op.Input(0), op.Input(1).dtype()); }
 
 Value BuildIsInf(OpContext& op) {
   const Value x = op.Input(0);
@@ -218,10 +219,10 @@ constexpr OpInfo kOps[] = {
     Plain<Fn::kTanh>("Tanh", 6),
     Plain<Fn::kXor>("Xor", 1, kBools),
 
-    {"BitCast", Since(26), {1, 1}, kAll, BuildBitCast},
+    {"BitCast", Since(26), {1, 1}, kStorable, BuildBitCast},
     {"BitShift", Since(11), {2, 2}, kIntegers, BuildBitShift, {.better_known = Inputs(1)}},
-    {"Cast", Since(6), {1, 1}, kAll, BuildCast},
-    {"CastLike", Since(15), {2, 2}, kAll, BuildCastLike, {.shape_only = Inputs(1)}},
+    {"Cast", Since(6), {1, 1}, kStorable, BuildCast},
+    {"CastLike", Since(15), {2, 2}, kStorable, BuildCastLike, {.shape_only = Inputs(1)}},
     {"Greater", Since(1), {2, 2}, kNumbers, Swapped<Fn::kLess>},
     {"GreaterOrEqual", Since(12), {2, 2}, kNumbers, Swapped<Fn::kLessEqual>},
     {"IsInf", Since(10), {1, 1}, kFloats, BuildIsInf},

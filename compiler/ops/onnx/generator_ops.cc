@@ -140,8 +140,8 @@ constexpr OpInfo kOps[] = {
      BuildOptionalHasElement,
      {.shape_only = Inputs(0)}},
     {"Range", Since(11), {3, 3}, kNumbers, BuildRange, {.known = Inputs(0, 1, 2)}},
-    {"Shape", Since(1), {1, 1}, kAll, BuildShape, {.shape_only = Inputs(0)}},
-    {"Size", Since(1), {1, 1}, kAll, BuildSize, {.shape_only = Inputs(0)}},
+    {"Shape", Since(1), {1, 1}, kStorable, BuildShape, {.shape_only = Inputs(0)}},
+    {"Size", Since(1), {1, 1}, kStorable, BuildSize, {.shape_only = Inputs(0)}},
     {"Trilu", Since(14), {1, 2}, kAll, BuildTrilu, {.better_known = Inputs(1)}},
 };
 

@@ -141,14 +141,14 @@ Value BuildTopK(OpContext& op) {
 }
 
 constexpr OpInfo kOps[] = {
-    {"Gather", Since(1), {2, 2}, kAll, BuildGather, {.better_known = Inputs(1)}},
+    {"Gather", Since(1), {2, 2}, kStorable, BuildGather, {.better_known = Inputs(1)}},
     {"GatherElements", Since(11), {2, 2}, kAll, BuildGatherElements},
     {"GatherND", Since(11), {2, 2}, kAll, BuildGatherND},
     {"ReverseSequence", Since(10), {2, 2}, kAll, BuildReverseSequence},
     {"Scatter", Since(9), {3, 3}, kAll, BuildScatterElements},
     {"ScatterElements", Since(11), {3, 3}, kAll, BuildScatterElements},
     {"ScatterND", Since(11), {3, 3}, kAll, BuildScatterND},
-    {"TensorScatter", Since(24), {2, 3}, kAll, BuildTensorScatter},
+    {"TensorScatter", Since(24), {2, 3}, kStorable, BuildTensorScatter},
     {"TopK", {1, 9}, {1, 1}, kNumbers, BuildTopK, {.max_outputs = 2}},
     {"TopK", Since(10), {2, 2}, kNumbers, BuildTopK, {.known = Inputs(1), .max_outputs = 2}},
 };

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "compiler/ops/checks.h"
+#include "compiler/ops/onnx/coded.h"
 #include "compiler/ops/onnx/delegate.h"
 #include "compiler/ops/onnx/microsoft.h"
 #include "compiler/ops/onnx/op_families.h"
@@ -187,13 +188,18 @@ Value BuildMatMulBnb4(OpContext& op) {
   return MatMul(a, is_transposed ? Transpose(matrix, {1, 0}) : matrix);
 }
 
-// An index out of range gives zeros.
+// An index out of range gives zeros. Only uint8 is packed along its last axis, and only floats may
+// have a scale for whole rows or for several.
 Value BuildGatherBlockQuantized(OpContext& op) {
   const Value data = op.Input(0);
-  const int bits = ReadBits(op);
-  const int64_t block = ReadBlockSize(op, 128);
+  const bool is_bytes = data.dtype() == DType::kUInt8;
+  const bool is_float = !is_bytes && !kCodedIntegers.contains(data.dtype());
+  const int bits = is_bytes ? ReadBits(op) : 8;
   const int axis = op.Axis(op.Int("gather_axis", 0), data.rank());
   const int quantized_axis = op.Axis(op.Int("quantize_axis", 1), data.rank());
+  const int64_t block = is_float && op.Int("block_size", 128) == 0
+                            ? Max(data.dim(quantized_axis), 1).value()
+                            : ReadBlockSize(op, 128);
   if (!CheckDType(op.Input(1), "indices", kIndexTypes) ||
       !CheckDType(op.Input(2), "scales", kFloats) || !CheckRank(op.Input(2), "scales", data.rank()))
     return data;
@@ -203,36 +209,40 @@ Value BuildGatherBlockQuantized(OpContext& op) {
   dims.back() *= 8 / bits;
   const Dim width = dims.back();
   dims[quantized_axis] = CeilDiv(dims[quantized_axis], block);
-  if (!CheckDims(op.Input(2), "scales", dims)) return data;
+  if (!(is_float ? CheckBroadcasts : CheckDims)(op.Input(2), "scales", dims)) return data;
   const Value wrapped = WrapIndices(op.Input(1), data.dim(axis));
   const Value indices = Clamp(wrapped, 0, data.dim(axis) - 1);
   const Value blocks = axis == quantized_axis ? indices / block : indices;
   const auto unpack = [&](Value x, Dim count) {
     return bits == 8 ? x : UnpackBytes(x, bits, count);
   };
-  const Value scales = Take(op.Input(2), axis, blocks);
-  Value zeros = op.builder().Full(DType::kUInt8, scales.dims(), 1 << (bits - 1));
+  const Value scales = Take(Broadcast(op.Input(2), dims), axis, blocks);
+  Value zeros = op.builder().Full(data.dtype(), scales.dims(), is_bytes ? 1 << (bits - 1) : 0);
   if (op.HasInput(3)) {
     Dims packed = dims;
     packed.back() = CeilDiv(dims.back(), 8 / bits);
-    zeros = unpack(Take(InputAs(op, 3, "zero_points", kUInt8, packed), axis, blocks), dims.back());
+    const Value given = InputAs(op, 3, "zero_points", DTypeSet(data.dtype()), packed);
+    zeros = unpack(Take(given, axis, blocks), dims.back());
   }
-  const Value bytes = unpack(Take(data, axis, indices), width);
+  const Value codes = unpack(Take(data, axis, indices), width);
+  const auto wide = [](Value x) { return Cast(Decode(x), DType::kFloat32); };
   const int64_t moved_axis = quantized_axis + (quantized_axis > axis ? indices.rank() - 1 : 0);
   const Value y = axis == quantized_axis
-                      ? Cast((Cast(bytes, DType::kFloat32) - Cast(zeros, DType::kFloat32)) *
-                                 Cast(scales, DType::kFloat32),
-                             scales.dtype())
-                      : Delegate(op, "DequantizeLinear", {bytes, scales, zeros},
+                      ? Cast((wide(codes) - wide(zeros)) * wide(scales), scales.dtype())
+                      : Delegate(op, "DequantizeLinear", {codes, scales, zeros},
                                  {{"axis", moved_axis}, {"block_size", block}});
-  return Select(
-      Broadcast(Equal(indices, wrapped), y.dims(), AxisRange(axis, axis + indices.rank())), y, 0);
+  const ir::Axes axes = AxisRange(axis, axis + indices.rank());
+  return Select(Broadcast(Equal(indices, wrapped), y.dims(), axes), y, 0);
 }
 
 constexpr Interval kFirst = {1, 1};
 
 constexpr OpInfo kOps[] = {
-    {"com.microsoft.GatherBlockQuantized", kFirst, {3, 4}, kUInt8, BuildGatherBlockQuantized},
+    {"com.microsoft.GatherBlockQuantized",
+     kFirst,
+     {3, 4},
+     kUInt8 | kCoded,
+     BuildGatherBlockQuantized},
     {"com.microsoft.MatMulBnb4", kFirst, {3, 3}, kFloats, BuildMatMulBnb4},
     {"com.microsoft.MatMulNBits",
      kFirst,

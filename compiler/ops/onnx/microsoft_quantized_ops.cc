@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "compiler/ops/checks.h"
+#include "compiler/ops/onnx/coded.h"
 #include "compiler/ops/onnx/delegate.h"
 #include "compiler/ops/onnx/op_families.h"
 #include "compiler/ops/onnx/quantized.h"
@@ -154,7 +155,7 @@ constexpr OpInfo kOps[] = {
     {"com.microsoft.DequantizeLinear",
      kFirst,
      {2, 3},
-     kIntegers,
+     kIntegers | kCodedIntegers,
      BuildAsOnnx,
      {.often_zero = Inputs(2)}},
     {"com.microsoft.DynamicQuantizeLSTM",

@@ -2,8 +2,10 @@
 
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "compiler/ops/checks.h"
+#include "compiler/ops/onnx/coded.h"
 #include "compiler/ops/onnx/convolve.h"
 #include "compiler/ops/onnx/delegate.h"
 #include "compiler/ops/onnx/op_families.h"
@@ -13,7 +15,7 @@
 namespace subjit::ops {
 namespace {
 
-constexpr DTypeSet kQuantized = kBytes | DTypeSet(DType::kInt16, DType::kUInt16);
+constexpr DTypeSet kQuantized = kBytes | DTypeSet(DType::kInt16, DType::kUInt16) | kCoded;
 constexpr DTypeSet kInt32(DType::kInt32);
 
 bool IsPerTensor(Value parameter) { return parameter.rank() <= 1 && parameter.size() == 1; }
@@ -33,10 +35,11 @@ Value AlongAxis(Value parameter, const char* name, Value x, int axis) {
   return Reshape(parameter, dims);
 }
 
-// The scale or zero point of a QuantizeLinear or DequantizeLinear, as it applies to each element.
+// The scale or zero point of a QuantizeLinear or DequantizeLinear, decoded, as it applies to each
+// element.
 Value Spread(OpContext& op, int position, const char* name) {
   const Value x = op.Input(0);
-  const Value parameter = op.Input(position);
+  const Value parameter = Decode(op.Input(position));
   if (IsPerTensor(parameter)) return Reshape(parameter, {});
   const int axis = op.Axis(op.Int("axis", 1), x.rank());
   if (op.Int("block_size", 0) == 0) {
@@ -64,17 +67,21 @@ std::optional<DType> OptionalDType(OpContext& op, const char* name) {
 Value BuildQuantizeLinear(OpContext& op) {
   const Value scale = Spread(op, 1, "y_scale");
   const std::optional<DType> requested = OptionalDType(op, "output_dtype");
-  const Value zero_point = op.HasInput(2)
-                               ? Spread(op, 2, "y_zero_point")
-                               : op.builder().Scalar(requested.value_or(DType::kUInt8), 0);
-  if (requested) CheckDType(zero_point, "y_zero_point", DTypeSet(*requested));
-  CheckDType(zero_point, "the output", kQuantized);
+  const DType dtype = op.HasInput(2) ? op.Input(2).dtype() : requested.value_or(DType::kUInt8);
+  if (requested && op.HasInput(2)) CheckDType(op.Input(2), "y_zero_point", DTypeSet(*requested));
+  const Value zero = op.builder().Scalar(dtype, 0);
+  CheckDType(zero, "the output", kQuantized);
+  const Value zero_point = op.HasInput(2) ? Spread(op, 2, "y_zero_point") : Decode(zero);
 
   const DType precision = OptionalDType(op, "precision")
                               .value_or(IsFloat(scale.dtype()) ? scale.dtype() : DType::kFloat32);
   if (!IsFloat(precision)) return op.Invalid("attribute precision must name a float type");
   const Value quotient = Widen(Cast(op.Input(0), precision)) / Widen(Cast(scale, precision));
-  return Quantize(Widen(Cast(quotient, precision)), zero_point);
+  const Value scaled = Widen(Cast(quotient, precision));
+  if (!IsCoded(dtype)) return Quantize(scaled, zero_point);
+  if (kCodedIntegers.contains(dtype))
+    return Convert(op, ClampToRange(Quantize(scaled, zero_point), dtype), dtype);
+  return Convert(op, op.HasInput(2) ? scaled + Cast(zero_point, scaled.dtype()) : scaled, dtype);
 }
 
 // `x` less its zero point, as int32.
@@ -84,9 +91,12 @@ Value Center(Value x, Value zero_point, const char* name) {
 }
 
 Value BuildDequantizeLinear(OpContext& op) {
-  Value x = op.Input(0);
+  Value x = Decode(op.Input(0));
   const Value scale = Spread(op, 1, "x_scale");
-  if (op.HasInput(2)) x = Center(x, Spread(op, 2, "x_zero_point"), "x_zero_point");
+  if (op.HasInput(2) && CheckDType(op.Input(2), "x_zero_point", DTypeSet(op.Input(0).dtype()))) {
+    const Value zero_point = Spread(op, 2, "x_zero_point");
+    x = IsFloat(x.dtype()) ? x - zero_point : Center(x, zero_point, "x_zero_point");
+  }
   CheckDType(scale, "x_scale", kFloats);
   const Value y = Cast(x, ComputeType(scale.dtype())) * Widen(scale);
   return Cast(y, OptionalDType(op, "output_dtype").value_or(scale.dtype()));
@@ -158,7 +168,19 @@ Value BuildQLinearConv(OpContext& op) {
   return Requantize(op, AddBias(op, 8, Convolve(op, x, w)), 1, 1);
 }
 
+// The importer keeps a weight of under 8 bits as its file has it, and adds this node.
+Value BuildUnpack(OpContext& op) {
+  const DType to = op.DTypeAttribute("to");
+  const std::vector<int64_t> shape = op.Ints("shape");
+  const absl::StatusOr<int64_t> count = CheckedByteSize(to, shape);
+  if (!count.ok()) return op.builder().Fail(count.status());
+  if (Info(to).bits >= 8) return op.Invalid(Name(to), " is not packed");
+  CheckDims(op.Input(0), "the input", {CeilDiv(*count, 8 / Info(to).bits)});
+  return Bitcast(Reshape(UnpackBytes(op.Input(0), Info(to).bits, *count), ToDims(shape)), to);
+}
+
 constexpr OpInfo kOps[] = {
+    {"subjit.Unpack", {1, 1}, {1, 1}, DTypeSet(DType::kUInt8), BuildUnpack},
     {"ConvInteger", Since(10), {2, 4}, kBytes, BuildConvInteger, {.often_zero = Inputs(3)}},
     {"DequantizeLinear",
      Since(10),

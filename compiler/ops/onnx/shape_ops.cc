@@ -128,15 +128,20 @@ Value BuildSpaceToDepth(OpContext& op) {
 
 constexpr OpInfo kOps[] = {
     {"DepthToSpace", Since(1), {1, 1}, kAll, BuildDepthToSpace},
-    {"Expand", Since(8), {2, 2}, kAll, BuildExpand, {.known = Inputs(1), .is_view = true}},
-    {"Flatten", Since(1), {1, 1}, kAll, BuildFlatten, {.is_view = true}},
-    {"Identity", Since(1), {1, 1}, kAll, BuildIdentity, {.is_view = true}},
+    {"Expand", Since(8), {2, 2}, kStorable, BuildExpand, {.known = Inputs(1), .is_view = true}},
+    {"Flatten", Since(1), {1, 1}, kStorable, BuildFlatten, {.is_view = true}},
+    {"Identity", Since(1), {1, 1}, kStorable, BuildIdentity, {.is_view = true}},
     {"OptionalGetElement", Since(18), {1, 1}, kAll, BuildIdentity},
-    {"Reshape", Since(5), {2, 2}, kAll, BuildReshape, {.known = Inputs(1), .is_view = true}},
+    {"Reshape", Since(5), {2, 2}, kStorable, BuildReshape, {.known = Inputs(1), .is_view = true}},
     {"SpaceToDepth", Since(1), {1, 1}, kAll, BuildSpaceToDepth},
-    {"Squeeze", Since(1), {1, 2}, kAll, BuildSqueeze, {.known = Inputs(1), .is_view = true}},
-    {"Transpose", Since(1), {1, 1}, kAll, BuildTranspose, {.is_view = true}},
-    {"Unsqueeze", Since(1), {1, 2}, kAll, BuildUnsqueeze, {.known = Inputs(1), .is_view = true}},
+    {"Squeeze", Since(1), {1, 2}, kStorable, BuildSqueeze, {.known = Inputs(1), .is_view = true}},
+    {"Transpose", Since(1), {1, 1}, kStorable, BuildTranspose, {.is_view = true}},
+    {"Unsqueeze",
+     Since(1),
+     {1, 2},
+     kStorable,
+     BuildUnsqueeze,
+     {.known = Inputs(1), .is_view = true}},
 };
 
 }  // namespace

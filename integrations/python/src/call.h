@@ -35,6 +35,9 @@ inline DLDataType DTypeNamed(const std::string& name) {
         DTypeOf<uint16_t>(), DTypeOf<uint32_t>(), DTypeOf<uint64_t>()}) {
     if (DTypeName(dtype) == name) return dtype;
   }
+  for (const auto& [small, dtype] : kSmallDTypes) {
+    if (small == name) return dtype;
+  }
   return {};
 }
 

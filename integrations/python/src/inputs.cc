@@ -11,6 +11,7 @@
 #include <optional>
 #include <utility>
 
+#include "call.h"
 #include "numpy_arrays.h"
 #include "outputs.h"
 #include "slot.h"
@@ -205,7 +206,7 @@ void InputReader::Append(nb::handle name, nb::handle array, Inputs& inputs, Use 
     }
   }
   DLTensor& tensor = inputs.tensors.back();
-  if (nb::cast<bool>(exported[1])) tensor.dtype = kBFloat16;
+  if (!exported[1].is_none()) tensor.dtype = DTypeNamed(nb::cast<std::string>(exported[1]));
   if (HasStreams(tensor.device)) inputs.stream = inputs.stream.value_or(0);
 }
 

@@ -76,14 +76,17 @@ nb::object ToDLPack(nb::pointer_and_handle<Array> self, nb::handle /*stream*/,
   return exporter.cast().attr("__dlpack__")("max_version"_a = max_version);
 }
 
+bool NumPyHas(DLDataType dtype) { return dtype.code <= kDLFloat || SameDType(dtype, kBool); }
+
 // NumPy converts the result to the dtype that it asked for.
 nb::object CopyToNumPy(const Array& array, nb::handle /*dtype*/, std::optional<bool> copy) {
   if (copy == false) throw nb::value_error("a NumPy array of a subjit.Array is a copy");
   array.AwaitRight();
   const Tensor& tensor = array.tensor;
-  if (!SameDType(tensor.dtype(), kBFloat16)) return ToPython(CopyTo(tensor, kHost));
-  const nb::object bfloat16 = nb::module_::import_("ml_dtypes").attr("bfloat16");
-  return HandToNumPy(CopyTo(tensor, kHost), DTypeOf<uint16_t>()).attr("view")(bfloat16);
+  if (NumPyHas(tensor.dtype())) return ToPython(CopyTo(tensor, kHost));
+  const nb::object dtype =
+      nb::module_::import_("ml_dtypes").attr(DTypeName(tensor.dtype()).c_str());
+  return HandToNumPy(CopyTo(tensor, kHost), {kDLUInt, tensor.dtype().bits, 1}).attr("view")(dtype);
 }
 
 }  // namespace
@@ -105,7 +108,7 @@ Array* AsArray(nb::handle object) {
 
 nb::object ToPython(Tensor tensor, nb::handle base) {
   const DLDataType dtype = tensor.dtype();
-  if (tensor.device().device_type == kDLCPU && !SameDType(dtype, kBFloat16)) {
+  if (tensor.device().device_type == kDLCPU && NumPyHas(dtype)) {
     return base.is_valid() ? ToNumPy(tensor, nb::borrow(base))
                            : HandToNumPy(std::move(tensor), dtype);
   }
@@ -114,7 +117,8 @@ nb::object ToPython(Tensor tensor, nb::handle base) {
 }
 
 void BindArray(nb::module_& module) {
-  nb::class_<Array>(module, "Array", "An output that NumPy cannot hold: on a GPU, or of bfloat16.")
+  nb::class_<Array>(module, "Array",
+                    "An output that NumPy cannot hold: on a GPU, or of a dtype that it lacks.")
       .def_prop_ro("shape", [](const Array& array) { return ShapeOf(array.tensor); })
       .def_prop_ro("dtype", [](const Array& array) { return DTypeName(array.tensor.dtype()); })
       .def_prop_ro("device", [](const Array& array) { return DeviceName(array.tensor); })

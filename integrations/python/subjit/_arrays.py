@@ -10,6 +10,11 @@ from subjit._errors import Code, Error
 # By DLPack device type, the number that __dlpack__ takes for the default stream.
 _DEFAULT_STREAMS = {2: 1, 13: 1, 10: 0}  # CUDA, CUDA managed memory, ROCm
 
+_FROM_ML_DTYPES = {
+    "bfloat16", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz",
+    "float8_e8m0fnu", "float4_e2m1fn", "int4", "uint4", "int2", "uint2",
+}  # fmt: skip
+
 
 def by_name(arrays: object, names: list[str]) -> dict[str, Any]:
     """Returns `arrays` as a dict, or raises unless its keys are exactly `names`."""
@@ -30,9 +35,10 @@ def refuse_writing(what: str, reason: str) -> NoReturn:
     raise Error(f"cannot write into the array for {what}: {reason}", Code.INVALID_ARGUMENT)
 
 
-def export(what: str, array: Any, stream: int, writes: bool) -> tuple[object, bool]:
+def export(what: str, array: Any, stream: int, writes: bool) -> tuple[object, str | None]:
     """Returns a NumPy array or a DLPack capsule whose elements are ready for work on `stream`, and
-    whether they are bfloat16 in the guise of uint16. For a call that `writes`, it is no copy."""
+    the dtype of ml_dtypes that its unsigned integers stand for, if any. For a call that `writes`,
+    it is no copy."""
     if isinstance(array, np.ndarray | np.generic):
         return _export_numpy(what, array, writes)
     if not hasattr(array, "__dlpack__"):
@@ -48,20 +54,20 @@ def export(what: str, array: Any, stream: int, writes: bool) -> tuple[object, bo
     default = _DEFAULT_STREAMS.get(array.__dlpack_device__()[0])
     consumer = None if default is None else stream or default
     try:
-        return array.__dlpack__(stream=consumer, max_version=(1, 0)), False
+        return array.__dlpack__(stream=consumer, max_version=(1, 0)), None
     except TypeError:  # The producer predates DLPack 1.0.
-        return array.__dlpack__(stream=consumer), False
+        return array.__dlpack__(stream=consumer), None
 
 
 def _export_numpy(
     what: str, given: np.ndarray[Any, Any] | np.generic, writes: bool
-) -> tuple[object, bool]:
+) -> tuple[object, str | None]:
     if writes and (isinstance(given, np.generic) or not given.flags.writeable):
         refuse_writing(what, "it is read-only")
     array = np.asarray(given)
-    is_bfloat16 = array.dtype.name == "bfloat16"
-    if is_bfloat16:
-        array = array.view(np.uint16)
+    meant = array.dtype.name if array.dtype.name in _FROM_ML_DTYPES else None
+    if meant:
+        array = array.view(f"u{array.itemsize}")
     elif array.dtype.kind not in "biuf" or array.dtype.isbuiltin == 2 or array.itemsize > 8:
         raise Error(f"{what} has the unsupported dtype {array.dtype}", Code.UNIMPLEMENTED)
     # DLPack has one byte order, and counts strides in elements.
@@ -69,4 +75,4 @@ def _export_numpy(
         if writes:
             refuse_writing(what, "its byte order or strides need a copy; use a contiguous array")
         array = array.astype(array.dtype.newbyteorder("="), order="C")
-    return array, is_bfloat16
+    return array, meant

@@ -6,12 +6,14 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "graph/attributes.h"
 #include "graph/graph.h"
 #include "graph/tensor.h"
+#include "runtime/tensor/tensor_view.h"
 #include "support/status.h"
 
 namespace subjit::host {
@@ -46,6 +48,13 @@ absl::StatusOr<T> AttributeOr(const GraphNode& node, const char* name, T fallbac
   if (const T* value = FindAttribute<T>(node, name)) return *value;
   if (!node.attributes.contains(name)) return fallback;
   return InvalidArgument("the attribute ", name, " has the wrong type");
+}
+
+inline absl::Status CheckHolds(const OwnedTensor& value, Holds holds, std::string_view what) {
+  constexpr const char* kNames[] = {"a tensor", "a sequence", "an optional with no value"};
+  if (value.holds == holds) return absl::OkStatus();
+  return InvalidArgument(std::string(what), " must be ", kNames[static_cast<int>(holds)],
+                         ", but is ", kNames[static_cast<int>(value.holds)]);
 }
 
 // An axis that may count from the end, as one that counts from the start.

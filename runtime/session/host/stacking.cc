@@ -24,16 +24,20 @@ absl::StatusOr<OwnedTensor> DeclaredSlice(const GraphValue& declared) {
 
 }  // namespace
 
+OwnedTensor PartOf(const OwnedTensor& tensor, int axis, int64_t start, int64_t size) {
+  OwnedTensor part = tensor;
+  if (part.strides.empty()) part.strides = DenseStrides(part.shape);
+  part.shape[axis] = size;
+  if (tensor.data != nullptr && ElementCount(part.shape) > 0)
+    part.data = {tensor.data, tensor.data.get() + start * part.strides[axis] * SizeOf(part.dtype)};
+  if (IsDense(ViewOf(part))) part.strides.clear();
+  return part;
+}
+
 OwnedTensor SliceAt(const OwnedTensor& tensor, int axis, int64_t index) {
-  OwnedTensor slice = tensor;
-  if (slice.strides.empty()) slice.strides = DenseStrides(slice.shape);
-  if (ElementCount(tensor.shape) > 0) {
-    slice.data = {tensor.data,
-                  tensor.data.get() + index * slice.strides[axis] * SizeOf(tensor.dtype)};
-  }
+  OwnedTensor slice = PartOf(tensor, axis, index, 1);
   slice.shape.erase(slice.shape.begin() + axis);
-  slice.strides.erase(slice.strides.begin() + axis);
-  if (IsDense(ViewOf(slice))) slice.strides.clear();
+  if (!slice.strides.empty()) slice.strides.erase(slice.strides.begin() + axis);
   return slice;
 }
 
@@ -46,6 +50,7 @@ absl::StatusOr<OwnedTensor> Stack(std::span<const OwnedTensor> slices, int64_t a
   shape.insert(shape.begin() + at, std::ssize(slices));
   SUBJIT_ASSIGN_OR_RETURN(OwnedTensor stack, AllocateTensor(first.dtype, shape, first.device));
   for (int64_t index = 0; const OwnedTensor& slice : slices) {
+    SUBJIT_RETURN_IF_ERROR(CheckHolds(slice, Holds::kElements, "\"" + declared.name + "\""));
     if (slice.dtype != first.dtype || slice.shape != first.shape) {
       return InvalidArgument("\"", declared.name, "\" must keep its type in every iteration, but ",
                              "is both ", FormatType(first.dtype, first.shape), " and ",

@@ -12,6 +12,9 @@
 
 namespace subjit::host {
 
+// `size` slices from `start`. It shares the elements.
+OwnedTensor PartOf(const OwnedTensor& tensor, int axis, int64_t start, int64_t size);
+
 // The slice at `index`, without that axis. It shares the elements.
 OwnedTensor SliceAt(const OwnedTensor& tensor, int axis, int64_t index);
 

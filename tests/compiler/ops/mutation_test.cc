@@ -169,6 +169,7 @@ const std::map<std::string, std::string>& Examples() {
       {"Unsqueeze", "|f2,3 l2=0,-1"},
       {"Upsample1", "scales=[1.0,2.5]|f2,3"},
       {"Upsample", "|f2,3 f2=1,2"},
+      {"subjit.Unpack", "to=22,shape=[3,3]|u5"},
       {"com.microsoft.BiasAdd", "|f1,2,4 f4 f1,2,4"},
       {"com.microsoft.BiasGelu", "|f2,4 f4"},
       {"com.microsoft.BiasSplitGelu", "|f1,2,4 f4"},
@@ -347,7 +348,7 @@ class Mutator {
     const int64_t kind = Below(5);
     DType dtype = tensor.dtype();
     Shape shape = tensor.shape();
-    if (kind == 0) dtype = Any(kDTypes).dtype;
+    if (kind == 0) dtype = Any(kEveryDType).dtype;
     if (kind == 1 || kind == 2) MutateList(shape, Below(4));
     Tensor changed = ZerosAndOnes(dtype, shape);
     for (int64_t i = 0; i < std::min(changed.size(), tensor.size()); ++i) {

@@ -28,6 +28,7 @@ std::string Format(Interval interval) {
 
 std::string Format(DTypeSet dtypes) {
   if (dtypes == kAll) return "any";
+  if (dtypes == kStorable) return "any, small types";
   if (dtypes == kNumbers) return "numbers";
   if (dtypes == kIntegers) return "integers";
   const bool has_floats = (dtypes | kFloats) == dtypes;
@@ -38,6 +39,8 @@ std::string Format(DTypeSet dtypes) {
       names.emplace_back(info.name);
     }
   }
+  if (dtypes.contains(DType::kInt4))
+    names.emplace_back((dtypes | kCoded) == dtypes ? "small types" : "small integers");
   return absl::StrJoin(names, ", ");
 }
 

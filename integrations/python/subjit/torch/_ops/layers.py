@@ -8,6 +8,14 @@ from subjit.torch._ops.table import lowers
 Ints = Sequence[int]
 
 lowers("mm bmm mv dot")(lambda b, x, y: x @ y)
+lowers("_int_mm")(lambda b, x, y: b.add_node("MatMulInteger", [x, y], [b.dtype], {})[0])
+
+
+@lowers("_weight_int8pack_mm")
+def int8_weights(b: Builder, x: Value, weight: Value, scales: Value) -> Value:
+    """The sums are scaled before they are rounded."""
+    x = x.widen()
+    return x @ weight.to(x.dtype).permute([1, 0]) * scales
 
 
 def _times(x: Value, factor: Operand) -> Value:
