@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <forward_list>
 #include <memory>
 #include <span>
 
@@ -16,6 +17,7 @@
 #include "runtime/launch/call_context.h"
 #include "runtime/launch/step_observer.h"
 #include "subjit/subjit.h"
+#include "support/status.h"
 
 namespace subjit::api {
 
@@ -32,6 +34,13 @@ class HostCall final : private ParallelFor,
   // An error names a tensor as `noun` and its position. It also asks the host's interrupt callback.
   absl::Status Import(const DLTensor* tensors, size_t count, const char* noun,
                       const subjit_context* context);
+
+  // The same for the inputs of a model.
+  absl::Status Import(const Graph& graph, const DLTensor* inputs, size_t count,
+                      const subjit_context* context) {
+    SUBJIT_RETURN_IF_ERROR(ImportInputs(graph, inputs, count, tensors_, containers_));
+    return Import(nullptr, 0, "input", context);
+  }
 
   // Checks that the host has room for `produced` outputs, or takes them through its allocator.
   absl::Status CheckOutputs(DLManagedTensor* const* outputs, size_t count, size_t produced) const;
@@ -65,6 +74,7 @@ class HostCall final : private ParallelFor,
   absl::Status ImportScratch();
 
   TensorViews tensors_;
+  std::forward_list<OwnedTensor> containers_;
   TensorViews destinations_;
   PooledVector<const TensorView*> destination_pointers_;
   const subjit_context* host_ = nullptr;

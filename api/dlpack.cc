@@ -7,9 +7,12 @@
 #include <optional>
 #include <span>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "runtime/device/registry/transfer.h"
+#include "runtime/session/node_runner.h"
+#include "runtime/tensor/sequence.h"
 #include "support/status.h"
 
 namespace subjit::api {
@@ -91,11 +94,49 @@ struct Exported {
     if (tensor.strides.empty()) tensor.strides = DenseStrides(tensor.shape);
     managed = {ExportView(ViewOf(tensor)), this,
                [](DLManagedTensor* self) { delete static_cast<Exported*>(self->manager_ctx); }};
+    if (tensor.holds != Holds::kElements) ExportContainer();
+  }
+  Exported(const Exported&) = delete;
+  Exported& operator=(const Exported&) = delete;
+  ~Exported() {
+    for (DLManagedTensor* element : elements) {
+      if (element != nullptr) element->deleter(element);
+    }
+  }
+
+  void ExportContainer() {
+    if (tensor.holds == Holds::kSequence) {
+      for (const auto& element : ElementsOf(tensor)) elements.push_back(ExportOwned(*element));
+    }
+    tensor.data = nullptr;
+    tensor.shape[0] = std::ssize(elements);
+    managed.dl_tensor.data = static_cast<void*>(elements.data());
+    managed.dl_tensor.dtype = kObjectDType;
+    managed.dl_tensor.ndim = tensor.holds == Holds::kSequence ? 1 : 0;
   }
 
   OwnedTensor tensor;
   DLManagedTensor managed;
+  std::vector<DLManagedTensor*> elements;
 };
+
+absl::StatusOr<OwnedTensor> ImportContainer(const DLTensor& tensor) {
+  if (tensor.ndim == 0) return OwnedTensor{.shape = {0}, .holds = Holds::kNothing};
+  if (tensor.ndim != 1 || tensor.shape == nullptr || tensor.shape[0] < 0 ||
+      tensor.device.device_type != kDLCPU || tensor.byte_offset != 0 ||
+      (tensor.strides != nullptr && tensor.strides[0] != 1) ||
+      (tensor.data == nullptr && tensor.shape[0] > 0)) {
+    return InvalidArgument("a sequence must be a dense vector of pointers on the host");
+  }
+  SUBJIT_RETURN_IF_ERROR(CheckSequenceLength(tensor.shape[0]));
+  Elements elements;
+  for (const DLTensor* element : std::span(static_cast<DLTensor**>(tensor.data), tensor.shape[0])) {
+    if (element == nullptr) return InvalidArgument("element ", elements.size(), " is null");
+    SUBJIT_ASSIGN_OR_RETURN(const TensorView view, ImportView(*element));
+    elements.push_back(std::make_shared<const OwnedTensor>(Borrow(view)));
+  }
+  return SequenceOf(std::move(elements));
+}
 
 }  // namespace
 
@@ -140,6 +181,25 @@ absl::Status ImportViews(const DLTensor* tensors, size_t count, const char* noun
     const std::optional<TensorView> view = TryImport(tensors[i]);
     if (!view) return Annotate(WhyNot(tensors[i]), absl::StrCat(noun, " ", i));
     views.push_back(*view);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ImportInputs(const Graph& graph, const DLTensor* tensors, size_t count,
+                          TensorViews& views, std::forward_list<OwnedTensor>& containers) {
+  if (tensors == nullptr && count > 0) return InvalidArgument("`inputs` is null");
+  for (size_t i = 0; i < count; ++i) {
+    if (const std::optional<TensorView> view = TryImport(tensors[i])) {
+      views.push_back(*view);
+      continue;
+    }
+    const bool is_container = tensors[i].dtype.code == kObjectDType.code &&
+                              i < graph.inputs.size() &&
+                              graph.values[graph.inputs[i]].is_container();
+    absl::StatusOr<OwnedTensor> container =
+        is_container ? ImportContainer(tensors[i]) : WhyNot(tensors[i]);
+    if (!container.ok()) return Annotate(container.status(), absl::StrCat("input ", i));
+    views.push_back(ViewOf(containers.emplace_front(*std::move(container))));
   }
   return absl::OkStatus();
 }

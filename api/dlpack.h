@@ -4,6 +4,7 @@
 #define SUBJIT_API_DLPACK_H_
 
 #include <cstddef>
+#include <forward_list>
 #include <memory>
 #include <span>
 
@@ -11,6 +12,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "graph/dtype.h"
+#include "graph/graph.h"
 #include "graph/tensor.h"
 #include "runtime/tensor/tensor_view.h"
 #include "subjit/subjit.h"
@@ -33,6 +35,14 @@ using OwnedTensors = absl::InlinedVector<OwnedTensor, 4>;
 // Appends to `views`. An error names the tensor as `noun` and its position.
 absl::Status ImportViews(const DLTensor* tensors, size_t count, const char* noun,
                          TensorViews& views);
+
+// The dtype of a sequence or an optional value (subjit.h).
+inline constexpr DLDataType kObjectDType = {kDLOpaqueHandle, 64, 1};
+
+// The same for a model's inputs, of which those that are declared so may be sequences or have no
+// value. Their views point into `containers`.
+absl::Status ImportInputs(const Graph& graph, const DLTensor* tensors, size_t count,
+                          TensorViews& views, std::forward_list<OwnedTensor>& containers);
 
 // A dense copy on the host.
 absl::StatusOr<Tensor> ImportCopy(const DLTensor& tensor);

@@ -83,6 +83,7 @@ subjit_value ExportValue(const subjit_graph& handle, ValueId id) {
     return value;
   }
   if (from.dtype) value.dtype = ExportDType(*from.dtype);
+  if (from.is_container()) value.dtype = kObjectDType;
   if (from.shape) {
     const auto& shape = handle.Keep<ShapeForm>(&from.shape, *from.shape);
     value.has_shape = 1;

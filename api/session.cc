@@ -61,7 +61,7 @@ extern "C" subjit_status* subjit_session_run(const subjit_session* session, cons
   return Enter([&] {
     SUBJIT_REQUIRE(session);
     HostCall call;
-    SUBJIT_RETURN_IF_ERROR(call.Import(inputs, input_count, "input", context));
+    SUBJIT_RETURN_IF_ERROR(call.Import(session->graph.graph(), inputs, input_count, context));
     SUBJIT_RETURN_IF_ERROR(
         call.CheckOutputs(outputs, output_count, session->graph.graph().outputs.size()));
     return RunAndExport(*session->session, call, *session->last_kernels, outputs, output_count);
@@ -75,7 +75,7 @@ extern "C" subjit_status* subjit_session_run_into(const subjit_session* session,
   return Enter([&] {
     SUBJIT_REQUIRE(session);
     HostCall call;
-    SUBJIT_RETURN_IF_ERROR(call.Import(inputs, input_count, "input", context));
+    SUBJIT_RETURN_IF_ERROR(call.Import(session->graph.graph(), inputs, input_count, context));
     SUBJIT_RETURN_IF_ERROR(call.WriteInto(outputs, output_count));
     return RunAndExport(*session->session, call, *session->last_kernels, nullptr, output_count);
   });
@@ -86,7 +86,7 @@ extern "C" subjit_status* subjit_session_warm(const subjit_session* session, con
   return Enter([&] {
     SUBJIT_REQUIRE(session);
     HostCall call;
-    SUBJIT_RETURN_IF_ERROR(call.Import(inputs, input_count, "input", context));
+    SUBJIT_RETURN_IF_ERROR(call.Import(session->graph.graph(), inputs, input_count, context));
     SUBJIT_ASSIGN_OR_RETURN(const WarmReport report,
                             session->session->Warm(call.tensors(), call.context()));
     *session->last_kernels = report.kernels;
@@ -112,13 +112,14 @@ extern "C" subjit_status* subjit_session_explain_pass(const subjit_session* sess
     SUBJIT_REQUIRE(pass);
     SUBJIT_REQUIRE(session);
     SUBJIT_REQUIRE(visit);
-    TensorViews views;
-    SUBJIT_RETURN_IF_ERROR(ImportViews(inputs, input_count, "input", views));
+    HostCall call;
+    SUBJIT_RETURN_IF_ERROR(call.Import(session->graph.graph(), inputs, input_count, nullptr));
     const ExplainOptions options = {.ir = (details & SUBJIT_EXPLAIN_IR) != 0,
                                     .source = (details & SUBJIT_EXPLAIN_CODE) != 0,
                                     .times = (details & SUBJIT_EXPLAIN_TIMES) != 0,
                                     .dump_after = pass};
-    SUBJIT_ASSIGN_OR_RETURN(const std::string text, session->session->Explain(views, options));
+    SUBJIT_ASSIGN_OR_RETURN(const std::string text,
+                            session->session->Explain(call.tensors(), options));
     return ImportStatus(visit(user, Printable(text).c_str()));
   });
 }
@@ -131,7 +132,7 @@ extern "C" subjit_status* subjit_session_profile(const subjit_session* session,
     SUBJIT_REQUIRE(session);
     SUBJIT_REQUIRE(visit);
     HostCall call;
-    SUBJIT_RETURN_IF_ERROR(call.Import(inputs, input_count, "input", context));
+    SUBJIT_RETURN_IF_ERROR(call.Import(session->graph.graph(), inputs, input_count, context));
     Profile profile;
     CallContext profiled = call.context();
     profiled.profile = &profile;

@@ -40,6 +40,13 @@ struct GraphValue {
 
   // For an input: the host binds it once, and it stays the same between calls.
   bool is_constant_argument = false;
+
+  // It is declared as a sequence of tensors, as one that may have no value, or as both. `dtype` is
+  // then that of its tensors, and it has no shape.
+  bool is_sequence = false;
+  bool is_optional = false;
+
+  bool is_container() const { return is_sequence || is_optional; }
 };
 
 using Attribute =

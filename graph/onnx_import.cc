@@ -138,10 +138,6 @@ absl::Status Define(GraphValue& value, absl::StatusOr<Tensor> data) {
   return absl::OkStatus();
 }
 
-bool IsContainer(const pb::TypeProto& type) {
-  return type.has_sequence_type() || type.has_optional_type();
-}
-
 class Importer {
  public:
   Importer(const pb::ModelProto& model, TensorReader& tensors) : model_(model), tensors_(tensors) {
@@ -189,10 +185,8 @@ class Importer {
       const ValueId id = scope.Declare(input.name());
       if (id == kNoValue) return InvalidArgument("an input of the graph has no name");
       if (graph.values[id].data) continue;
-      if (scope.depth == 0 || !IsContainer(input.type())) {
-        SUBJIT_RETURN_IF_ERROR(
-            Annotate(ReadType(input.type(), graph.values[id]), "input \"" + input.name() + "\""));
-      }
+      SUBJIT_RETURN_IF_ERROR(
+          Annotate(ReadType(input.type(), graph.values[id]), "input \"" + input.name() + "\""));
       graph.inputs.push_back(id);
     }
     SUBJIT_RETURN_IF_ERROR(ImportNodes(proto.node(), scope));
@@ -206,11 +200,6 @@ class Importer {
       }
     }
     for (const pb::ValueInfoProto& output : proto.output()) {
-      if (scope.depth == 0 && output.type().has_sequence_type()) {
-        return Unimplemented("output \"", output.name(),
-                             "\" is a sequence, but a model's outputs must ",
-                             "be tensors; add ConcatFromSequence or SequenceAt");
-      }
       graph.outputs.push_back(scope.Use(output.name()));
     }
     return absl::OkStatus();

@@ -32,15 +32,19 @@ pb::AttributeProto::AttributeType TypeOf(const pb::AttributeProto& proto) {
 absl::Status ReadType(const pb::TypeProto& type, GraphValue& value) {
   value.is_constant_argument = type.denotation() == kConstantDenotation;
   if (type.value_case() == pb::TypeProto::VALUE_NOT_SET) return absl::OkStatus();
-  if (!type.has_tensor_type()) {
-    return Unimplemented("it is a sequence, map, optional or sparse tensor; a model's inputs ",
-                         "must be dense tensors");
+  const pb::TypeProto& given = type.has_optional_type() ? type.optional_type().elem_type() : type;
+  const pb::TypeProto& leaf = given.has_sequence_type() ? given.sequence_type().elem_type() : given;
+  if (!leaf.has_tensor_type()) {
+    return Unimplemented("it is a map, a sparse tensor or a nested sequence; subjit takes dense ",
+                         "tensors, sequences of them, and optionals of either");
   }
-  const pb::TypeProto::Tensor& tensor = type.tensor_type();
+  value.is_optional = type.has_optional_type();
+  value.is_sequence = given.has_sequence_type();
+  const pb::TypeProto::Tensor& tensor = leaf.tensor_type();
   if (tensor.elem_type() != pb::TensorProto::UNDEFINED) {
     SUBJIT_ASSIGN_OR_RETURN(value.dtype, ReadDType(tensor.elem_type()));
   }
-  if (!tensor.has_shape()) return absl::OkStatus();
+  if (!tensor.has_shape() || value.is_container()) return absl::OkStatus();
   std::vector<DeclaredDim>& shape = value.shape.emplace();
   for (const pb::TensorShapeProto::Dimension& dim : tensor.shape().dim()) {
     shape.push_back({.symbol = dim.dim_param()});
@@ -52,7 +56,10 @@ absl::Status ReadType(const pb::TypeProto& type, GraphValue& value) {
 
 void WriteType(const GraphValue& value, pb::TypeProto& type) {
   if (value.is_constant_argument) type.set_denotation(kConstantDenotation);
-  pb::TypeProto::Tensor& tensor = *type.mutable_tensor_type();
+  pb::TypeProto* leaf = &type;
+  if (value.is_optional) leaf = leaf->mutable_optional_type()->mutable_elem_type();
+  if (value.is_sequence) leaf = leaf->mutable_sequence_type()->mutable_elem_type();
+  pb::TypeProto::Tensor& tensor = *leaf->mutable_tensor_type();
   tensor.set_elem_type(value.dtype ? Info(*value.dtype).onnx_code : pb::TensorProto::UNDEFINED);
   if (!value.shape) return;
   pb::TensorShapeProto& shape = *tensor.mutable_shape();

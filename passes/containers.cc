@@ -21,6 +21,7 @@ bool MakesContainer(const GraphNode& node) {
 }  // namespace
 
 bool HasContainers(const Graph& graph) {
+  if (std::ranges::any_of(graph.values, &GraphValue::is_container)) return true;
   for (const GraphNode& node : graph.nodes) {
     if (MakesContainer(node)) return true;
     for (const auto& [name, attribute] : node.attributes) {
@@ -33,7 +34,8 @@ bool HasContainers(const Graph& graph) {
 
 std::vector<bool> NodesThatMayTakeContainers(const Graph& graph, bool is_outermost) {
   std::vector<bool> may_be(graph.values.size());
-  for (const ValueId id : graph.inputs) may_be[id] = !is_outermost;
+  for (const ValueId id : graph.inputs)
+    may_be[id] = !is_outermost || graph.values[id].is_container();
   std::vector<bool> may_take;
   for (const GraphNode& node : graph.nodes) {
     const bool takes = IsOneOf(node, {"Identity", "OptionalGetElement", "OptionalHasElement"}) &&

@@ -1,5 +1,5 @@
 // Finds the nodes that may meet a sequence or an optional value, though their ops are compiled for
-// tensors. Declared types are only hints, so it goes by what makes each value.
+// tensors. The types of inner values are only hints, so it goes by what makes each.
 
 #ifndef SUBJIT_PASSES_CONTAINERS_H_
 #define SUBJIT_PASSES_CONTAINERS_H_
@@ -10,7 +10,7 @@
 
 namespace subjit {
 
-// Whether a node of the graph, or of a body in it, makes a sequence or an optional value.
+// Whether the graph, or a body in it, declares or makes a sequence or an optional value.
 bool HasContainers(const Graph& graph);
 
 // For one graph of a model that has containers. A body's inputs may be such.

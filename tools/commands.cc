@@ -134,6 +134,11 @@ Options MakeOptions(const Request& request) {
 
 void RunModel(const Request& request) {
   const Job job(request);
+  for (size_t i = 0; i < job.model.outputs().size(); ++i) {
+    if (!SameDType(job.model.value(job.model.outputs()[i]).dtype, kObject)) continue;
+    throw std::runtime_error(OutputLabel(job.model, i) + " is a sequence or an optional, which " +
+                             "only the Python, C and C++ APIs can return");
+  }
   std::optional<OutputFolder> folder;
   if (!request.output_dir.empty()) {
     folder.emplace(request.output_dir, request.output_format, job.model.outputs().size(),

@@ -137,6 +137,10 @@ class InputMaker {
         made.views.push_back(file->second.tensor);
         continue;
       }
+      if (SameDType(input.dtype, kObject)) {
+        throw std::runtime_error("input " + Quote(input.name) + " is a sequence or an optional, " +
+                                 "which only the Python, C and C++ APIs can pass");
+      }
       if (input.dtype.bits == 0) {
         throw std::runtime_error("the model gives no dtype for input " + Quote(input.name) +
                                  "; pass its file with --input");

@@ -496,6 +496,12 @@ subjit_status* subjit_session_get_graph(const subjit_session* session, const sub
 subjit_status* subjit_session_get_device(const subjit_session* session, DLDevice* device);
 
 // These two are like those of a launch.
+//
+// An ONNX model's input or output may be a sequence or an optional, and is then declared with the
+// dtype {kDLOpaqueHandle, 64, 1}. A sequence is a dense vector of that dtype on the host, with a
+// pointer to a DLTensor for each element. An optional is its value, or else a scalar of that dtype.
+// An output's pointers are to DLManagedTensors, which its deleter deletes unless the caller has
+// taken them and left null. Such an output has no destination and no allocator.
 subjit_status* subjit_session_run(const subjit_session* session, const DLTensor* inputs,
                                   size_t input_count, DLManagedTensor** outputs,
                                   size_t output_count, const subjit_context* context);

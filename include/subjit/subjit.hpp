@@ -130,6 +130,7 @@ inline std::string Text(const char* text) { return text != nullptr ? text : ""; 
 inline constexpr DLDataType kBool = {6, 8, 1};
 inline constexpr DLDataType kFloat16 = {kDLFloat, 16, 1};
 inline constexpr DLDataType kBFloat16 = {kDLBfloat, 16, 1};
+inline constexpr DLDataType kObject = {kDLOpaqueHandle, 64, 1};  // See subjit_session_run.
 inline constexpr DLDevice kHost = {kDLCPU, 0};
 
 template <typename T>
@@ -156,6 +157,7 @@ inline constexpr std::pair<const char*, DLDataType> kSmallDTypes[] = {
 inline std::string DTypeName(DLDataType dtype) {
   if (SameDType(dtype, kBool)) return "bool";
   if (SameDType(dtype, kBFloat16)) return "bfloat16";
+  if (SameDType(dtype, kObject)) return "object";
   for (const auto& [name, small] : kSmallDTypes) {
     if (SameDType(dtype, small)) return name;
   }

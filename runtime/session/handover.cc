@@ -12,6 +12,7 @@
 #include "runtime/launch/signatures.h"
 #include "runtime/session/host/kernel.h"
 #include "runtime/session/node_runner.h"
+#include "runtime/tensor/sequence.h"
 #include "runtime/tensor/strides.h"
 #include "support/status.h"
 
@@ -25,13 +26,26 @@ bool IsSameMemory(const TensorView& a, const TensorView& b) {
          ByteSize(a) == ByteSize(b);
 }
 
+absl::Status CopyElements(OwnedTensor& sequence, DeviceId device, void* stream) {
+  Elements copies;
+  for (const auto& element : ElementsOf(sequence)) {
+    SUBJIT_ASSIGN_OR_RETURN(OwnedTensor copy, CopyOf(ViewOf(*element), device, stream));
+    copies.push_back(std::make_shared<const OwnedTensor>(std::move(copy)));
+  }
+  sequence = SequenceOf(std::move(copies));
+  return absl::OkStatus();
+}
+
+bool IsOnGpu(const TensorView& view) {
+  if (view.holds != Holds::kSequence) return view.device.is_gpu();
+  return std::ranges::any_of(ElementsOf(view), [](auto& each) { return each->device.is_gpu(); });
+}
+
 }  // namespace
 
 DeviceId HomeOfOutputs(std::span<const TensorView> inputs, DeviceId device, OutputPlace place) {
-  const bool on_device =
-      place == OutputPlace::kLikeArguments
-          ? std::ranges::any_of(inputs, [](const TensorView& view) { return view.device.is_gpu(); })
-          : place == OutputPlace::kDevice;
+  const bool on_device = place == OutputPlace::kLikeArguments ? std::ranges::any_of(inputs, IsOnGpu)
+                                                              : place == OutputPlace::kDevice;
   return on_device ? device : DeviceId{};
 }
 
@@ -79,6 +93,11 @@ absl::Status Handover::Begin() {
   for (const TensorView& view : views_) inputs_.push_back(Borrow(view));
   if (context_.destinations.empty() && context_.donated.empty()) return absl::OkStatus();
 
+  // A sequence's tensors may lie in memory that the run writes.
+  for (OwnedTensor& input : inputs_) {
+    if (input.holds == Holds::kSequence)
+      SUBJIT_RETURN_IF_ERROR(CopyElements(input, device_, context_.stream));
+  }
   direct_.resize(context_.destinations.size());
   is_shared_.resize(context_.destinations.size());
   for (size_t i = 0; i < direct_.size(); ++i) {
@@ -97,14 +116,26 @@ absl::Status Handover::Begin() {
   return absl::OkStatus();
 }
 
+absl::Status Handover::CheckInput(int input, const TensorView& view) const {
+  if (view.holds == Holds::kSequence) {
+    for (const auto& element : ElementsOf(view))
+      SUBJIT_RETURN_IF_ERROR(CheckInput(input, ViewOf(*element)));
+  }
+  if (LacksData(view)) {
+    return InvalidArgument(DescribeInput(graph_, input),
+                           " has elements, but its data pointer is null");
+  }
+  const absl::Status status = CheckReachable(view, device_);
+  return status.ok() ? status : Annotate(status, DescribeInput(graph_, input));
+}
+
 absl::Status Handover::Check() const {
-  for (int i = 0; i < std::ssize(views_); ++i) {
-    if (LacksData(views_[i])) {
-      return InvalidArgument(DescribeInput(graph_, i),
-                             " has elements, but its data pointer is null");
-    }
-    if (const absl::Status status = CheckReachable(views_[i], device_); !status.ok()) {
-      return Annotate(status, DescribeInput(graph_, i));
+  for (int i = 0; i < std::ssize(views_); ++i) SUBJIT_RETURN_IF_ERROR(CheckInput(i, views_[i]));
+  for (int i = 0; i < std::ssize(graph_.outputs); ++i) {
+    if (graph_.values[graph_.outputs[i]].is_container() &&
+        (context_.allocator != nullptr || DestinationOf(i) != nullptr)) {
+      return InvalidArgument(DescribeOutput(graph_, i), " is a sequence or an optional, so only ",
+                             "subjit can allocate it");
     }
   }
   PooledVector<TensorView> destinations(context_.destinations.size());
@@ -157,9 +188,14 @@ bool Handover::IsAtDestination(size_t output, const OwnedTensor& result) const {
 }
 
 absl::Status Handover::End(std::span<OwnedTensor> results) const {
+  const DeviceId home = HomeOfOutputs(views_, device_, context_.output_place);
   for (int i = 0; i < std::ssize(results); ++i) {
-    if (results[i].holds != Holds::kElements)
-      return host::CheckHolds(results[i], Holds::kElements, DescribeOutput(graph_, i));
+    const GraphValue& declared = graph_.values[graph_.outputs[i]];
+    if (results[i].holds == Holds::kElements && !declared.is_sequence) continue;
+    SUBJIT_RETURN_IF_ERROR(host::CheckHolds(results[i], declared, DescribeOutput(graph_, i)));
+    // Before any destination is filled, which an element may view.
+    if (results[i].holds == Holds::kSequence)
+      SUBJIT_RETURN_IF_ERROR(CopyElements(results[i], home, context_.stream));
   }
   for (int i = 0; i < std::ssize(context_.destinations); ++i) {
     OwnedTensor& result = results[i];
@@ -173,11 +209,10 @@ absl::Status Handover::End(std::span<OwnedTensor> results) const {
       SUBJIT_ASSIGN_OR_RETURN(result, CopyOf(ViewOf(result), result.device, context_.stream));
     }
   }
-  const DeviceId home = HomeOfOutputs(views_, device_, context_.output_place);
   PooledVector<bool, 64> has_grown(results.size());
   for (const GrowingArgument& each : context_.growing) has_grown[each.growth.output] = true;
   for (int i = 0; i < std::ssize(results); ++i) {
-    if (has_grown[i]) continue;
+    if (has_grown[i] || results[i].holds != Holds::kElements) continue;
     if (const absl::Status status = Place(i, results[i], home); !status.ok()) {
       return Annotate(status, DescribeOutput(graph_, i));
     }

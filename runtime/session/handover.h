@@ -59,6 +59,7 @@ class Handover {
   const TensorView* DestinationOf(size_t output) const {
     return context_.destinations.empty() ? nullptr : context_.destinations[output];
   }
+  absl::Status CheckInput(int input, const TensorView& view) const;
   absl::Status Check() const;
   void Lend();
   bool IsAtDestination(size_t output, const OwnedTensor& result) const;

@@ -28,7 +28,8 @@ inline OwnedTensor Borrow(const TensorView& view) {
           {view.shape.begin(), view.shape.end()},
           {view.strides.begin(), view.strides.end()},
           {std::shared_ptr<std::byte>(), view.data},
-          view.device};
+          view.device,
+          view.holds};
 }
 
 // Makes the output that took the memory of `donor`, if one did, an owner of it.

@@ -14,37 +14,18 @@
 #include "runtime/device/registry/transfer.h"
 #include "runtime/session/host/kernel.h"
 #include "runtime/session/host/stacking.h"
+#include "runtime/tensor/sequence.h"
 #include "runtime/tensor/strides.h"
 #include "support/status.h"
 
 namespace subjit::host {
 namespace {
 
-constexpr int64_t kLongestSequence = int64_t{1} << 20;
-
-// A changed sequence shares the elements of the old one.
-using Elements = std::vector<std::shared_ptr<const OwnedTensor>>;
 using Result = absl::StatusOr<OwnedTensor>;
-
-absl::Status CheckLength(int64_t length) {
-  if (length <= kLongestSequence) return absl::OkStatus();
-  return InvalidArgument("a sequence may have ", kLongestSequence, " tensors, but not ", length);
-}
-
-OwnedTensor SequenceOf(Elements elements) {
-  const auto owner = std::make_shared<Elements>(std::move(elements));
-  return {.shape = {0},
-          .data = {owner, reinterpret_cast<std::byte*>(owner.get())},
-          .holds = Holds::kSequence};
-}
-
-const Elements& ElementsOf(const OwnedTensor& sequence) {
-  return *reinterpret_cast<const Elements*>(sequence.data.get());
-}
 
 absl::Status Insert(Elements& elements, int64_t position, const OwnedTensor& tensor) {
   SUBJIT_RETURN_IF_ERROR(CheckHolds(tensor, Holds::kElements, "an element of a sequence"));
-  SUBJIT_RETURN_IF_ERROR(CheckLength(std::ssize(elements) + 1));
+  SUBJIT_RETURN_IF_ERROR(CheckSequenceLength(std::ssize(elements) + 1));
   if (!elements.empty() && elements.front()->dtype != tensor.dtype) {
     return InvalidArgument("a sequence of ", Name(elements.front()->dtype), " cannot take ",
                            Name(tensor.dtype));
@@ -140,7 +121,7 @@ absl::StatusOr<std::vector<int64_t>> SplitSizes(const Call& call, int64_t extent
   if (call.Has(1)) {
     SUBJIT_ASSIGN_OR_RETURN(const Tensor split, call.Integers(1));
     if (!split.shape().empty()) {
-      SUBJIT_RETURN_IF_ERROR(CheckLength(split.size()));
+      SUBJIT_RETURN_IF_ERROR(CheckSequenceLength(split.size()));
       std::vector<int64_t> sizes;
       int64_t left = extent;
       for (int64_t i = 0; i < split.size() && left >= 0; ++i) {
@@ -153,7 +134,7 @@ absl::StatusOr<std::vector<int64_t>> SplitSizes(const Call& call, int64_t extent
     size = split.GetInt(0);
     if (size <= 0) return InvalidArgument("split is ", size, ", but must be positive");
   }
-  SUBJIT_RETURN_IF_ERROR(CheckLength(extent / size));
+  SUBJIT_RETURN_IF_ERROR(CheckSequenceLength(extent / size));
   std::vector<int64_t> sizes(extent / size, size);
   if (extent % size != 0) sizes.push_back(extent % size);
   return sizes;

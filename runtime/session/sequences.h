@@ -1,6 +1,4 @@
 // The ops of sequences and optional values. Their tensors stay on their devices, and are shared.
-//
-// An optional that has a value is that value.
 
 #ifndef SUBJIT_RUNTIME_SESSION_SEQUENCES_H_
 #define SUBJIT_RUNTIME_SESSION_SEQUENCES_H_

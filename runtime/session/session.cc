@@ -41,7 +41,8 @@ bool AreDeclaredAlike(const GraphValue& a, const GraphValue& b) {
 
 SoleLaunch FindSoleLaunch(const Executor& executor) {
   const Graph& graph = executor.graph();
-  if (executor.steps().size() != 1) return {};
+  if (executor.steps().size() != 1 || std::ranges::any_of(graph.values, &GraphValue::is_container))
+    return {};
   const Executor::Step& step = executor.steps().front();
   if (!IsLaunch(*step.node) || step.outputs != graph.outputs) return {};
 

@@ -42,6 +42,8 @@ absl::Status CheckPair(const Graph& graph, std::span<const Pair> pairs, Pair pai
   }
   const GraphValue& from = graph.values[graph.outputs[pair.output]];
   const GraphValue& to = graph.values[graph.inputs[pair.input]];
+  if (from.is_container() || to.is_container())
+    return Unimplemented("a state holds only tensors, so it cannot pair ", input, " with ", output);
   if (from.dtype && to.dtype && from.dtype != to.dtype) {
     return InvalidArgument(output, " has dtype ", Name(*from.dtype), ", so it cannot become ",
                            input, ", which has ", Name(*to.dtype));

@@ -31,6 +31,9 @@ struct DeviceId {
 // "cpu", "cuda:0".
 std::string ToString(DeviceId device);
 
+// A session's values may also be sequences and optionals (sequence.h).
+enum class Holds : uint8_t { kElements, kSequence, kNothing };
+
 // Owns nothing: the elements, the shape and the strides must outlive it.
 struct TensorView {
   DType dtype = DType::kFloat32;
@@ -38,10 +41,8 @@ struct TensorView {
   std::span<const int64_t> strides;  // In elements, of any sign. Empty means dense and row-major.
   std::byte* data = nullptr;         // Element [0, ..., 0]. Only a view of an output is written.
   DeviceId device;
+  Holds holds = Holds::kElements;  // Otherwise its shape is [0].
 };
-
-// A session's values may also be sequences and optionals (runtime/session/sequences.h).
-enum class Holds : uint8_t { kElements, kSequence, kNothing };
 
 // Keeps its elements alive. Copies share them.
 struct OwnedTensor {
@@ -50,11 +51,12 @@ struct OwnedTensor {
   Shape strides;  // As in TensorView. Tensors that subjit allocates are dense.
   std::shared_ptr<std::byte> data;
   DeviceId device;
-  Holds holds = Holds::kElements;  // Otherwise its shape is [0].
+  Holds holds = Holds::kElements;
 };
 
 inline TensorView ViewOf(const OwnedTensor& tensor) {
-  return {tensor.dtype, tensor.shape, tensor.strides, tensor.data.get(), tensor.device};
+  return {tensor.dtype,      tensor.shape,  tensor.strides,
+          tensor.data.get(), tensor.device, tensor.holds};
 }
 
 inline TensorView ViewOf(const Tensor& tensor) {

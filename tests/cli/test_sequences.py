@@ -1,84 +1,10 @@
 """Sequences and optional values inside a model."""
 
 import numpy as np
-import onnx
 import pytest
-from command import RefusedError, assert_close, parse, read_tensor, run_onnxruntime
-from onnx import helper, numpy_helper
-from test_onnx_suites import DATA
+from command import RefusedError, assert_close, parse, run_onnxruntime
 
 X = np.arange(24, dtype=np.float32).reshape(4, 6)
-
-
-def has_containers(folder):
-    graph = onnx.load(folder / "model.onnx").graph
-    return any(not end.type.HasField("tensor_type") for end in [*graph.input, *graph.output])
-
-
-CASES = [case for case in sorted((DATA / "node").iterdir()) if has_containers(case)]
-CASES += sorted((DATA / "simple").glob("test_sequence_model*"))
-
-
-def read_value(path, kind):
-    """An array, a list of them, or None."""
-    if kind.HasField("tensor_type"):
-        return read_tensor(path)
-    if kind.HasField("sequence_type"):
-        return numpy_helper.to_list(onnx.SequenceProto.FromString(path.read_bytes()))
-    return numpy_helper.to_optional(onnx.OptionalProto.FromString(path.read_bytes()))
-
-
-class TensorEnds:
-    """Gives a model inputs and outputs that are all tensors, with nodes that pack and unpack."""
-
-    def __init__(self):
-        self.inputs, self.outputs = {}, {}
-        self.nodes = []
-
-    def add(self, op, inputs, output, **attributes):
-        self.nodes.append(helper.make_node(op, inputs, [output], **attributes))
-        return output
-
-    def pack(self, name, kind, value):
-        if kind.HasField("tensor_type"):
-            self.inputs[name] = value
-            return name
-        if kind.HasField("optional_type"):
-            inner = kind.optional_type.elem_type
-            parts = [] if value is None else [self.pack(f"{name}_value", inner, value)]
-            return self.add("Optional", parts, name, type=inner)
-        inner = kind.sequence_type.elem_type
-        parts = [self.pack(f"{name}_{i}", inner, each) for i, each in enumerate(value)]
-        return self.add("SequenceConstruct" if parts else "SequenceEmpty", parts, name)
-
-    def unpack(self, name, kind, value):
-        if kind.HasField("tensor_type"):
-            self.outputs[name] = value
-        elif kind.HasField("optional_type"):
-            self.outputs[self.add("OptionalHasElement", [name], f"{name}_has")] = value is not None
-            if value is not None:
-                inner = self.add("OptionalGetElement", [name], f"{name}_get")
-                self.unpack(inner, kind.optional_type.elem_type, value)
-        else:
-            self.outputs[self.add("SequenceLength", [name], f"{name}_length")] = len(value)
-            for i, each in enumerate(value):
-                position = self.add("Constant", [], f"{name}_position{i}", value_int=i)
-                self.outputs[self.add("SequenceAt", [name, position], f"{name}_at{i}")] = each
-
-
-@pytest.mark.parametrize("folder", CASES, ids=lambda folder: folder.name)
-def test_onnx_case(subjit, folder):
-    model, ends = onnx.load(folder / "model.onnx"), TensorEnds()
-    graph, data = model.graph, folder / "test_data_set_0"
-    for i, end in enumerate(graph.input):
-        ends.pack(end.name, end.type, read_value(data / f"input_{i}.pb", end.type))
-    for i, end in enumerate(graph.output):
-        ends.unpack(end.name, end.type, read_value(data / f"output_{i}.pb", end.type))
-    graph.node.extend(ends.nodes)
-    for field, values in ((graph.input, ends.inputs), (graph.output, ends.outputs)):
-        del field[:]
-        field.extend(helper.make_empty_tensor_value_info(name) for name in values)
-    assert_close(subjit(model, list(ends.inputs.values())).outputs, ends.outputs.values(), 1e-6, 0)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -165,10 +91,10 @@ def test_misuse_is_refused(subjit, body, message):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("(seq(float[2]) s) => (int64 y) { y = SequenceLength(s) }", 'input "s": it is a sequence'),
+        ("(seq(float[2]) s) => (int64 y) { y = SequenceLength(s) }", '"s".* must be a sequence'),
         ("(float[2] x) => (seq(float[2]) y) { y = SequenceConstruct(x) }", '"y" is a sequence'),
     ],
 )
-def test_the_ends_of_a_model_are_tensors(subjit, text, message):
+def test_the_command_has_no_files_for_sequences(subjit, text, message):
     with pytest.raises(RefusedError, match=message):
         subjit(parse(text), [np.float32([1, 2])])

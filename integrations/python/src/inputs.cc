@@ -134,7 +134,11 @@ bool AppendView(const ExchangeTable& table, nb::handle array, Inputs& inputs) {
 
 InputReader::InputReader(GraphView graph, std::span<const ValueId> inputs) {
   ImportNumPy();
-  for (const ValueId id : inputs) names_.append(Decode(graph.value(id).name));
+  for (const ValueId id : inputs) {
+    const Value value = graph.value(id);
+    names_.append(Decode(value.name));
+    if (SameDType(value.dtype, kObject)) containers_.add(Decode(value.name));
+  }
 }
 
 void InputReader::Read(nb::handle arrays, Inputs& inputs) const {
@@ -187,6 +191,27 @@ bool InputReader::IsNegated(nb::handle array) const {
 }
 
 void InputReader::Append(nb::handle name, nb::handle array, Inputs& inputs, Use use) const {
+  const bool is_list = PyList_Check(array.ptr()) || PyTuple_Check(array.ptr());
+  if (!(is_list || array.is_none()) || use != Use::kInput || !containers_.contains(name))
+    return AppendArray(name, array, inputs, use);
+  DLTensor container = {.device = kHost, .dtype = kObject};
+  if (is_list) {
+    std::pmr::polymorphic_allocator<> allocator(&inputs.arena);
+    const nb::tuple elements(array);  // Another thread cannot change it.
+    auto** pointers = allocator.allocate_object<DLTensor*>(elements.size());
+    for (size_t i = 0; i < elements.size(); ++i) {
+      AppendArray(name, elements[i], inputs, use);
+      pointers[i] = allocator.new_object<DLTensor>(inputs.tensors.back());
+      inputs.tensors.pop_back();
+    }
+    container.data = static_cast<void*>(pointers);
+    container.ndim = 1;
+    container.shape = allocator.new_object<int64_t>(elements.size());
+  }
+  inputs.tensors.push_back(container);
+}
+
+void InputReader::AppendArray(nb::handle name, nb::handle array, Inputs& inputs, Use use) const {
   if (AppendNumPy(array, inputs, use) || AppendOwn(array, inputs, use) ||
       AppendByExchange(array, inputs, use)) {
     return;

@@ -57,10 +57,12 @@ class InputReader {
               Use use = Use::kInput) const;
 
  private:
+  void AppendArray(nanobind::handle name, nanobind::handle array, Inputs& inputs, Use use) const;
   bool IsNegated(nanobind::handle array) const;
   bool AppendByExchange(nanobind::handle array, Inputs& inputs, Use use) const;
 
   nanobind::list names_;
+  nanobind::set containers_;  // The names that may be given a list or None.
   nanobind::module_ helpers_ = nanobind::module_::import_("subjit._arrays");
   nanobind::str exchange_attribute_{"__dlpack_c_exchange_api__"};
   // See `export` in subjit._arrays.

@@ -108,6 +108,13 @@ Array* AsArray(nb::handle object) {
 
 nb::object ToPython(Tensor tensor, nb::handle base) {
   const DLDataType dtype = tensor.dtype();
+  if (SameDType(dtype, kObject)) {
+    if (tensor.shape().empty()) return nb::none();
+    nb::list elements;
+    for (auto& element : std::span(static_cast<DLManagedTensor**>(tensor.data()), tensor.size()))
+      elements.append(ToPython(Tensor(std::exchange(element, nullptr))));
+    return elements;
+  }
   if (tensor.device().device_type == kDLCPU && NumPyHas(dtype)) {
     return base.is_valid() ? ToNumPy(tensor, nb::borrow(base))
                            : HandToNumPy(std::move(tensor), dtype);

@@ -21,6 +21,14 @@ bool IsEmpty(const DLTensor& tensor) {
   return std::count(tensor.shape, tensor.shape + tensor.ndim, 0) > 0;
 }
 
+void MarkWritten(nb::handle result, const std::shared_ptr<QueuedRun>& run) {
+  if (Array* own = AsArray(result)) {
+    own->run = run;
+  } else if (nb::isinstance<nb::list>(result)) {
+    for (const nb::handle element : result) MarkWritten(element, run);
+  }
+}
+
 }  // namespace
 
 Names::Names(const char* role, GraphView graph, std::span<const ValueId> values) : role_(role) {
@@ -121,7 +129,7 @@ nb::dict PythonRun::Collect(std::span<Tensor> outputs) {
   for (size_t i = 0; i < outputs.size(); ++i) {
     const nb::object result =
         written_ ? written_->ToResult(i, std::move(outputs[i])) : ToPython(std::move(outputs[i]));
-    if (Array* own = is_on_gpu() ? AsArray(result) : nullptr) own->run = queued_run_;
+    if (is_on_gpu()) MarkWritten(result, queued_run_);
     results[interface_.outputs[i]] = result;
   }
   return results;

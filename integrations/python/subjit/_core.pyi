@@ -9,7 +9,8 @@ version: str
 class SupportsDLPack(Protocol):
     def __dlpack__(self) -> Any: ...
 
-_Inputs = Mapping[str, SupportsDLPack | np.generic]
+_Array = SupportsDLPack | np.generic
+_Inputs = Mapping[str, _Array | Sequence[_Array] | None]
 _Value = tuple[str, str | None, tuple[int | str | None, ...] | None]
 
 @final

@@ -50,11 +50,18 @@ absl::StatusOr<T> AttributeOr(const GraphNode& node, const char* name, T fallbac
   return InvalidArgument("the attribute ", name, " has the wrong type");
 }
 
-inline absl::Status CheckHolds(const OwnedTensor& value, Holds holds, std::string_view what) {
+// For a tensor or a view.
+absl::Status CheckHolds(const auto& value, Holds holds, std::string_view what) {
   constexpr const char* kNames[] = {"a tensor", "a sequence", "an optional with no value"};
   if (value.holds == holds) return absl::OkStatus();
   return InvalidArgument(std::string(what), " must be ", kNames[static_cast<int>(holds)],
                          ", but is ", kNames[static_cast<int>(value.holds)]);
+}
+
+// For an input or output of a model.
+absl::Status CheckHolds(const auto& value, const GraphValue& declared, std::string_view what) {
+  if (declared.is_optional && value.holds == Holds::kNothing) return absl::OkStatus();
+  return CheckHolds(value, declared.is_sequence ? Holds::kSequence : Holds::kElements, what);
 }
 
 // An axis that may count from the end, as one that counts from the start.
