@@ -14,7 +14,9 @@ MicroKernel::MicroKernel(Code& code, const TileSchedule& schedule, DType rows, D
                          Dim products)
     : code_(code), schedule_(schedule), rows_(rows), panel_(panel) {
   if (schedule.words == Words::kNone) return;
-  if (!IsByte(rows)) {
+  if (schedule.words == Words::kShorts) {
+    kind_ = Kind::kShorts;
+  } else if (!IsByte(rows)) {
     kind_ = code.is_extended() ? Kind::kNativePairs : Kind::kUnpackedPairs;
   } else if (code.is_extended()) {
     kind_ = Kind::kNativeBytes;
@@ -34,6 +36,7 @@ std::vector<MicroKernel::Term> MicroKernel::Terms(int unroll) const {
     for (int i = 0; i < unroll; ++i) terms.push_back({i, i});
     return terms;
   }
+  if (kind_ == Kind::kShorts) return {{0, 0, 0, Half::kHigh}, {2, 2, 0, Half::kLow}};
   const int per_word = 4 / SizeOf(rows_);
   const bool in_halves = kind_ == Kind::kUnpackedPairs || kind_ == Kind::kWidenedBytes;
   for (int i = 0; i < unroll / per_word; ++i) {
@@ -54,6 +57,11 @@ llvm::Type* MicroKernel::Vector(llvm::Type* element, int per_lane) const {
 
 llvm::Value* MicroKernel::Unpack(DType dtype, llvm::Value* loaded, Half half) const {
   if (kind_ == Kind::kElements) return FromMemory(code_, dtype, loaded);
+  if (kind_ == Kind::kShorts) {
+    return code_.CreateIntCast(
+        code_.CreateBitCast(loaded, Vector(code_.getIntNTy(8 * SizeOf(dtype)), 2)),
+        Vector(code_.getInt16Ty(), 2), IsSigned(dtype));
+  }
   if (half == Half::kBoth) return loaded;
   if (kind_ == Kind::kUnpackedPairs) {
     return code_.CreateBitCast(
@@ -80,7 +88,7 @@ llvm::Value* MicroKernel::UnpackPanel(llvm::Value* loaded, const Term& term) con
 
 llvm::Type* MicroKernel::AccumulatorType() const {
   if (kind_ == Kind::kFewSmallBytes) return Vector(code_.getInt16Ty(), 2);
-  const bool has_bytes = kind_ != Kind::kElements && IsByte(rows_);
+  const bool has_bytes = kind_ != Kind::kElements && IsByte(panel_);
   return Vector(RegisterType(code_.getContext(), has_bytes ? DType::kInt32 : rows_));
 }
 
@@ -103,7 +111,7 @@ llvm::Value* MicroKernel::Accumulate(llvm::Value* row, llvm::Value* panel,
                                      llvm::Value* accumulator) const {
   if (kind_ == Kind::kElements || kind_ == Kind::kUnpackedPairs)
     return code_.MultiplyAdd(row, panel, accumulator);
-  if (kind_ == Kind::kWidenedBytes)
+  if (kind_ == Kind::kWidenedBytes || kind_ == Kind::kShorts)
     return code_.CreateAdd(accumulator, MultiplyPairsOfShorts(row, panel));
   if (kind_ == Kind::kNativePairs) {
     llvm::Type* pairs = Vector(code_.getBFloatTy(), 2);

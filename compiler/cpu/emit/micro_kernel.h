@@ -15,7 +15,7 @@ class MicroKernel {
  public:
   // One outer product of a step.
   struct Term {
-    enum class Half : uint8_t { kBoth, kLow, kHigh };  // Of each pair of elements in a word.
+    enum class Half : uint8_t { kBoth, kLow, kHigh };  // Of a word, or of each pair in it.
 
     int row_offset = 0;  // In elements along k, as is the next.
     int panel_offset = 0;
@@ -30,7 +30,9 @@ class MicroKernel {
 
   // What one lane loads.
   llvm::Type* RowType() const { return LoadedType(rows_); }
-  llvm::Type* PanelType() const { return LoadedType(panel_); }
+  llvm::Type* PanelType() const {
+    return kind_ == Kind::kShorts ? code_.getInt16Ty() : LoadedType(panel_);
+  }
 
   // Both take vectors of that.
   llvm::Value* UnpackRow(llvm::Value* loaded, const Term& term) const;
@@ -50,6 +52,7 @@ class MicroKernel {
     kNativeBytes,
     // The even and the odd bytes as 16 bits each, since the instruction for bytes saturates.
     kWidenedBytes,
+    kShorts,
     // That instruction, where the panel has 4 bits or fewer. The second also adds in 16 bits.
     kSmallBytes,
     kFewSmallBytes,

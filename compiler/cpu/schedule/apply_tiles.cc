@@ -76,10 +76,11 @@ std::optional<Index> IndexOfWords(const Kernel& kernel, const Node& load, int co
 
 // Word i along the last axis has `count` elements of `operand`, from i * count on, and zeros past
 // the end. Of bytes that have fewer than 8 bits, each four take the next bits of its four bytes.
-NodeId MakeWord(const Dispatch& dispatch, NodeId operand, int count, kernel::Builder& builder,
-                std::vector<kernel::BufferId>& buffers) {
+NodeId MakeWord(const Dispatch& dispatch, NodeId operand, const TileSchedule& schedule,
+                kernel::Builder& builder, std::vector<kernel::BufferId>& buffers) {
   constexpr DType kWord = DType::kUInt32;
   const Kernel& kernel = dispatch.kernel;
+  const int count = schedule.elements_per_word();
   if (const std::optional<Index> index = IndexOfWords(kernel, kernel[operand], count)) {
     buffers.push_back(dispatch.buffers[kernel[operand].buffer]);
     return builder.Load(builder.AddBuffer({.dtype = kWord}), *index);
@@ -92,7 +93,7 @@ NodeId MakeWord(const Dispatch& dispatch, NodeId operand, int count, kernel::Bui
   NodeId word = kernel::kNoNode;
   for (int i = 0; i < count; ++i) {
     positions.back() = builder.Axis(kernel.rank() - 1) * count + i;
-    const NodeId inside = kernel.extents.back().IsMultipleOf(count)
+    const NodeId inside = kernel.extents.back().IsMultipleOf(schedule.unroll)
                               ? kernel::kNoNode
                               : builder.Below(positions.back(), kernel.extents.back());
     NodeId bits = Recompute(dispatch, operand, builder, positions, inside, buffers);
@@ -107,7 +108,7 @@ NodeId MakeWord(const Dispatch& dispatch, NodeId operand, int count, kernel::Bui
       bits = builder.Apply(Fn::kSelect, kWord, {inside, bits, number(0)});
     word = i == 0 ? bits : apply(Fn::kOr, word, bits);
   }
-  return word;
+  return schedule.words == Words::kShorts ? cast(DType::kUInt16, word) : word;
 }
 
 // PackPanels, with a word in the place of each element. The strides that it leaves count in the
@@ -115,18 +116,19 @@ NodeId MakeWord(const Dispatch& dispatch, NodeId operand, int count, kernel::Bui
 Dispatch PackWords(Dispatch& dispatch, NodeId operand, TileSchedule& schedule, kernel::Plan& plan) {
   Kernel& kernel = dispatch.kernel;
   Dims extents = kernel.extents;
-  extents.back() = CeilDiv(extents.back(), schedule.unroll);
+  const int count = schedule.elements_per_word();
+  extents.back() = CeilDiv(extents.back(), schedule.unroll) * (schedule.unroll / count);
   kernel::Builder builder(kernel.kind, extents, kernel.outer_rank);
   Dispatch words = {.sources = dispatch.sources};
-  const NodeId word = MakeWord(dispatch, operand, schedule.unroll, builder, words.buffers);
+  const NodeId word = MakeWord(dispatch, operand, schedule, builder, words.buffers);
   words.kernel = std::move(builder).Finish();
   Dispatch pack = PackPanels(words, word, kernel.rank() - kernel.outer_rank, schedule, plan);
 
   const DType dtype = kernel[operand].dtype;
-  const int per_word = 4 / SizeOf(dtype);
+  const int per_word = SizeOf(words.kernel[word].dtype) / SizeOf(dtype);
   Index index = words.kernel[word].index * per_word;
   index.strides[schedule.lane_axis] = 1;
-  index.strides.back() = FloorDiv(index.strides.back(), schedule.unroll);
+  index.strides.back() = FloorDiv(index.strides.back(), count);
   schedule.panel_stride *= per_word;
   kernel.nodes[operand] = {.op = kernel::Op::kLoad,
                            .dtype = dtype,
@@ -143,6 +145,22 @@ void RoundUpDepth(Dispatch& dispatch, NodeId rows, int count, kernel::Plan& plan
   if (depth.IsMultipleOf(count)) return;
   depth = CeilDiv(depth, count) * count;
   plan.buffers[dispatch.buffers[dispatch.kernel[rows].buffer]].bytes += count;
+}
+
+// Makes the dispatch that copies the whole buffer of `rows` as int16, so that windows may overlap.
+Dispatch WidenRows(Dispatch& dispatch, NodeId rows, kernel::Plan& plan) {
+  Node& load = dispatch.kernel.nodes[rows];
+  Dispatch flat = {.buffers = {dispatch.buffers[load.buffer]}, .sources = dispatch.sources};
+  kernel::Builder builder(kernel::Kind::kMap, {plan.buffers[flat.buffers[0]].bytes}, 1);
+  const NodeId byte = builder.Load(builder.AddBuffer({.dtype = load.dtype}), builder.Axis(0));
+  const NodeId wide = builder.Apply(Fn::kCast, DType::kInt16, {byte});
+  flat.kernel = std::move(builder).Finish();
+  Dispatch copy = CopyWithAxisLast(flat, wide, 0, plan);
+  load.dtype = DType::kInt16;
+  load.buffer = static_cast<int>(dispatch.buffers.size());
+  dispatch.kernel.buffers.push_back({.dtype = DType::kInt16});
+  dispatch.buffers.push_back(flat.buffers.back());
+  return copy;
 }
 
 std::vector<NodeId> FindFetched(const Machine& machine, bool always, const Dispatch& dispatch,
@@ -209,6 +227,8 @@ Applied ApplyTiles(const Machine& machine, const Config& config, Dispatch& dispa
     applied.copies.push_back(CopyWithAxisLast(dispatch, operands[0], kernel.rank() - 1, plan));
   }
   if (schedule.words != Words::kNone) RoundUpDepth(dispatch, operands[0], schedule.unroll, plan);
+  if (schedule.words == Words::kShorts)
+    applied.copies.push_back(WidenRows(dispatch, operands[0], plan));
   RemoveDeadNodes(kernel);
   RemoveDeadBuffers(dispatch);
   schedule.fetched = FindFetched(machine, config.fetch_epilogue, dispatch, schedule, plan);

@@ -61,8 +61,10 @@ std::string ToString(const Schedule& schedule) {
     return absl::StrCat(
         tiles->rows, "x", tiles->columns(), " register tiles along i", tiles->lane_axis,
         tiles->panels > 1 ? absl::StrCat(", ", tiles->panels, " panels at once") : "",
-        tiles->words == Words::kNone ? "" : absl::StrCat(", in words of ", tiles->unroll),
+        tiles->words == Words::kNone ? ""
+                                     : absl::StrCat(", in words of ", tiles->elements_per_word()),
         tiles->words == Words::kUnpacked ? " that are unpacked" : "",
+        tiles->words == Words::kShorts ? " that are widened" : "",
         tiles->fill_axis == kNoAxis ? "" : ", panels filled on the way",
         tiles->depth_block.Is(0) ? "" : ", blocked in depth");
   }

@@ -79,6 +79,9 @@ enum class Words : uint8_t {
   // With AVX512-BF16 or VNNI if the processor has it, and otherwise so. The kernel asks as it runs,
   // so code for a level serves all of its processors.
   kNative,
+  // For bytes. Rows are a copy in int16, and a panel has each column's bytes in pairs, which widen
+  // as they are loaded. With 16 registers, there is no room to unpack words.
+  kShorts,
 };
 
 // A contraction, as register tiles of `rows` x `vectors`. The Dot's first operand is broadcast, one
@@ -111,7 +114,7 @@ struct TileSchedule {
   // The last inner axis is taken this many terms at a time. If they are several, rows are
   // contiguous along it, and its extent, blocks and chains are multiples of this.
   int unroll = 1;
-  Words words = Words::kNone;  // With words, `unroll` is the number of elements in one of a panel.
+  Words words = Words::kNone;
 
   // If there is such an axis, the second operand is no panel yet. Each block of one is computed
   // into scratch memory, with this axis in the lanes: the lane axis, or the last. It starts there
@@ -131,6 +134,7 @@ struct TileSchedule {
   // tile fetches its part of each, and computes its sums while they come.
   std::vector<kernel::NodeId> fetched;
 
+  int elements_per_word() const { return words == Words::kShorts ? 2 : unroll; }  // Of a panel.
   int panel_columns() const { return vectors * lanes; }
   int columns() const { return panels * panel_columns(); }
 

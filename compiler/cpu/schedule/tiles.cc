@@ -209,9 +209,11 @@ class TileScheduler {
   void ChooseWords(Choices& choices) {
     constexpr int64_t kFewestRows = 16;
     if (HasBytes()) {
-      const bool may_be_native = target_.isa == Isa::kAvx512;
-      schedule_.words = may_be_native && choices.Either(true) ? Words::kNative : Words::kUnpacked;
       schedule_.unroll = IsInBlocks() ? 32 / static_cast<int>(kernel_[gemm_.dot].bits.value()) : 4;
+      const Words best = target_.isa == Isa::kAvx512 ? Words::kNative
+                         : schedule_.unroll == 4     ? Words::kShorts
+                                                     : Words::kUnpacked;
+      schedule_.words = choices.Among(best, {Words::kUnpacked});
     } else if (SuitsPairs(target_, kernel_, gemm_) && !IsPrologue(kernel_[gemm_.right]) &&
                (left_strides().back().Is(1) || CanCopyRows())) {
       const bool pays = has_weights_ || Nominal(rows_) >= (ReadsBestInPlace() ? kFewestRows : 0);
@@ -222,9 +224,13 @@ class TileScheduler {
   }
 
   // A row's last word may reach past it, where the panel has zeros. Only a temporary can be given
-  // room for that.
+  // room for that. Shorts are a copy of the whole buffer, so most of it must be of use.
   bool CanReadRowsAsWords() const {
     const kernel::PlanBuffer& buffer = plan_.buffers[dispatch_.buffers[kernel_[gemm_.left].buffer]];
+    if (schedule_.words == Words::kShorts &&
+        buffer.bytes.typical() > 2 * ElementsRead(kernel_, gemm_.left).typical()) {
+      return false;
+    }
     return left_strides().back().Is(1) &&
            (kernel_.extents.back().IsMultipleOf(schedule_.unroll) ||
             (buffer.role == kernel::PlanBuffer::Role::kTemporary && !buffer.is_constant));
