@@ -115,7 +115,10 @@ def models(folder: Path) -> Iterator[tuple[str, Path, dict[str, Path]]]:
             return next(self.left, None)
 
     image = {"x": torch.zeros(1, 3, 224, 224)}
-    model = source.export(torchvision.models.resnet18(), image, {}, folder / "r.onnx")
+    network = torchvision.models.resnet18()
+    # Equal biases would be exported as one, and ONNX Runtime would leave their layers as floats.
+    network(torch.randn(2, 3, 224, 224))
+    model = source.export(network, image, {}, folder / "r.onnx")
     pairs, unsigned = folder / "qdq.onnx", quantization.QuantType.QUInt8
     quantization.quantize_static(
         model, pairs, Calibration(), per_channel=True, activation_type=unsigned

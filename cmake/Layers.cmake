@@ -1,6 +1,11 @@
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/empty.cc CONTENT "")
 add_library(subjit_precompiled OBJECT ${PROJECT_BINARY_DIR}/empty.cc)
 target_precompile_headers(subjit_precompiled PRIVATE ${PROJECT_SOURCE_DIR}/cmake/precompiled.h)
+# For the layers that can see the IR, whose templates are a quarter of their build's time.
+add_library(subjit_precompiled_ir OBJECT ${PROJECT_BINARY_DIR}/empty.cc)
+target_include_directories(subjit_precompiled_ir PRIVATE ${PROJECT_SOURCE_DIR})
+target_precompile_headers(subjit_precompiled_ir PRIVATE
+  ${PROJECT_SOURCE_DIR}/cmake/precompiled.h ${PROJECT_SOURCE_DIR}/compiler/ir/function.h)
 
 # subjit_library(NAME FOLDER [USES ...] [GENERATED ...] [PUBLIC ...] [PRIVATE ...]) defines the static
 # library subjit_NAME from the sources in FOLDER, less those in its subfolders.
@@ -31,5 +36,9 @@ function(subjit_library name folder)
   set_target_properties(subjit_${name} PROPERTIES SUBJIT_VISIBLE "${visible}")
   target_include_directories(subjit_${name} PUBLIC ${PROJECT_SOURCE_DIR})
   target_link_libraries(subjit_${name} PUBLIC ${arg_USES} ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
-  target_precompile_headers(subjit_${name} REUSE_FROM subjit_precompiled)
+  if(compiler/ir IN_LIST visible)
+    target_precompile_headers(subjit_${name} REUSE_FROM subjit_precompiled_ir)
+  else()
+    target_precompile_headers(subjit_${name} REUSE_FROM subjit_precompiled)
+  endif()
 endfunction()

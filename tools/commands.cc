@@ -195,7 +195,15 @@ void BenchModel(const Request& request) {
 void ExplainModel(const Request& request) {
   const Job job(request);
   const Session session(job.model, job.options);
-  if (!request.save_file.empty()) session.graph().Save(request.save_file);
+  if (!request.save_file.empty()) {
+    session.graph().Save(request.save_file);
+    const auto is_object = [&](ValueId id) {
+      return SameDType(job.model.value(id).dtype, kObject);
+    };
+    if (std::ranges::any_of(job.model.inputs(), is_object))
+      return Note(
+          "the model is saved, but not explained, since an input is a sequence or an optional");
+  }
   const Inputs inputs = MakeInputs(request.inputs, job.files, job.model, /*data_matters=*/false);
   ShowProgress("planning");
   Print(session.Explain(inputs.views,

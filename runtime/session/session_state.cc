@@ -42,11 +42,20 @@ absl::Status CheckPair(const Graph& graph, std::span<const Pair> pairs, Pair pai
   }
   const GraphValue& from = graph.values[graph.outputs[pair.output]];
   const GraphValue& to = graph.values[graph.inputs[pair.input]];
-  if (from.is_container() || to.is_container())
-    return Unimplemented("a state holds only tensors, so it cannot pair ", input, " with ", output);
   if (from.dtype && to.dtype && from.dtype != to.dtype) {
     return InvalidArgument(output, " has dtype ", Name(*from.dtype), ", so it cannot become ",
                            input, ", which has ", Name(*to.dtype));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckEndsAreTensors(const Graph& graph) {
+  for (const auto* ends : {&graph.inputs, &graph.outputs}) {
+    for (const ValueId id : *ends) {
+      if (!graph.values[id].is_container()) continue;
+      return Unimplemented("a state needs a model whose inputs and outputs are tensors, but \"",
+                           graph.values[id].name, "\" is a sequence or an optional");
+    }
   }
   return absl::OkStatus();
 }
@@ -73,6 +82,7 @@ std::vector<int> Unpaired(size_t count, std::span<const Pair> pairs, int Pair::*
 
 absl::StatusOr<std::unique_ptr<SessionState>> SessionState::Create(
     std::shared_ptr<const Session> session, std::vector<Pair> pairs) {
+  SUBJIT_RETURN_IF_ERROR(CheckEndsAreTensors(session->graph()));
   for (const Pair pair : pairs) SUBJIT_RETURN_IF_ERROR(CheckPair(session->graph(), pairs, pair));
   return std::unique_ptr<SessionState>(new SessionState(std::move(session), std::move(pairs)));
 }

@@ -171,3 +171,9 @@ def test_they_are_moved_and_pass_through_python(name, clean_environment):
 def test_they_have_no_arithmetic(subjit, op):
     with pytest.raises(RefusedError, match=r"float8_e5m2.*insert a Cast"):
         subjit(*Node(op, 25, [every("float8_e5m2")]).model("static"))
+
+
+def test_a_cast_to_the_same_type_saturates(subjit):
+    x = np.array([np.inf, -np.inf, 1.5], dtype_of("float8_e5m2"))
+    (y,) = subjit(*cast(x, x.dtype)).outputs
+    assert y.astype(float).tolist() == [57344, -57344, 1.5]

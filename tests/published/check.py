@@ -201,7 +201,7 @@ def check_kokoro(args: argparse.Namespace) -> Iterator[tuple[bool, str, str, str
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    others = {
+    others: dict[str, Callable[[argparse.Namespace], Iterator[tuple[bool, str, str, str]]]] = {
         "kokoro": check_kokoro,
         "smollm2": lambda args: check_examples(args.folder / "smollm2", args.device),
     }

@@ -1,7 +1,6 @@
 """Kokoro in parts, each of which takes the values that ONNX Runtime had where the model is cut.
 
-The whole waveform cannot be compared. The model takes sines of phases in the tens of thousands, and
-angles of an STFT whose imaginary parts are at times zero but for rounding, which gives π or -π.
+docs/models.md says why the whole waveform cannot be compared.
 """
 
 from collections.abc import Iterator

@@ -49,6 +49,7 @@ def assert_same(got, want):
         np.testing.assert_allclose(np.asarray(got), want, 1e-6, strict=True)
 
 
+@pytest.mark.filterwarnings("ignore:.*was not warmed")
 @pytest.mark.parametrize("device", ["cpu", "hip"])
 @pytest.mark.parametrize("folder", CASES, ids=lambda folder: folder.name)
 def test_onnx_case(folder, device):
@@ -107,7 +108,8 @@ def test_an_optional_may_have_no_value(model):
         (X, {}, "must be a sequence, but is a tensor"),
         (None, {}, "must be a sequence, but is an optional with no value"),
         ([X, X.astype(int)], {}, "has dtype int64"),
-        ([[X]], {}, "list"),
+        ([X, [X]], {}, "element 1.* is a list"),
+        ([X], {"donate": ["s"]}, "it is a sequence or an optional"),
         ([X], {"out": {"t": X.copy()}}, "only subjit can allocate it"),
     ],
 )
@@ -116,6 +118,7 @@ def test_misuse_is_refused(model, given, options, message):
         subjit.Session(model(APPEND)).run({"s": given, "x": X}, **options)
 
 
-def test_a_state_holds_only_tensors(model):
-    with pytest.raises(subjit.Error, match="a state holds only tensors"):
-        subjit.State(subjit.Session(model(APPEND)), {"s": "t"})
+@pytest.mark.parametrize("pairs", [{"s": "t"}, {"x": "y"}])
+def test_a_state_is_for_tensors(model, pairs):
+    with pytest.raises(subjit.Error, match='"s" is a sequence or an optional'):
+        subjit.State(subjit.Session(model(APPEND)), pairs)

@@ -14,7 +14,8 @@ def test_int_mm_is_exact(shape, device):
     m, k, n = shape
     x, y = random_bytes(m, k, device=device), random_bytes(n, k, device=device).T
     got, partitions = run(torch._int_mm, x, y)
-    assert torch.equal(got.cpu(), x.cpu().int() @ y.cpu().int()) and not reasons(partitions)
+    assert torch.equal(got.cpu(), x.cpu().int() @ y.cpu().int())
+    assert bool(reasons(partitions)) == (device != "cpu")
 
 
 @pytest.mark.parametrize("rows", [1, 30])
@@ -25,4 +26,4 @@ def test_int8_weights(rows, dtype, device):
     got, partitions = run(torch._weight_int8pack_mm, x, weight, scales)
     want = x.double() @ weight.double().T * scales.double()
     torch.testing.assert_close(got, want.to(dtype), atol=1e-3, rtol=2 * torch.finfo(dtype).eps)
-    assert not reasons(partitions)
+    assert bool(reasons(partitions)) == (device != "cpu")

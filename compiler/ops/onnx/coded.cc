@@ -144,7 +144,8 @@ Value Decode(Value x) {
 }
 
 Value Convert(OpContext& op, Value x, DType to) {
-  if (x.dtype() == to && IsCoded(to)) return x;
+  // Only that one has infinities, which saturate.
+  if (x.dtype() == to && IsCoded(to) && to != DType::kFloat8E5M2) return x;
   x = Decode(x);
   if (!IsCoded(to)) return Cast(x, to);
   Value code;

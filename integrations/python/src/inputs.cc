@@ -192,15 +192,17 @@ bool InputReader::IsNegated(nb::handle array) const {
 
 void InputReader::Append(nb::handle name, nb::handle array, Inputs& inputs, Use use) const {
   const bool is_list = PyList_Check(array.ptr()) || PyTuple_Check(array.ptr());
-  if (!(is_list || array.is_none()) || use != Use::kInput || !containers_.contains(name))
+  if (!(is_list || array.is_none()) || !containers_.contains(name))
     return AppendArray(name, array, inputs, use);
+  if (use != Use::kInput)
+    helpers_.attr("refuse_writing")(nb::repr(name), "it is a sequence or an optional");
   DLTensor container = {.device = kHost, .dtype = kObject};
   if (is_list) {
     std::pmr::polymorphic_allocator<> allocator(&inputs.arena);
     const nb::tuple elements(array);  // Another thread cannot change it.
     auto** pointers = allocator.allocate_object<DLTensor*>(elements.size());
     for (size_t i = 0; i < elements.size(); ++i) {
-      AppendArray(name, elements[i], inputs, use);
+      AppendArray(nb::str("{}, element {}").format(name, i), elements[i], inputs, use);
       pointers[i] = allocator.new_object<DLTensor>(inputs.tensors.back());
       inputs.tensors.pop_back();
     }
