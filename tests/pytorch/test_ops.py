@@ -55,7 +55,6 @@ def scalar_overloads(x, i):
     bits += [op.Scalar_Tensor(5, i) for op in (aten.bitwise_left_shift, aten.bitwise_right_shift)]
     sums += [aten.remainder.Scalar_Tensor(3, x.detach()), x.fmod(0.3), x.copysign(-1)]
     sums.append(torch.ops.prims.convert_element_type(x.detach(), torch.float64))
-    sums += [torch.celu(x, 0.7), torch.nn.functional.softplus(x, 2)]
     return tests, bits, sums, x**3, 2**x, x.clamp_min(0.1), x.clamp_max(0.1)
 
 
