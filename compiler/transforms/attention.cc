@@ -141,6 +141,19 @@ ir::Axes OrderForReaders(const ir::Function& function, ir::Id dot, std::span<con
   return order;
 }
 
+bool ReadsScoreDot(Value scores) {
+  absl::flat_hash_set<ir::Id> seen;
+  for (std::vector<Value> left = {scores}; !left.empty();) {
+    const Value x = left.back();
+    left.pop_back();
+    if (x.instruction().Is<ir::ScoreDot>()) return true;
+    if (!(IsView(x) || x.instruction().Is<ir::Elementwise>()) || !seen.insert(x.id()).second)
+      continue;
+    for (const ir::Id operand : x.instruction().operands) left.push_back(x.builder()[operand]);
+  }
+  return false;
+}
+
 // One attempt at the whole function.
 class Finder {
  public:
@@ -216,16 +229,16 @@ class Finder {
 
     const std::optional<LiftedScores> lifted = LiftScoreDots(scores);
     if (!lifted || (!softmax && !lifted->has_exp)) return std::nullopt;
-    for (const Value replaced : lifted->dots) products_.emplace_back(replaced.id(), id);
 
     builder_.set_source(dot.source);
     const RangedScores ranged = Ranges(lifted->scores, values, softmax.has_value());
-    if (!builder_.ok()) return std::nullopt;
+    // A mask that always hides every key leaves a constant, and the kernels need a product.
+    if (!builder_.ok() || !ReadsScoreDot(ranged.scores)) return std::nullopt;
+    for (const Value replaced : lifted->dots) products_.emplace_back(replaced.id(), id);
     builder_.set_source(dot.source);
     const Attended attended =
         AddAttention({.ranged = ranged,
                       .values = values,
-
                       .factors = softmax ? softmax->factors : std::nullopt,
                       .weights = softmax ? softmax->weights : Weights::kScores,
                       .order = order,

@@ -22,6 +22,17 @@ MASKS = {
     "causal": CAUSAL + "x = Where(hidden, infinite, s)",
     "finite": CAUSAL + "bias = Where(hidden, lowest, zero) x = Add(s, bias)",
     "given": "x = Add(s, mask)",
+    "nothing": """
+        size = Shape(s)
+        last = Constant<value_int=3>()
+        count = Gather(size, last)
+        start = Constant<value_int=0>()
+        step = Constant<value_int=1>()
+        keys = Range(start, count, step)
+        near = LessOrEqual(keys, last)
+        never = Constant<value = bool {0}>()
+        seen = And(near, never)
+        x = Where(seen, s, infinite)""",
 }
 
 
@@ -197,3 +208,10 @@ def test_scores_that_are_stored_keep_their_limit(tmp_path):
     with pytest.raises(subprocess.CalledProcessError) as refusal:
         explain(model, tmp_path)
     assert re.search(r"MatMul.*limit is 1 TiB", refusal.value.stderr)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("rows", [1, 40])
+def test_a_constant_mask_may_hide_every_key(subjit, rows, device):
+    (y,) = subjit(attention("nothing"), operands(rows, 84), device=device).outputs
+    assert y.shape == (1, 2, rows, 16) and np.isnan(y).all()
