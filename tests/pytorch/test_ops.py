@@ -255,4 +255,5 @@ def test_every_row_of_the_table_ran(device):
         pytest.skip("some rows are for the CPU alone")
     if len(finished) < len(NAMES) + len(FORMULAS):
         pytest.skip("it needs the rest of this file to pass first")
-    assert sorted(map(str, TABLE.keys() - lowered)) == []
+    # Only Dynamo writes this one, for a float that changes. test_subgraphs.py has that case.
+    assert TABLE.keys() - lowered == {aten.true_divide.Tensor}

@@ -99,7 +99,7 @@ lowers("signbit")(lambda b, x: has_sign_bit(x))
 function("maximum clamp_min clamp_min.Tensor", "Max")
 function("minimum clamp_max clamp_max.Tensor", "Min")
 function("mul.Tensor mul.Scalar", "Mul")
-function("div.Tensor div.Scalar", "Div")
+function("div.Tensor div.Scalar true_divide.Tensor", "Div")
 
 
 @lowers("round.decimals")
