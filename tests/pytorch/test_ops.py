@@ -250,10 +250,22 @@ def test_attention_stays_in_pytorch_where_its_logsumexp_may_be_in_base_2(
     assert left == ({forward, backward} if stays else set())
 
 
+def test_the_division_that_only_dynamo_writes(monkeypatch):
+    op, row = aten.true_divide.Tensor, TABLE[aten.true_divide.Tensor]
+    monkeypatch.setitem(TABLE, op, lambda *arguments: lowered.add(op) or row(*arguments))
+
+    def function(x, scale):
+        return x + scale / (scale + 1)
+
+    fast, x = torch.compile(function, backend="subjit"), torch.randn(4)
+    for scale in 0.5, 0.7:
+        torch.testing.assert_close(fast(x, scale), function(x, scale))
+    assert op in lowered
+
+
 def test_every_row_of_the_table_ran(device):
     if device != "cpu":
         pytest.skip("some rows are for the CPU alone")
     if len(finished) < len(NAMES) + len(FORMULAS):
         pytest.skip("it needs the rest of this file to pass first")
-    # Only Dynamo writes this one, for a float that changes. test_subgraphs.py has that case.
-    assert TABLE.keys() - lowered == {aten.true_divide.Tensor}
+    assert sorted(map(str, TABLE.keys() - lowered)) == []
