@@ -6,11 +6,13 @@ add_library(subjit SHARED
   call.cc
   custom_op.cc
   dlpack.cc
+  gradients.cc
   graph_build.cc
   graph_handle.cc
   graph_read.cc
   launch.cc
   options.cc
+  ranks.cc
   session.cc
   state.cc
   tensor.cc)

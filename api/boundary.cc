@@ -71,6 +71,16 @@ absl::Status ImportStatus(subjit_status* status) {
   return {static_cast<absl::StatusCode>(status->code), status->message};
 }
 
+absl::StatusOr<std::vector<std::string>> ImportNames(const char* const* names, size_t count) {
+  SUBJIT_REQUIRE_ARRAY(names, count);
+  std::vector<std::string> texts;
+  for (size_t i = 0; i < count; ++i) {
+    SUBJIT_REQUIRE(names[i]);
+    texts.emplace_back(names[i]);
+  }
+  return texts;
+}
+
 absl::Status CheckStructSize(const void* given, const char* name) {
   if (given == nullptr) return InvalidArgument("`", name, "` is null");
   const size_t size = StructSize(given);

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -81,6 +82,8 @@ absl::Status CheckIndex(const char* noun, Index index, size_t count) {
   return absl::OutOfRangeError(
       absl::StrCat("there is no ", noun, " ", index, "; the number of ", noun, "s is ", count));
 }
+
+absl::StatusOr<std::vector<std::string>> ImportNames(const char* const* names, size_t count);
 
 inline std::string TextOrEmpty(const char* text) { return text != nullptr ? text : ""; }
 

@@ -16,6 +16,7 @@
 #include "graph/onnx_import.h"
 #include "graph/validate.h"
 #include "passes/partition.h"
+#include "runtime/session/ranks.h"
 #include "runtime/session/session.h"
 
 namespace subjit::api {
@@ -61,9 +62,15 @@ extern "C" subjit_status* subjit_graph_load_with_options(const char* path,
   return Enter([&] {
     SUBJIT_REQUIRE(path);
     SUBJIT_REQUIRE(graph);
-    SUBJIT_ASSIGN_OR_RETURN(const Options settings, ImportOptions(options));
-    const ReadMode mode = settings.map_weights ? ReadMode::kMap : ReadMode::kCopy;
-    return ExportModel(LoadOnnx(path, mode), graph);
+    SUBJIT_ASSIGN_OR_RETURN(Options settings, ImportOptions(options));
+    SUBJIT_RETURN_IF_ERROR(FindCommunicator(settings));
+    const bool maps = settings.map_weights || !settings.shard.empty();
+    SUBJIT_ASSIGN_OR_RETURN(Model model, LoadOnnx(path, maps ? ReadMode::kMap : ReadMode::kCopy));
+    SUBJIT_ASSIGN_OR_RETURN(model.graph, ShareOf(std::move(model.graph), settings));
+    for (auto& [id, declaration] : model.info.optional_inputs) {
+      if (model.graph.values[id].split_axis) declaration = DeclarationOf(model.graph.values[id]);
+    }
+    return ExportModel(std::move(model), graph);
   });
 }
 
@@ -79,6 +86,8 @@ extern "C" subjit_status* subjit_graph_save(const subjit_graph* graph, const cha
   return Enter([&] {
     SUBJIT_REQUIRE(path);
     SUBJIT_ASSIGN_OR_RETURN(const Graph sorted, ImportGraph(graph));
+    if (sorted.share)
+      return InvalidArgument("one rank's share of a model cannot be saved; leave shard unset");
     return SaveOnnx(sorted, path, graph->info.files);
   });
 }
@@ -87,14 +96,22 @@ extern "C" subjit_status* subjit_graph_override(const subjit_graph* graph, const
                                                 size_t name_count, subjit_graph** overridden) {
   return Enter([&] {
     SUBJIT_REQUIRE(graph);
-    SUBJIT_REQUIRE_ARRAY(names, name_count);
     SUBJIT_REQUIRE(overridden);
-    std::vector<std::string> texts;
-    for (size_t i = 0; i < name_count; ++i) {
-      SUBJIT_REQUIRE(names[i]);
-      texts.emplace_back(names[i]);
-    }
+    SUBJIT_ASSIGN_OR_RETURN(const std::vector<std::string> texts, ImportNames(names, name_count));
     return ExportModel(Override({graph->graph(), graph->info}, texts), overridden, graph->nesting);
+  });
+}
+
+extern "C" subjit_status* subjit_graph_weights_as_inputs(const subjit_graph* graph,
+                                                         const char* const* names,
+                                                         size_t name_count,
+                                                         subjit_graph** changed) {
+  return Enter([&] {
+    SUBJIT_REQUIRE(graph);
+    SUBJIT_REQUIRE(changed);
+    SUBJIT_ASSIGN_OR_RETURN(const std::vector<std::string> texts, ImportNames(names, name_count));
+    return ExportModel(WithWeightsAsInputs({graph->graph(), graph->info}, texts), changed,
+                       graph->nesting);
   });
 }
 
@@ -106,6 +123,7 @@ extern "C" subjit_status* subjit_graph_partition(const subjit_graph* graph,
     SUBJIT_REQUIRE(partitioned);
     SUBJIT_ASSIGN_OR_RETURN(const Graph sorted, ImportGraph(graph));
     SUBJIT_ASSIGN_OR_RETURN(const Options settings, ImportOptions(options));
+    if (sorted.share) return InvalidArgument("only a session runs a rank's share of a model");
 
     PartitionOptions rules = PartitionOptionsOf(settings);
     const subjit_graph shown(&sorted, graph->nesting);

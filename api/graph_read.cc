@@ -73,7 +73,10 @@ subjit_value_kind KindOf(const subjit_graph& handle, ValueId id) {
 
 subjit_value ExportValue(const subjit_graph& handle, ValueId id) {
   const GraphValue& from = handle.graph().values[id];
-  subjit_value value = {.name = from.name.c_str(), .kind = KindOf(handle, id)};
+  subjit_value value = {.name = from.name.c_str(),
+                        .kind = KindOf(handle, id),
+                        .is_part = from.split_axis.has_value(),
+                        .part_axis = from.split_axis.value_or(0)};
   if (from.data) {
     value.data = &handle.Keep<TensorForm>(&from.data, *from.data).tensor;
     value.dtype = value.data->dtype;

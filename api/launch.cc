@@ -12,18 +12,13 @@
 #include "api/call.h"
 #include "api/dlpack.h"
 #include "api/graph_handle.h"
+#include "api/launch_handle.h"
 #include "api/options.h"
 #include "passes/launch_node.h"
 #include "runtime/launch/from_node.h"
 #include "runtime/launch/launch_op.h"
 #include "runtime/session/session.h"
 #include "support/digest.h"
-
-struct subjit_launch {
-  std::unique_ptr<subjit::LaunchOp> op;
-
-  size_t output_count() const { return op->body().outputs.size(); }
-};
 
 namespace subjit::api {
 

@@ -9,10 +9,6 @@
 #include "cache/counters.h"
 #include "runtime/device/registry/devices.h"
 
-struct subjit_options {
-  subjit::Options options;
-};
-
 namespace subjit::api {
 
 absl::StatusOr<Options> ImportOptions(const subjit_options* options) {

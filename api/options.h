@@ -7,6 +7,10 @@
 #include "runtime/launch/options.h"
 #include "subjit/subjit.h"
 
+struct subjit_options {
+  subjit::Options options;
+};
+
 namespace subjit::api {
 
 // Null stands for the environment's.

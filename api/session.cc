@@ -24,9 +24,10 @@ extern "C" subjit_status* subjit_session_create(const subjit_graph* graph,
                                                 subjit_session** session) {
   return Enter([&] {
     SUBJIT_REQUIRE(session);
-    SUBJIT_ASSIGN_OR_RETURN(const Graph sorted, ImportGraph(graph));
+    SUBJIT_ASSIGN_OR_RETURN(Graph sorted, ImportGraph(graph));
     SUBJIT_ASSIGN_OR_RETURN(const Options settings, ImportOptions(options));
-    SUBJIT_ASSIGN_OR_RETURN(std::unique_ptr<Session> made, Session::Create(sorted, settings));
+    SUBJIT_ASSIGN_OR_RETURN(std::unique_ptr<Session> made,
+                            Session::Create(std::move(sorted), settings));
     *session = new subjit_session(std::move(made), graph->nesting + 1);
     (*session)->graph.info.files = graph->info.files;
     return absl::OkStatus();

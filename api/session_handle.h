@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <utility>
 
@@ -14,6 +15,7 @@
 #include "api/call.h"
 #include "api/dlpack.h"
 #include "api/graph_handle.h"
+#include "runtime/session/gradients.h"
 #include "runtime/session/session.h"
 #include "support/status.h"
 
@@ -46,6 +48,7 @@ struct subjit_session {
   std::shared_ptr<subjit::api::LastKernels> last_kernels =
       std::make_shared<subjit::api::LastKernels>();
   subjit_graph graph;
+  std::optional<subjit::Gradients> gradients;  // Those that a forward session was made from.
 };
 
 #endif  // SUBJIT_API_SESSION_HANDLE_H_

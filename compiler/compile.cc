@@ -33,9 +33,12 @@ namespace subjit {
 namespace {
 
 absl::Status LowerOps(Unit& unit) {
-  SUBJIT_ASSIGN_OR_RETURN(
-      unit.function,
-      Lower(*unit.subgraph, unit.signature, unit.options.bake_shapes, unit.options.custom_plans));
+  ShardingReport report = {.describes = unit.is_inspected};
+  SUBJIT_ASSIGN_OR_RETURN(unit.function,
+                          Lower(*unit.subgraph, unit.signature, unit.options.bake_shapes,
+                                unit.options.custom_plans, &report));
+  unit.result.program.sharding = report.digest;
+  unit.result.shardings = std::move(report.values);
   return absl::OkStatus();
 }
 
@@ -245,6 +248,7 @@ absl::StatusOr<Compilation> Compile(const Graph& subgraph, const Signature& sign
   SizeRecorder sizes;  // NOLINT(misc-const-correctness): Dims reach it by themselves.
   const Target allowed = AllowedBy(options, target);
   Unit unit = {allowed, signature, options, &subgraph};
+  unit.is_inspected = inspection != nullptr;
   SUBJIT_RETURN_IF_ERROR(Run(kPasses, unit, inspection));
   return std::move(unit.result);
 }

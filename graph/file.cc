@@ -132,6 +132,10 @@ absl::StatusOr<FileBytes> ReadWholeFile(const std::string& path, ReadMode mode) 
   return file->contents();
 }
 
+bool IsMapped(const std::shared_ptr<std::byte>& data) {
+  return std::get_deleter<UnmapFile>(data) != nullptr;
+}
+
 void ReleaseMappedPages(const std::shared_ptr<std::byte>& data, int64_t bytes) {
   const UnmapFile* const owner = std::get_deleter<UnmapFile>(data);
   if (owner == nullptr) return;

@@ -66,6 +66,9 @@ class FileReader {
 
 absl::StatusOr<FileBytes> ReadWholeFile(const std::string& path, ReadMode mode = ReadMode::kCopy);
 
+// Whether `data` points into a mapped file.
+bool IsMapped(const std::shared_ptr<std::byte>& data);
+
 // If `data` points into a mapped file, gives those pages and their neighbours back to the system.
 // They stay readable. Other memory is left alone.
 void ReleaseMappedPages(const std::shared_ptr<std::byte>& data, int64_t bytes);

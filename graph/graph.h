@@ -46,6 +46,9 @@ struct GraphValue {
   bool is_sequence = false;
   bool is_optional = false;
 
+  // In a rank's share of a model: it is the rank's part along this axis.
+  std::optional<int> split_axis;
+
   bool is_container() const { return is_sequence || is_optional; }
 };
 
@@ -63,12 +66,20 @@ struct GraphNode {
   std::map<std::string, Attribute, std::less<>> attributes;
 };
 
+// Says that a graph is one rank's share of a model (passes/shard.h).
+struct RankShare {
+  int rank = 0;
+  int ranks = 1;
+  std::string model;  // A digest, which is the same for the shares of one model.
+};
+
 struct Graph {
   std::string name;
   std::vector<GraphValue> values;
   std::vector<GraphNode> nodes;  // In topological order.
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
+  std::optional<RankShare> share;
 };
 
 // `node "/encoder/MatMul" (MatMul)`, for messages. A nameless node goes by its first output.

@@ -24,7 +24,9 @@ ValueId FindCopy(const Graph& body, const GraphValue& constant) {
 bool HasBodyThatReads(const GraphNode& node, const GraphValue& constant) {
   return std::ranges::any_of(node.attributes, [&](const auto& entry) {
     const Body* const body = std::get_if<Body>(&entry.second);
-    return body != nullptr && FindCopy(**body, constant) != kNoValue;
+    const auto reads = [&](const GraphNode& inner) { return HasBodyThatReads(inner, constant); };
+    return body != nullptr &&
+           (FindCopy(**body, constant) != kNoValue || std::ranges::any_of((*body)->nodes, reads));
   });
 }
 
@@ -66,6 +68,42 @@ absl::StatusOr<Model> Override(Model model, std::span<const std::string> names) 
     const GraphValue constant = model.graph.values[found->first];
     MakeInput(model.graph, constant, found->second);
     optional.erase(found);
+  }
+  return model;
+}
+
+std::optional<GraphValue> FindWeight(const Graph& graph, const std::string& name) {
+  for (const GraphValue& value : graph.values) {
+    if (value.data && value.name == name) return value;
+  }
+  for (const GraphNode& node : graph.nodes) {
+    for (const auto& [key, attribute] : node.attributes) {
+      const Body* const body = std::get_if<Body>(&attribute);
+      if (auto found = body != nullptr ? FindWeight(**body, name) : std::nullopt) return found;
+    }
+  }
+  return std::nullopt;
+}
+
+GraphValue DeclarationOf(const GraphValue& constant) {
+  GraphValue declaration = {
+      .name = constant.name, .dtype = constant.data->dtype(), .split_axis = constant.split_axis};
+  std::vector<DeclaredDim>& shape = declaration.shape.emplace();
+  for (const int64_t extent : constant.data->shape()) shape.push_back({.size = extent});
+  return declaration;
+}
+
+void MakeInput(Graph& graph, const GraphValue& constant) {
+  MakeInput(graph, constant, DeclarationOf(constant));
+}
+
+absl::StatusOr<Model> WithWeightsAsInputs(Model model, std::span<const std::string> names) {
+  for (const std::string& name : names) {
+    const std::optional<GraphValue> weight = FindWeight(model.graph, name);
+    if (!weight)
+      return InvalidArgument("the model has no weight \"", name, "\", or it is an input already");
+    MakeInput(model.graph, *weight);
+    model.info.optional_inputs.erase(model.graph.inputs.back());
   }
   return model;
 }

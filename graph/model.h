@@ -4,6 +4,7 @@
 #define SUBJIT_GRAPH_MODEL_H_
 
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -28,6 +29,18 @@ struct Model {
 
 // Makes the named optional inputs into inputs, which follow the others in this order.
 absl::StatusOr<Model> Override(Model model, std::span<const std::string> names);
+
+// The constant of this name in the graph or in a body, if there is one.
+std::optional<GraphValue> FindWeight(const Graph& graph, const std::string& name);
+
+// An input with the constant's name, dtype and shape.
+GraphValue DeclarationOf(const GraphValue& constant);
+
+// Makes a constant the graph's last input, which is declared so.
+void MakeInput(Graph& graph, const GraphValue& constant);
+
+// The same for the weights of these names, in this order.
+absl::StatusOr<Model> WithWeightsAsInputs(Model model, std::span<const std::string> names);
 
 }  // namespace subjit
 

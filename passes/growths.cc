@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string_view>
+#include <utility>
 
 #include "compiler/ir/function.h"
 #include "compiler/lower/lower.h"
 #include "compiler/lower/op_table.h"
+#include "compiler/ops/native/mark_ops.h"
 #include "graph/attributes.h"
 
 namespace subjit {
@@ -63,6 +66,11 @@ bool MayGrow(const GraphValue& input, int axis) {
   return axis >= 0 && axis < std::ssize(*input.shape) && !(*input.shape)[axis].size;
 }
 
+bool MayBeAxis(const GraphValue& input, int axis, int64_t other) {
+  if (axis >= 0) return axis == other;
+  return !input.shape || axis + std::ssize(*input.shape) == other;
+}
+
 }  // namespace
 
 std::vector<GrowingInput> FindGrowths(const Graph& body) {
@@ -79,14 +87,28 @@ std::vector<GrowingInput> FindGrowths(const Graph& body) {
     }
     return id;
   };
+  // With the axis of that mark, if it comes through one.
+  const auto before = [&](const char* mark,
+                          ValueId id) -> std::pair<ValueId, std::optional<int64_t>> {
+    id = before_identities(id);
+    const GraphNode* const node = id == kNoValue ? nullptr : producers[id];
+    const auto* axis =
+        node && ops::IsMark(*node, mark) ? FindAttribute<int64_t>(*node, "axis") : nullptr;
+    if (axis == nullptr) return {id, std::nullopt};
+    return {before_identities(node->inputs[0]), *axis};
+  };
 
   std::vector<GrowingInput> growths;
   for (int output = 0; output < std::ssize(body.outputs); ++output) {
-    const ValueId present = before_identities(body.outputs[output]);
+    const auto [present, split] = before(ops::kPart, body.outputs[output]);
     if (present == kNoValue || producers[present] == nullptr) continue;
     const Past past = PastOf(*producers[present], present);
-    const auto found = std::ranges::find(body.inputs, before_identities(past.value));
+    const auto [start, split_of_start] = before(ops::kWhole, past.value);
+    const auto found = std::ranges::find(body.inputs, start);
     if (found == body.inputs.end() || !MayGrow(body.values[*found], past.axis)) continue;
+    // A rank's part grows if it is split as before, and along another axis.
+    if (split != split_of_start || (split && MayBeAxis(body.values[start], past.axis, *split)))
+      continue;
     const auto input = static_cast<int>(found - body.inputs.begin());
     if (std::ranges::count(growths, input, &GrowingInput::input) > 0) continue;
     growths.push_back({input, {output, past.axis}});

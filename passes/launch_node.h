@@ -22,6 +22,8 @@ inline constexpr char kKeyAttribute[] = "compilation_key";
 inline constexpr char kBodyAttribute[] = "body";
 inline constexpr char kReasonAttribute[] = "__subjit_reason";  // ONNX's checker allows "__".
 
+inline constexpr char kRandomReason[] = "it draws random numbers";
+
 bool IsLaunch(const GraphNode& node);
 
 // Makes `node` the Launch of `body`, which is registered under its key. The wiring is the caller's.

@@ -12,6 +12,7 @@
 #include "compiler/lower/op_table.h"
 #include "compiler/ops/onnx/scan.h"
 #include "graph/captures.h"
+#include "graph/model.h"
 #include "passes/launch_node.h"
 
 namespace subjit {
@@ -55,14 +56,6 @@ std::vector<bool> ValuesBetterKnown(const Graph& body) {
 bool IsWorthBaking(const Tensor& data, bool is_better_known) {
   return data.size() <= kMaxOptionallyBaked &&
          (is_better_known || data.dtype() == DType::kInt64 || data.dtype() == DType::kBool);
-}
-
-void MakeConstantArgument(GraphValue& value, const Tensor& data) {
-  value.is_constant_argument = true;
-  value.dtype = data.dtype();
-  std::vector<DeclaredDim>& shape = value.shape.emplace();
-  for (const int64_t extent : data.shape()) shape.push_back({.size = extent});
-  value.data.reset();
 }
 
 // Turns the weights in a Scan's body into constants of `graph` that it captures. Those are packed
@@ -118,7 +111,8 @@ GraphNode Outline(const Graph& graph, std::span<const int> positions,
     const ValueId id = inner[outer];
     if (const std::optional<Tensor>& data = graph.values[outer].data) {
       if (needed[id] || IsWorthBaking(*data, better_known[id])) continue;
-      MakeConstantArgument(body.values[id], *data);
+      body.values[id] = DeclarationOf(graph.values[outer]);
+      body.values[id].is_constant_argument = true;
     }
     launch.inputs.push_back(outer);
     body.inputs.push_back(id);

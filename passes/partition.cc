@@ -12,6 +12,7 @@
 
 #include "compiler/lower/op_table.h"
 #include "compiler/ops/native/custom_ops.h"
+#include "compiler/ops/native/mark_ops.h"
 #include "compiler/ops/onnx/scan.h"
 #include "graph/limits.h"
 #include "passes/containers.h"
@@ -25,7 +26,6 @@ namespace {
 
 constexpr char kControlFlow[] = "it is control flow";
 constexpr char kDataDependent[] = "the shape of its output depends on its data";
-constexpr char kRandom[] = "it draws random numbers";
 constexpr char kMayBeContainer[] = "its input may be a sequence or an optional value";
 constexpr char kContainer[] = "it works on a sequence or an optional value";
 
@@ -46,12 +46,12 @@ constexpr std::pair<std::string_view, const char*> kNeverCompiled[] = {
     {"NonZero", kDataDependent},
     {"NonMaxSuppression", kDataDependent},
     {"Unique", kDataDependent},
-    {"Bernoulli", kRandom},
-    {"Multinomial", kRandom},
-    {"RandomNormal", kRandom},
-    {"RandomNormalLike", kRandom},
-    {"RandomUniform", kRandom},
-    {"RandomUniformLike", kRandom},
+    {"Bernoulli", kRandomReason},
+    {"Multinomial", kRandomReason},
+    {"RandomNormal", kRandomReason},
+    {"RandomNormalLike", kRandomReason},
+    {"RandomUniform", kRandomReason},
+    {"RandomUniformLike", kRandomReason},
 };
 
 bool MayBeTraining(const Graph& graph, const GraphNode& dropout) {
@@ -62,12 +62,17 @@ bool MayBeTraining(const Graph& graph, const GraphNode& dropout) {
 
 // Null if it could be, given a row in the op table.
 const char* WhyNeverCompiled(const Graph& graph, const GraphNode& node) {
+  if (ops::IsMark(node, ops::kWholeExtent)) return "it asks the other ranks";
   if (!node.domain.empty()) return nullptr;
-  if (node.op_type == "Dropout" && MayBeTraining(graph, node)) return kRandom;
+  if (node.op_type == "Dropout" && MayBeTraining(graph, node)) return kRandomReason;
   for (const auto& [op_type, reason] : kNeverCompiled) {
     if (op_type == node.op_type) return reason;
   }
   return nullptr;
+}
+
+bool MustBeCompiled(const GraphNode& node) {
+  return ops::IsMark(node, ops::kWhole) || ops::IsMark(node, ops::kPart);
 }
 
 bool IsControlFlow(const GraphNode& node) {
@@ -190,6 +195,7 @@ class Partitioner {
       return std::ranges::find(list, node.op_type) != list.end();
     };
     if (const char* reason = WhyNeverCompiled(graph, node)) return reason;
+    if (MustBeCompiled(node)) return "";
     if (is_in(options_.deny_ops)) return "its op is denied by deny_ops";
     if (!options_.allow_ops.empty() && !is_in(options_.allow_ops)) {
       return "its op is not among allow_ops";
@@ -247,7 +253,8 @@ class Partitioner {
     }
     for (Stage& stage : stages) {
       const int64_t size = CountNodes(graph, stage.compiled);
-      if (size >= options_.min_cluster_size) continue;
+      const auto must = [&](int position) { return MustBeCompiled(graph.nodes[position]); };
+      if (size >= options_.min_cluster_size || std::ranges::any_of(stage.compiled, must)) continue;
       for (const int position : stage.compiled) {
         graph.nodes[position].attributes[kReasonAttribute] =
             absl::StrCat("its cluster's size, ", size, ", is below min_cluster_size, ",

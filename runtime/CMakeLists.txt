@@ -6,6 +6,7 @@ subjit_library(vendor_libraries device/gpu/libraries USES gpu_device gpu_librari
 subjit_library(cuda device/gpu/cuda USES vendor_libraries)
 subjit_library(hip device/gpu/hip USES gpu_device)
 subjit_library(devices device/registry USES cpu_device cuda hip tensor)
-subjit_library(launch launch USES devices passes)
+subjit_library(communication communication USES devices)
+subjit_library(launch launch USES communication passes)
 subjit_library(host_kernels session/host USES devices)
 subjit_library(runtime session USES host_kernels launch)

@@ -71,6 +71,9 @@ class SharedLibrary {
   // The candidate that loaded.
   const std::string& path() const { return path_; }
 
+  // Unavailable if it has no such symbol.
+  absl::StatusOr<void*> Address(const char* symbol) const;
+
   // Points `function` at `symbol`, or returns Unavailable and leaves it as it was.
   template <typename Function>
     requires std::is_function_v<Function>
@@ -82,8 +85,6 @@ class SharedLibrary {
 
  private:
   SharedLibrary(void* handle, std::string path) : handle_(handle), path_(std::move(path)) {}
-
-  absl::StatusOr<void*> Address(const char* symbol) const;
 
   void* handle_;
   std::string path_;

@@ -27,10 +27,17 @@ namespace {
 // The request's one model and its input files. Making it checks the request's names, and the paths
 // of --stats and --trace.
 struct Job {
-  explicit Job(const Request& request) : options(MakeOptions(request)) {
+  explicit Job(const Request& request)
+      : options(MakeOptions(request)),
+        rank(options.rank()),
+        is_split(!Setting(request, "shard", "SUBJIT_SHARD").empty()),
+        only_plans(!Setting(request, "ranks", "SUBJIT_RANKS").empty()) {
+    if (!Reports()) BeQuiet();
     ShowProgress("loading " + Quote(request.models.front()));
     const Stopwatch loading;
-    model = Graph::Load(request.models.front(), options);
+    // Inputs are made for the whole model. A session then copies its share out of the mapped file.
+    model = is_split ? Graph::Load(request.models.front(), {{"shard", ""}, {"map_weights", "true"}})
+                     : Graph::Load(request.models.front(), options);
     load_seconds = loading.Seconds();
     files = PrepareInputs(request.inputs, std::span(&model, 1));
     CheckNames(request.inputs, files, std::span(&model, 1));
@@ -41,7 +48,23 @@ struct Job {
     CheckPath(request.trace_file, kTraceKind, paths);
   }
 
+  // Rank 0 alone prints results and writes files, unless it only plans.
+  bool Reports() const { return rank.index == 0 || only_plans; }
+
+  // This rank's part of each input that the session splits.
+  Inputs PartsOf(const Inputs& whole, const Session& session) const {
+    Inputs parts = {whole.views};
+    for (size_t i = 0; i < parts.views.size(); ++i) {
+      if (const auto axis = session.graph().value(session.graph().inputs()[i]).part_axis)
+        parts.views[i] = parts.made.emplace_back(PartOf(whole.views[i], *axis, rank));
+    }
+    return parts;
+  }
+
   Options options;
+  Rank rank;
+  bool is_split;
+  bool only_plans;
   Graph model;
   double load_seconds = 0;
   InputFiles files;
@@ -74,7 +97,8 @@ void SaveOutputs(const OutputFolder& folder, GraphView model, const std::vector<
 void Verify(const Request& request, GraphView model, const std::vector<DLTensor>& inputs,
             const std::vector<Tensor>& outputs) {
   ShowProgress("running the reference evaluator");
-  const std::vector<Tensor> wanted = Session(model, {{"device", "reference"}}).Run(inputs);
+  const std::vector<Tensor> wanted =
+      Session(model, {{"device", "reference"}, {"shard", ""}}).Run(inputs);
   const Precision precision = PrecisionOf(model);
   int mismatches = 0;
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -92,8 +116,10 @@ void Verify(const Request& request, GraphView model, const std::vector<DLTensor>
 }
 
 // The time of each run, in seconds and in ascending order.
-std::vector<double> TimeRuns(const Request& request, const Session& session,
-                             const std::vector<DLTensor>& inputs) {
+std::vector<double> TimeRuns(Request request, const Session& session,
+                             const std::vector<DLTensor>& inputs, bool is_split) {
+  constexpr int64_t kRunsOfRanks = 100;  // They must all make as many, which clocks cannot ensure.
+  if (is_split && request.runs == 0) request.runs = kRunsOfRanks;
   const Context context = ConsoleContext();
   ShowProgress("measuring");
   constexpr double kWarmUpShare = 0.1;
@@ -146,14 +172,21 @@ void RunModel(const Request& request) {
                              "only the Python, C and C++ APIs can return");
   }
   std::optional<OutputFolder> folder;
-  if (!request.output_dir.empty()) {
+  if (!request.output_dir.empty() && job.Reports()) {
     folder.emplace(request.output_dir, request.output_format, job.model.outputs().size(),
                    job.paths);
   }
   const Session session(job.model, job.options);
   const Inputs inputs = MakeInputs(request.inputs, job.files, job.model, /*data_matters=*/true);
+  for (size_t i = 0; i < job.model.outputs().size(); ++i) {
+    if (!session.graph().value(session.graph().outputs()[i]).part_axis) continue;
+    throw std::runtime_error(OutputLabel(job.model, i) +
+                             " is split, but run gives whole outputs; leave it out of --shard");
+  }
   ShowProgress("running");
-  const std::vector<Tensor> outputs = session.Run(inputs.views, ConsoleContext());
+  const std::vector<Tensor> outputs =
+      session.Run(job.PartsOf(inputs, session).views, ConsoleContext());
+  if (!job.Reports()) return;
   WriteStats(session.Stats(), request.stats_file);
   if (folder) {
     SaveOutputs(*folder, job.model, outputs);
@@ -168,13 +201,14 @@ void BenchModel(const Request& request) {
   const Stopwatch partitioning;
   const Session session(job.model, job.options);
   const double load = job.load_seconds + partitioning.Seconds();
-  const Inputs inputs = MakeInputs(request.inputs, job.files, job.model, /*data_matters=*/true);
+  const Inputs whole = MakeInputs(request.inputs, job.files, job.model, /*data_matters=*/true);
+  const Inputs inputs = job.PartsOf(whole, session);
 
   const Stopwatch starting;
   session.Run(inputs.views, ConsoleContext());
   const double first_run = starting.Seconds();
 
-  const std::vector<double> times = TimeRuns(request, session, inputs.views);
+  const std::vector<double> times = TimeRuns(request, session, inputs.views, job.is_split);
   const double median = times[times.size() / 2];
   const double p90 = times[times.size() * 9 / 10];
 
@@ -194,8 +228,13 @@ void BenchModel(const Request& request) {
         "; min " + FormatDuration(times.front()) + ", p90 " + FormatDuration(p90) + ")\n");
   Print("per run    " + Count(stats["launch_ops"], "launch op") + ", " +
         Count(stats["host_ops"], "host op") + ", " + Count(stats["kernels"], "kernel") + "\n");
-  WriteStats(std::move(stats), request.stats_file);
-  ProfileRuns(request, session, inputs.views, times.size());
+  Request own = request;
+  if (!job.Reports()) {
+    own.profile |= !own.trace_file.empty();
+    own.stats_file = own.trace_file = "";
+  }
+  WriteStats(std::move(stats), own.stats_file);
+  ProfileRuns(own, session, inputs.views, times.size());
 }
 
 void ExplainModel(const Request& request) {
@@ -212,7 +251,7 @@ void ExplainModel(const Request& request) {
   }
   const Inputs inputs = MakeInputs(request.inputs, job.files, job.model, /*data_matters=*/false);
   ShowProgress("planning");
-  Print(session.Explain(inputs.views,
+  Print(session.Explain(job.PartsOf(inputs, session).views,
                         (request.show_ir ? SUBJIT_EXPLAIN_IR : 0) |
                             (request.show_code ? SUBJIT_EXPLAIN_CODE : 0) |
                             (request.show_asm ? SUBJIT_EXPLAIN_ASM : 0) |

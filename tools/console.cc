@@ -19,6 +19,7 @@ namespace {
 
 std::atomic<bool> progress_is_shown = false;
 std::atomic<bool> verbose = false;
+std::atomic<bool> quiet = false;
 
 void ClearProgress() {
   if (progress_is_shown.exchange(false)) std::fputs("\r\033[K", stderr);
@@ -42,17 +43,18 @@ void Note(const std::string& message) {
   static std::mutex mutex;
   static std::set<std::string> reported;
   const std::lock_guard lock(mutex);
-  if (reported.insert(message).second) Report("note", message);
+  if (!quiet && reported.insert(message).second) Report("note", message);
 }
 
 void ShowProgress(const std::string& activity) {
-  if (isatty(STDERR_FILENO) == 0) return;
+  if (quiet || isatty(STDERR_FILENO) == 0) return;
   // Wrapping is off while the line is written, so that one carriage return can take it back.
   std::fprintf(stderr, "\r\033[K\033[?7l%s...\033[?7h", Printable(activity).c_str());
   progress_is_shown = true;
 }
 
 void Print(const std::string& text) {
+  if (quiet) return;
   ClearProgress();
   std::fputs(Printable(text).c_str(), stdout);
 }
@@ -80,6 +82,7 @@ Context ConsoleContext() {
 }
 
 void BeVerbose() { verbose = true; }
+void BeQuiet() { quiet = true; }
 
 std::string Quote(const std::string& text) {
   std::string quoted = "\"";

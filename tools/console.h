@@ -31,6 +31,9 @@ void FlushOutput();
 Context ConsoleContext();
 void BeVerbose();
 
+// From now on, only errors and warnings are shown.
+void BeQuiet();
+
 // In double quotes, with quotes, backslashes and control characters escaped.
 std::string Quote(const std::string& text);
 

@@ -145,12 +145,12 @@ class InputMaker {
         throw std::runtime_error("the model gives no dtype for input " + Quote(input.name) +
                                  "; pass its file with --input");
       }
-      made.random.push_back(
+      made.made.push_back(
           RandomTensor(input.dtype, ShapeOf(input), seed_ << 32 | made.views.size()));
-      made.views.push_back(made.random.back());
+      made.views.push_back(made.made.back());
       if (data_matters) {
         Note("input " + Quote(input.name) + " is not given, so it is a random " +
-             FormatType(made.random.back()));
+             FormatType(made.made.back()));
       }
     }
     return made;

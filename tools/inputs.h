@@ -24,7 +24,7 @@ void CheckNames(const InputRequest& request, const InputFiles& files,
 
 struct Inputs {
   std::vector<DLTensor> views;  // One per input: of a file's tensor, or of one of these.
-  std::vector<Tensor> random;
+  std::vector<Tensor> made;
 };
 
 // An input with no file is random. A named dimension takes its size from --shape or from another

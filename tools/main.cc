@@ -127,6 +127,7 @@ void AddInputFlags(CLI::App& app, Request& request, const std::string& shape_hel
   AddValue(app, "--stats", "FILE", request.stats_file, "Write counters to this file as JSON");
   WithVariable(app.add_flag("--verbose", request.verbose, "Say why each cache miss happened"));
   AddLibraryOptions(app, request);
+  app.get_option("--shard")->join(',');
 }
 
 void AddModelFlags(CLI::App& app, Request& request) {

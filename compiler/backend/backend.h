@@ -35,6 +35,7 @@ struct Unit {
 
   // While it is not null, a pass says here what it chose and why.
   std::string* notes = nullptr;
+  bool is_inspected = false;
 };
 
 using PassFunction = absl::Status (*)(Unit& unit);

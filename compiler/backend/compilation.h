@@ -44,6 +44,7 @@ class KernelSet {
 struct Compilation {
   Program program;
   std::unique_ptr<const KernelSet> code;
+  std::string shardings;  // As ShardingReport::values, if the compile was inspected.
 };
 
 }  // namespace subjit

@@ -18,6 +18,10 @@ UnplacedStep& AddStep(const kernel::Dispatch& dispatch, Unit& unit) {
                     static_cast<int32_t>(std::exchange(at, at + sizeof(int64_t))), size);
     }
   }
+  if (std::get_if<Collective>(step.routine()) != nullptr) {
+    for (int i = 0; const Dim count : dispatch.callee->config_sizes)
+      unplaced.Note(Patch::Field::kCount, i++, count);
+  }
   step.sources = dispatch.sources;
   const VaryingWork work = WorkOf(dispatch, unit.plan);
   step.work = {static_cast<double>(unplaced.Note(Patch::Field::kFlops, 0, work.flops)),

@@ -209,25 +209,30 @@ Value Builder::Fail(absl::Status status) {
   return (*this)[kPoison];
 }
 
-absl::StatusOr<Function> Builder::Finish(absl::Span<const Value> outputs) {
+absl::StatusOr<Function> Builder::Finish(absl::Span<const Value> outputs,
+                                         std::vector<Id>* new_ids) {
   if (!ok()) return status_;
   std::vector<bool> is_live(instructions_.size());
   for (Value output : outputs) is_live[output.id()] = true;
   for (size_t id = instructions_.size(); id-- > 0;) {
+    const auto* call = instructions_[id].As<Call>();
+    if (call != nullptr && std::holds_alternative<Collective>(call->callee->routine))
+      is_live[id] = true;
     if (!is_live[id]) continue;
     for (Id operand : instructions_[id].operands) is_live[operand] = true;
   }
 
   Function function;
   function.instructions.reserve(std::count(is_live.begin(), is_live.end(), true));
-  std::vector<Id> new_ids(instructions_.size());
+  std::vector<Id> ids(instructions_.size(), kDropped);
   for (size_t id = 0; id < instructions_.size(); ++id) {
     if (!is_live[id]) continue;
-    for (Id& operand : instructions_[id].operands) operand = new_ids[operand];
-    new_ids[id] = function.size();
+    for (Id& operand : instructions_[id].operands) operand = ids[operand];
+    ids[id] = function.size();
     function.instructions.push_back(std::move(instructions_[id]));
   }
-  for (Value output : outputs) function.outputs.push_back(new_ids[output.id()]);
+  for (Value output : outputs) function.outputs.push_back(ids[output.id()]);
+  if (new_ids != nullptr) *new_ids = std::move(ids);
   return function;
 }
 

@@ -90,8 +90,11 @@ class Builder {
     return Fail(InvalidArgument(parts...));
   }
 
-  // The instructions that `outputs` need, or the first error. Call it once.
-  absl::StatusOr<Function> Finish(absl::Span<const ops::Value> outputs);
+  // The collectives and the instructions that `outputs` need, or the first error. Call it once.
+  // `new_ids` receives the id that each instruction then has, or kDropped.
+  static constexpr Id kDropped = -1;
+  absl::StatusOr<Function> Finish(absl::Span<const ops::Value> outputs,
+                                  std::vector<Id>* new_ids = nullptr);
 
  private:
   ops::Value Intern(Instruction&& instruction);

@@ -21,4 +21,21 @@ absl::StatusOr<Function> Rewrite(const Function& function, RewriteRule rule) {
   return builder.Finish(look_up(function.outputs));
 }
 
+std::vector<ops::Value> Inline(Builder& builder, const Function& function,
+                               absl::Span<const ops::Value> arguments) {
+  std::vector<ops::Value> copies;
+  const auto look_up = [&](std::span<const Id> ids) {
+    std::vector<ops::Value> values;
+    for (Id id : ids) values.push_back(copies[id]);
+    return values;
+  };
+  for (const Instruction& instruction : function.instructions) {
+    const auto* parameter = instruction.As<Parameter>();
+    copies.push_back(parameter != nullptr
+                         ? arguments[parameter->index]
+                         : builder.Copy(instruction, look_up(instruction.operands)));
+  }
+  return look_up(function.outputs);
+}
+
 }  // namespace subjit::ir

@@ -1,6 +1,8 @@
 #ifndef SUBJIT_COMPILER_BUILDER_REWRITE_H_
 #define SUBJIT_COMPILER_BUILDER_REWRITE_H_
 
+#include <vector>
+
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "compiler/builder/builder.h"
@@ -14,6 +16,11 @@ using RewriteRule =
 
 // Builds `function` anew, instruction by instruction. What replaces one keeps its `source`.
 absl::StatusOr<Function> Rewrite(const Function& function, RewriteRule rule);
+
+// Adds the instructions of `function` to `builder`, with argument i in the place of Parameter i.
+// Gives its outputs.
+std::vector<ops::Value> Inline(Builder& builder, const Function& function,
+                               absl::Span<const ops::Value> arguments);
 
 }  // namespace subjit::ir
 

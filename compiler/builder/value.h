@@ -135,6 +135,8 @@ inline Value Min(Value x, Operand y) { return Apply(Fn::kMin, {x, y}); }
 inline Value Equal(Value x, Operand y) { return Apply(Fn::kEqual, {x, y}); }
 inline Value IsNan(Value x) { return Not(Equal(x, x)); }
 inline Value Clamp(Value x, Operand low, Operand high) { return Min(Max(x, low), high); }
+// The Sqrt of a sum of squares. At 0 its gradient is 0, as that of PyTorch's norms is.
+inline Value RootOfSquares(Value x) { return Apply(Fn::kSelect, {Equal(x, 0), 0, Sqrt(x)}); }
 inline Value MulAdd(Value a, Operand b, Operand c) { return Apply(Fn::kMulAdd, {a, b, c}); }
 inline Value Select(Value condition, Operand if_true, Operand if_false) {
   return Apply(Fn::kSelect, {condition, if_true, if_false});

@@ -212,7 +212,8 @@ struct Callee {
   std::vector<Type> results;
   std::shared_ptr<const Loop> loop;  // Unless it is null, it runs in place of the routine.
 
-  // The int64s that a LibraryCall's config ends in, if any of them may vary.
+  // The int64s that a LibraryCall's config ends in, if any of them may vary, or a Collective's
+  // counts.
   Dims config_sizes;
 
   // These are a custom op's alone.

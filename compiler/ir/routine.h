@@ -1,4 +1,5 @@
-// Code that subjit calls but does not generate: a host's custom op, or a vendor's library.
+// Code that subjit calls but does not generate: a host's custom op, a vendor's library, or a
+// collective between ranks.
 //
 // A routine takes one buffer per operand and then one per result. On a GPU each is aligned to
 // kVectorAlignment.
@@ -62,7 +63,34 @@ struct LibraryCall {
   SUBJIT_FIELDS(name, config, summary, flops, fallback)
 };
 
-using Routine = std::variant<CustomCall, LibraryCall>;
+// It sends one buffer and receives another, each with the ranks' pieces in their order. Every rank
+// runs the same collectives in the same order, so none is ever dropped.
+struct Collective {
+  enum class Kind : uint8_t {
+    kAllReduce,      // Every rank gets the sum of all buffers.
+    kAllGather,      // Every rank gets all buffers.
+    kReduceScatter,  // Each rank gets its piece of the sum.
+    kAllToAll,       // Each rank gets its piece of every buffer.
+  };
+  Kind kind = Kind::kAllReduce;
+  DType dtype = DType::kFloat32;  // Sums are of float32, float64, int32 or int64.
+  std::vector<int64_t> counts;    // The elements that go to each rank, and then come from each.
+  bool overlaps = false;          // Later steps run beside it, up to its CollectiveWait.
+  SUBJIT_FIELDS(kind, dtype, counts, overlaps)
+};
+
+// It has the buffers of the Collective that it waits for.
+struct CollectiveWait {
+  Collective::Kind kind = Collective::Kind::kAllReduce;
+  SUBJIT_FIELDS(kind)
+};
+
+const char* Name(Collective::Kind kind);
+
+// What a rank sends, or for an all-gather what it receives.
+int64_t BytesOf(const Collective& collective);
+
+using Routine = std::variant<CustomCall, LibraryCall, Collective, CollectiveWait>;
 
 // One line, for people.
 std::string ToString(const Routine& routine);

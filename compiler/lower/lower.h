@@ -3,6 +3,8 @@
 #ifndef SUBJIT_COMPILER_LOWER_LOWER_H_
 #define SUBJIT_COMPILER_LOWER_LOWER_H_
 
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -10,6 +12,7 @@
 #include "compiler/ops/native/custom_ops.h"
 #include "compiler/ops/signature.h"
 #include "graph/graph.h"
+#include "support/digest.h"
 
 namespace subjit {
 
@@ -17,6 +20,14 @@ namespace subjit {
 // must be known at compile time other than through its shape. Such an input joins the signature by
 // value, and such a constant is baked.
 std::vector<bool> ValuesNeededAtCompileTime(const Graph& graph);
+
+// What lowering tells of a subgraph that is split between ranks.
+struct ShardingReport {
+  bool describes = false;  // Whether to fill in `values`.
+
+  std::optional<Digest> digest;  // As Program::sharding.
+  std::string values;            // For people: how each lies across the ranks, a line each.
+};
 
 // Builds the primitives of `subgraph` for `signature`, with no dead instructions. An error names
 // the node at fault.
@@ -27,9 +38,21 @@ std::vector<bool> ValuesNeededAtCompileTime(const Graph& graph);
 // The plans of custom ops are taken from `plans`. The host is asked for those that it lacks, and
 // they are added.
 absl::StatusOr<ir::Function> Lower(const Graph& subgraph, const Signature& signature,
-                                   bool bake_shapes, CustomPlans& plans);
+                                   bool bake_shapes, CustomPlans& plans,
+                                   ShardingReport* report = nullptr);
 absl::StatusOr<ir::Function> Lower(const Graph& subgraph, const Signature& signature,
                                    bool bake_shapes = false);
+
+// A value that a forward launch saves for its backward one.
+struct Residual {
+  ValueId value = kNoValue;
+  std::optional<int> axis;  // Each rank keeps its part along it.
+};
+
+// `backward` has one Gradient node, whose cotangents are left out. Any choice is right for any
+// sizes, and this one is the cheapest for those of `signature`.
+absl::StatusOr<std::vector<Residual>> ChooseResiduals(const Graph& backward,
+                                                      const Signature& signature);
 
 }  // namespace subjit
 

@@ -10,6 +10,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "compiler/lower/lower.h"
 #include "compiler/ops/native/custom_ops.h"
+#include "compiler/ops/native/mark_ops.h"
 #include "compiler/ops/native/random_ops.h"
 #include "compiler/ops/onnx/attribute_names.h"
 #include "compiler/ops/onnx/op_families.h"
@@ -27,7 +28,7 @@ constexpr OpInfo kCustomOp = {.name = "a custom op",
 std::vector<const OpInfo*> JoinFamilies() {
   std::vector<const OpInfo*> ops;
 #define SUBJIT_LIST(family) family(),
-  for (std::span<const OpInfo> rows : {SUBJIT_OP_FAMILIES(SUBJIT_LIST) RandomOps()}) {
+  for (std::span<const OpInfo> rows : {SUBJIT_OP_FAMILIES(SUBJIT_LIST) RandomOps(), MarkOps()}) {
     for (const OpInfo& row : rows) ops.push_back(&row);
   }
 #undef SUBJIT_LIST

@@ -28,17 +28,25 @@ class OpContext {
 
   // `values` has an entry per value of the node's graph, and receives the outputs.
   OpContext(ir::Builder& builder, const GraphNode& node, std::span<std::optional<Value>> values,
-            LowerGraph lower)
-      : builder_(builder), node_(node), values_(values), lower_(lower) {}
+            LowerGraph lower, bool is_differentiated)
+      : builder_(builder),
+        node_(node),
+        values_(values),
+        lower_(lower),
+        is_differentiated_(is_differentiated) {}
 
   // The context of another node, with values of its own.
   OpContext For(const GraphNode& node, std::span<std::optional<Value>> values) const {
-    return {builder_, node, values, lower_};
+    return {builder_, node, values, lower_, is_differentiated_};
   }
 
   ir::Builder& builder() const { return builder_; }
   const GraphNode& node() const { return node_; }
   int opset() const { return node_.opset; }
+
+  // Whether a gradient is taken through the node. A formula whose derivative is not the usual one
+  // at some point, as that of Max(x, 0) is at 0, then gives way to another.
+  bool is_differentiated() const { return is_differentiated_; }
 
   // Errors.
 
@@ -123,6 +131,7 @@ class OpContext {
   const GraphNode& node_;
   std::span<std::optional<Value>> values_;
   LowerGraph lower_;
+  bool is_differentiated_;
 };
 
 }  // namespace subjit::ops

@@ -70,6 +70,7 @@ struct OpTraits {
   bool is_view = false;    // It only rearranges its first input.
   bool has_loop = false;   // It is never folded, and no loop's body may have it.
   bool is_custom = false;  // A host registered it. It is never folded, and its row has no `build`.
+  bool is_mark = false;    // See native/mark_ops.h. Its row has no `build` either.
 
   // Gives Unimplemented for a node that asks for what `build` lacks, so that a host may keep it.
   absl::Status (*check_support)(const GraphNode& node) = nullptr;

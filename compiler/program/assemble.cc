@@ -7,6 +7,7 @@
 #include "compiler/ir/size_recorder.h"
 #include "compiler/program/arena.h"
 #include "compiler/program/group_steps.h"
+#include "compiler/program/overlap.h"
 
 namespace subjit {
 namespace {
@@ -192,7 +193,7 @@ class Assembler {
 
 void Assemble(const kernel::Plan& plan, std::vector<UnplacedStep> steps,
               std::span<const ir::Type> outputs, Program& program) {
-  Assembler(plan, program).Run(GroupSteps(plan, std::move(steps)));
+  Assembler(plan, program).Run(OverlapCollectives(plan, GroupSteps(plan, std::move(steps))));
   for (const ir::Type& type : outputs) {
     program.outputs.push_back({type.dtype, ExampleShape(type.dims)});
     for (const Dim extent : type.dims) program.output_extents.push_back(Export(extent));

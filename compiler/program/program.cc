@@ -76,6 +76,9 @@ const Step& AtSizes(const Step& step, SizeValues values, Step& scratch) {
         std::memcpy(&std::get<LibraryCall>(std::get<Routine>(scratch.action)).config[position],
                     &value, sizeof value);
         break;
+      case Patch::Field::kCount:
+        std::get<Collective>(std::get<Routine>(scratch.action)).counts[position] = value;
+        break;
       case Patch::Field::kFlops:
         scratch.work.flops = static_cast<double>(value);
         break;

@@ -69,6 +69,7 @@ struct Patch {
     kUnits,
     kScratchBytes,
     kConfig,  // `position` is that of an int64 in a LibraryCall's config, in bytes.
+    kCount,   // `position` is among a Collective's counts.
     kOffset,  // `position` is that of a buffer in the arena.
     kFlops,
     kBytes,
@@ -164,6 +165,9 @@ struct Program {
   // Positions in `kernels` of those that check a matrix instruction which others use. One wave runs
   // each, and writes a 1 for every lane that is right to its only buffer, of int32.
   std::vector<int> probes;
+  // It is there if the program is one rank's. Ranks may run theirs together only if these are
+  // equal.
+  std::optional<Digest> sharding;
 
   // The numbers above are those of one call. These give them for the others that it serves.
   SizeRules sizes;
@@ -182,7 +186,7 @@ struct Program {
   }
 
   SUBJIT_FIELDS(outputs, kernels, derived, steps, loops, aliases, literals, arena_bytes, probes,
-                sizes, output_extents, arena_size)
+                sharding, sizes, output_extents, arena_size)
 };
 
 // Its derived buffers, its steps and its guards, a line each.

@@ -1,7 +1,6 @@
 #include "compiler/transforms/attention.h"
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
 #include <optional>
 #include <utility>
@@ -10,113 +9,23 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "compiler/builder/builder.h"
-#include "compiler/builder/simplify.h"
 #include "compiler/transforms/finite_masks.h"
 #include "compiler/transforms/key_ranges.h"
 #include "compiler/transforms/score_dots.h"
+#include "compiler/transforms/softmax_pattern.h"
 #include "compiler/transforms/split_keys.h"
 
 namespace subjit::transforms {
 namespace {
 
-using ir::AsFixedSplat;
-using ir::IsFn;
 using ops::Value;
 using Weights = ir::Attention::Weights;
 
 constexpr double kMinusInfinity = -std::numeric_limits<double>::infinity();
-constexpr int kMostStepsAfterSoftmax = 8;
 constexpr int64_t kMostKeys = int64_t{1} << 30;  // Kernels count them in 32 bits.
 
 // With fewer, bounding the scores would read as much as attention does.
 constexpr int64_t kFewestBoundedRows = 32;
-
-struct Softmax {
-  Value scores;  // These two have the dims of the weights.
-  std::optional<Value> factors;
-  Weights weights = Weights::kSoftmax;
-  int source = -1;
-
-  // As the softmax itself has them.
-  Value input;
-  int axis = 0;
-  bool has_own_state = true;  // Whether `scores` has its maxima and totals, in the same order.
-};
-
-// The Builder makes equal instructions one, so a formula is recognized by building it again.
-std::optional<Softmax> MatchBareSoftmax(Value x, int axis) {
-  if (x.dtype() != DType::kFloat32 || (!IsFn(x, Fn::kMul) && !IsFn(x, Fn::kDiv)))
-    return std::nullopt;
-  const Value e = x.operand(0);
-  if (!IsFn(e, Fn::kExp) || !IsFn(e.operand(0), Fn::kSub)) return std::nullopt;
-  const Value input = e.operand(0).operand(0);
-  const Value total = Sum(e, {axis}, ops::kKeepDims);
-  if ((input - Reduce(Fn::kMax, input, {axis}, ops::kKeepDims)).id() != e.operand(0).id() ||
-      (IsFn(x, Fn::kMul) ? e * (1 / total) : e / total).id() != x.id()) {
-    return std::nullopt;
-  }
-  // The op's own widening rounds nothing.
-  const int source = e.instruction().source;
-  const bool widens = IsFn(input, Fn::kCast) && IsNarrowFloat(input.operand(0).dtype()) &&
-                      input.instruction().source == source;
-  Value scores = widens ? input.operand(0) : input;
-  // Some code takes the maximum off by itself first.
-  if (IsFn(scores, Fn::kSub)) {
-    const Value whole = scores.operand(0);
-    const Value largest = Reduce(Fn::kMax, Widen(whole), {axis}, ops::kKeepDims);
-    if ((whole - Cast(largest, whole.dtype())).id() == scores.id())
-      return Softmax{
-          .scores = whole, .source = source, .input = input, .axis = axis, .has_own_state = false};
-  }
-  return Softmax{.scores = scores, .source = source, .input = input, .axis = axis};
-}
-
-// `x` is Select(condition, 0, the softmax).
-std::optional<Weights> MatchZeroRows(Value x, const Softmax& softmax, int axis) {
-  if (IsNan(x.operand(2)).id() == x.operand(0).id()) return Weights::kSoftmaxUnlessNan;
-  const Value largest = Reduce(Fn::kMax, Widen(softmax.scores), {axis}, ops::kKeepDims);
-  for (const DType dtype : {DType::kFloat32, softmax.scores.dtype()}) {
-    const Value is_empty = Equal(Cast(largest, dtype), kMinusInfinity);
-    if (Broadcast(is_empty, x.dims()).id() == x.operand(0).id()) return Weights::kSoftmaxOrZero;
-  }
-  return std::nullopt;
-}
-
-// `narrow` is the dtype of the values, to which the weights may be rounded.
-std::optional<Softmax> MatchSoftmax(Value x, int axis, DType narrow, int steps = 0) {
-  if (steps > kMostStepsAfterSoftmax || (x.dtype() != narrow && x.dtype() != DType::kFloat32))
-    return std::nullopt;
-  std::optional<Softmax> softmax = MatchBareSoftmax(x, axis);
-  const auto match = [&](int operand, int along) {
-    softmax = MatchSoftmax(x.operand(operand), along, narrow, steps + 1);
-    return softmax.has_value();
-  };
-  if (softmax || (IsFn(x, Fn::kCast) && match(0, axis))) return softmax;
-  if (IsView(x)) {
-    const std::optional<int> beneath = WholeAxisBeneath(x, axis);
-    if (!beneath || !match(0, *beneath)) return std::nullopt;
-    softmax->scores = SameView(x, softmax->scores);
-    if (softmax->factors) softmax->factors = SameView(x, *softmax->factors);
-    softmax->has_own_state &= Reshape(x.operand(0), x.dims()).id() == x.id();
-    return softmax;
-  }
-  if (IsFn(x, Fn::kSelect) && AsFixedSplat(x.operand(1)) == 0 && match(2, axis)) {
-    const std::optional<Weights> weights = MatchZeroRows(x, *softmax, axis);
-    if (!weights || softmax->factors) return std::nullopt;
-    softmax->weights = std::max(softmax->weights, *weights);
-    return softmax;
-  }
-  const bool divides =
-      IsFn(x, Fn::kDiv) &&
-      std::isnormal(static_cast<float>(1 / AsFixedSplat(x.operand(1)).value_or(0)));
-  for (int side = 0; side < 2 && (divides || IsFn(x, Fn::kMul)); ++side) {
-    if (!match(side, axis)) continue;
-    const Value factor = divides ? 1 / Widen(x.operand(1)) : Widen(x.operand(1 - side));
-    softmax->factors = softmax->factors ? *softmax->factors * factor : factor;
-    return softmax;
-  }
-  return std::nullopt;
-}
 
 // The order of the rows in which the readers of `dot` transpose them, as they do to join heads.
 ir::Axes OrderForReaders(const ir::Function& function, ir::Id dot, std::span<const ir::Id> reader) {
@@ -260,7 +169,7 @@ class Finder {
     return FindKeyRanges(scores, is_softmax ? kMinusInfinity : 0, searches);
   }
 
-  // Later readers of these two get them from the Attention.
+  // Later readers of these get them from the Attention.
   void OfferLogSumExp(const Softmax& softmax, const Attended& attended) {
     const ir::Axes axes = {softmax.axis};
     const Value e = Exp(softmax.input - Reduce(Fn::kMax, softmax.input, axes, ops::kKeepDims));
@@ -270,6 +179,8 @@ class Finder {
       const Value result = Reshape(attended.log_sum_exp, largest.dims());
       replaced_[(largest + logarithm).id()] = result;
       replaced_[(logarithm + largest).id()] = result;
+      replaced_[(-largest).id()] = Reshape(-attended.largest, largest.dims());
+      replaced_[logarithm.id()] = Reshape(attended.log_total, largest.dims());
       replaced_[Equal(largest, kMinusInfinity).id()] = Reshape(attended.is_empty, largest.dims());
     }
   }

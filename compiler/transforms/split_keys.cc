@@ -110,6 +110,8 @@ Attended AddAttention(const AttentionOperands& operands, const Machine& machine,
   // The formula takes minus infinity from itself in a row with no key.
   back.pop_back();
   const Value logarithm = Log(results[2]) + (results[1] - results[1]);
+  attended.largest = Transpose(results[1], back);
+  attended.log_total = Transpose(logarithm, back);
   attended.log_sum_exp = Transpose(results[1] + logarithm, back);
   attended.is_empty = Transpose(Equal(results[2], 0), back);
   return attended;

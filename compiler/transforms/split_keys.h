@@ -26,7 +26,9 @@ struct AttentionOperands {
 // Their rows are in the order of the scores.
 struct Attended {
   ops::Value sums;
-  // These two are a softmax's alone.
+  // The rest is a softmax's alone.
+  ops::Value largest;
+  ops::Value log_total;  // Of exp(score - largest).
   ops::Value log_sum_exp;
   ops::Value is_empty;  // No score is above minus infinity.
 };

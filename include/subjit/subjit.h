@@ -197,6 +197,10 @@ typedef struct subjit_value {
   // A constant's elements, which also give its dtype and shape. Adding the value copies them.
   // Those of a loaded model may be misaligned.
   const DLTensor* data;
+
+  // Filled in for a rank's share of a model: whether it is the rank's part, and along which axis.
+  int32_t is_part;
+  int32_t part_axis;
 } subjit_value;
 
 typedef struct subjit_node {
@@ -259,7 +263,8 @@ subjit_status* subjit_graph_create(subjit_graph** graph);
 void subjit_graph_destroy(subjit_graph* graph);
 
 // Reads an ONNX model and its external data. What happens to the files afterwards has no effect,
-// unless the option "map_weights" is set. The first form takes the default options.
+// unless the option "map_weights" is set. With the option "shard", it reads only this rank's share.
+// The first form takes the default options.
 subjit_status* subjit_graph_load(const char* path, subjit_graph** graph);
 subjit_status* subjit_graph_load_with_options(const char* path, const subjit_options* options,
                                               subjit_graph** graph);
@@ -276,6 +281,10 @@ subjit_status* subjit_graph_save(const subjit_graph* graph, const char* path);
 // order. The two graphs share their weights, and their sessions what is packed from them.
 subjit_status* subjit_graph_override(const subjit_graph* graph, const char* const* names,
                                      size_t name_count, subjit_graph** overridden);
+
+// The same for any weights, so that each run can be given new ones.
+subjit_status* subjit_graph_weights_as_inputs(const subjit_graph* graph, const char* const* names,
+                                              size_t name_count, subjit_graph** changed);
 
 // `index` receives the number of the new value or node, and may be NULL.
 subjit_status* subjit_graph_add_value(subjit_graph* graph, const subjit_value* value,
@@ -590,6 +599,102 @@ subjit_status* subjit_state_get(subjit_state* state, size_t pair, const subjit_c
 subjit_status* subjit_state_run(subjit_state* state, const DLTensor* inputs, size_t input_count,
                                 DLManagedTensor** outputs, size_t output_count,
                                 const subjit_context* context);
+
+// ---- Gradients
+//
+// Two more launches, or sessions, take the gradients of one. docs/gradients.md is the guide.
+//
+//   forward:   (inputs...) -> (outputs..., residuals...)
+//   backward:  (inputs..., residuals..., cotangents...) -> (gradients...)
+//
+// The backward one must get the inputs and the residuals of one forward run, unchanged. Each
+// cotangent has the dtype and shape of its output, and each gradient those of its input or weight.
+
+// `wrt` are positions among the launch's inputs, constant ones too. It chooses the residuals for
+// such arguments, which need data only if they determine shapes, but serves any. It starts with the
+// launch's bindings.
+subjit_status* subjit_launch_create_forward(const subjit_launch* launch, const int32_t* wrt,
+                                            size_t wrt_count, const DLTensor* arguments,
+                                            size_t argument_count, subjit_launch** forward);
+
+// It takes a cotangent for each of `outputs`, which are positions among the original's, and starts
+// with the bindings of `forward`. It fails if an op on the way has no gradient.
+subjit_status* subjit_launch_create_backward(const subjit_launch* forward, const int32_t* outputs,
+                                             size_t output_count, subjit_launch** backward);
+
+// The same for a session, whose `wrt` names inputs and weights.
+subjit_status* subjit_session_create_forward(const subjit_session* session, const char* const* wrt,
+                                             size_t wrt_count, const DLTensor* inputs,
+                                             size_t input_count, subjit_session** forward);
+subjit_status* subjit_session_create_backward(const subjit_session* forward, const int32_t* outputs,
+                                              size_t output_count, subjit_session** backward);
+
+// ---- Ranks
+//
+// With the option "shard", each process's session runs its share of a model. docs/sharding.md is
+// the guide. Under mpiexec nothing here is needed.
+
+typedef struct subjit_communicator subjit_communicator;
+
+// Each buffer has the ranks' pieces in their order.
+typedef enum subjit_collective_kind {
+  SUBJIT_ALL_REDUCE = 0,      // Every rank receives the sum of what all send. Each has one piece.
+  SUBJIT_ALL_GATHER = 1,      // Each rank sends one piece to all.
+  SUBJIT_REDUCE_SCATTER = 2,  // Each rank receives one piece: the sum of those sent to it.
+  SUBJIT_ALL_TO_ALL = 3,
+} subjit_collective_kind;
+
+typedef struct subjit_collective {
+  size_t struct_size;
+  subjit_collective_kind kind;
+  DLTensor
+      send;  // Dense vectors: of float32, float64, int32 or int64 for a sum, and else of uint8.
+  DLTensor receive;
+  const int64_t* send_counts;  // The elements that go to each rank, and that come from each.
+  const int64_t* receive_counts;
+  void* stream;  // On a GPU, the work that is on this stream fills `send`.
+} subjit_collective;
+
+// A host's own engine. One thread calls it at a time. After an error it is not called again.
+typedef struct subjit_engine {
+  size_t struct_size;
+  int32_t rank;
+  int32_t rank_count;
+  DLDevice device;  // Where it takes buffers. All zero for the host.
+
+  // Every rank starts the same collectives in the same order. The buffers stay valid until `wait`
+  // returns, which on a GPU need only make later work on `stream` wait.
+  subjit_status* (*start)(void* user, const subjit_collective* collective, void** request);
+  subjit_status* (*wait)(void* user, void* request, void* stream);
+  void (*destroy)(void* user);  // It may be NULL, and is not called if creating fails.
+  void* user;
+} subjit_engine;
+
+subjit_status* subjit_communicator_create(const subjit_engine* engine,
+                                          subjit_communicator** communicator);
+
+// These take "rank_timeout" from the options, and those for NCCL or RCCL "device" too. All of the
+// ranks must call them.
+//
+// `comm` points to an MPI_Comm, which is duplicated. NULL stands for MPI_COMM_WORLD, and has MPI
+// initialized if it is not. After an error of MPI or a timeout, end the process or call MPI_Abort.
+subjit_status* subjit_communicator_create_mpi(const void* comm, const subjit_options* options,
+                                              subjit_communicator** communicator);
+// Among the ranks of `host`, which takes host memory.
+subjit_status* subjit_communicator_create_nccl(const subjit_communicator* host,
+                                               const subjit_options* options,
+                                               subjit_communicator** communicator);
+// `comm` is an ncclComm_t, which must outlive its use. A timeout aborts it.
+subjit_status* subjit_communicator_borrow_nccl(void* comm, const subjit_options* options,
+                                               subjit_communicator** communicator);
+void subjit_communicator_destroy(subjit_communicator* communicator);
+
+subjit_status* subjit_options_set_communicator(subjit_options* options,
+                                               const subjit_communicator* communicator);
+
+// Which rank a session with these options is, and of how many. Under mpiexec, all must call it.
+subjit_status* subjit_options_get_rank(const subjit_options* options, int32_t* rank,
+                                       int32_t* rank_count);
 
 // ---- Custom ops
 //

@@ -121,6 +121,13 @@ std::map<std::string, double> Counters(auto function, auto... arguments) {
   return counters;
 }
 
+inline std::vector<const char*> Texts(const std::vector<std::string>& strings) {
+  std::vector<const char*> texts;
+  texts.reserve(strings.size());
+  for (const std::string& string : strings) texts.push_back(string.c_str());
+  return texts;
+}
+
 inline std::string Text(const char* text) { return text != nullptr ? text : ""; }
 
 }  // namespace detail
@@ -254,6 +261,14 @@ inline std::map<std::string, Tensor> LoadArchive(const std::string& path) {
 
 // ---- Options, devices and counters
 
+class Communicator;
+
+// Which process this is, of how many.
+struct Rank {
+  int32_t index = 0;
+  int32_t count = 1;
+};
+
 class Options {
  public:
   Options() : options_(detail::Make<subjit_options>(subjit_options_create)) {}
@@ -263,6 +278,14 @@ class Options {
 
   void Set(const std::string& name, const std::string& value) {
     detail::Check(subjit_options_set(options_.get(), name.c_str(), value.c_str()));
+  }
+
+  void Set(const Communicator& communicator);
+
+  Rank rank() const {
+    Rank rank;
+    detail::Check(subjit_options_get_rank(get(), &rank.index, &rank.count));
+    return rank;
   }
 
   const subjit_options* get() const { return options_.get(); }
@@ -328,6 +351,7 @@ struct Value {
   DLDataType dtype = {};  // All zero if it is unknown.
   std::optional<std::vector<Dim>> shape = {};
   const DLTensor* data = nullptr;
+  std::optional<int32_t> part_axis = {};  // In a rank's share of a model.
 };
 
 // Reads a graph that something else owns.
@@ -348,6 +372,8 @@ class GraphView {
 
   // The same graph, with these of its optional inputs as its last inputs.
   Graph Override(const std::vector<std::string>& names) const;
+  // The same for any of its weights.
+  Graph WithWeightsAsInputs(const std::vector<std::string>& names) const;
 
   // `keep` returns true for a node that is to stay with the host.
   using Filter = std::function<bool(GraphView graph, NodeId node)>;
@@ -601,6 +627,16 @@ class Launch {
     return bytes;
   }
 
+  // The two launches that take its gradients. Backward is called on the forward one.
+  Launch Forward(List<int32_t> wrt, List<DLTensor> arguments) const {
+    return Launch(detail::Make<subjit_launch>(subjit_launch_create_forward, get(), wrt.data(),
+                                              wrt.size(), arguments.data(), arguments.size()));
+  }
+  Launch Backward(List<int32_t> outputs) const {
+    return Launch(detail::Make<subjit_launch>(subjit_launch_create_backward, get(), outputs.data(),
+                                              outputs.size()));
+  }
+
   const subjit_launch* get() const { return launch_.get(); }
 
  private:
@@ -614,9 +650,7 @@ class Launch {
 class Session {
  public:
   explicit Session(GraphView model, const Options& options = {})
-      : session_(detail::Make<subjit_session>(subjit_session_create, model.get(), options.get())),
-        graph_(detail::Make<const subjit_graph>(subjit_session_get_graph, get())),
-        output_count_(graph_.outputs().size()) {}
+      : Session(detail::Make<subjit_session>(subjit_session_create, model.get(), options.get())) {}
 
   GraphView graph() const { return graph_; }
   DLDevice device() const {
@@ -656,9 +690,25 @@ class Session {
     return detail::Counters(subjit_session_list_stats, get());
   }
 
+  // The two sessions that take its gradients. Backward is called on the forward one.
+  Session Forward(const std::vector<std::string>& wrt, List<DLTensor> inputs) const {
+    return Session(detail::Make<subjit_session>(subjit_session_create_forward, get(),
+                                                detail::Texts(wrt).data(), wrt.size(),
+                                                inputs.data(), inputs.size()));
+  }
+  Session Backward(List<int32_t> outputs) const {
+    return Session(detail::Make<subjit_session>(subjit_session_create_backward, get(),
+                                                outputs.data(), outputs.size()));
+  }
+
   const subjit_session* get() const { return session_.get(); }
 
  private:
+  explicit Session(subjit_session* session)
+      : session_(session),
+        graph_(detail::Make<const subjit_graph>(subjit_session_get_graph, get())),
+        output_count_(graph_.outputs().size()) {}
+
   detail::Handle<subjit_session, subjit_session_destroy> session_;
   GraphView graph_;
   size_t output_count_;
@@ -739,5 +789,6 @@ inline void CheckWarmed(const Options& options = {}) {
 
 #include "subjit/detail/custom_op.hpp"  // IWYU pragma: export
 #include "subjit/detail/graph.hpp"      // IWYU pragma: export
+#include "subjit/detail/ranks.hpp"      // IWYU pragma: export
 
 #endif  // SUBJIT_SUBJIT_HPP_

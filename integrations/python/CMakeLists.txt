@@ -14,6 +14,7 @@ find_package(nanobind 3 CONFIG REQUIRED HINTS ${Python_SITELIB})
 set(package ${PROJECT_BINARY_DIR}/python/subjit)
 
 nanobind_add_module(subjit_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN subjit
+  src/communicator.cc
   src/custom_ops.cc
   src/embedding.cc
   src/inputs.cc

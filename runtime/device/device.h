@@ -20,6 +20,7 @@ namespace subjit {
 
 class Interrupt;
 class ParallelFor;
+class Peers;
 struct KernelTime;
 
 // Where one call's work goes.
@@ -29,6 +30,7 @@ struct Queue {
   std::vector<KernelTime>* profile = nullptr;
   Interrupt* interrupt = nullptr;  // Asked between steps. It may be null.
   bool is_captured = false;  // The stream records its work for a host's graph, and runs none of it.
+  Peers* peers = nullptr;    // The other ranks, for a program that is one rank's.
 };
 
 // A module's code on a device. Destroying it frees the code.

@@ -14,6 +14,7 @@
 #include "compiler/lower/lower.h"
 #include "compiler/lower/op_table.h"
 #include "compiler/reference/evaluator.h"
+#include "graph/model.h"
 #include "passes/compilation_key.h"
 #include "runtime/launch/known_constants.h"
 #include "support/status.h"
@@ -126,10 +127,8 @@ bool HasSeveralNumbers(const Tensor& tensor) {
 }
 
 GraphValue ConstantArgumentFor(const GraphValue& constant) {
-  GraphValue argument = {
-      .name = constant.name, .dtype = constant.data->dtype(), .is_constant_argument = true};
-  std::vector<DeclaredDim>& shape = argument.shape.emplace();
-  for (const int64_t extent : constant.data->shape()) shape.push_back({.size = extent});
+  GraphValue argument = DeclarationOf(constant);
+  argument.is_constant_argument = true;
   return argument;
 }
 

@@ -21,6 +21,8 @@
 
 namespace subjit {
 
+class Peers;
+
 class OutputAllocator {
  public:
   virtual ~OutputAllocator() = default;
@@ -97,6 +99,9 @@ struct CallContext {
   int64_t* kernels_launched = nullptr;  // If given, the call adds to it. Not atomically.
   Profile* profile = nullptr;
   Interrupt* interrupt = nullptr;  // Asked between kernels, nodes and iterations.
+
+  Peers* peers = nullptr;     // A session that is split between ranks sets it.
+  bool bakes_shapes = false;  // As the option does, for this call alone.
 };
 
 }  // namespace subjit

@@ -173,7 +173,9 @@ absl::StatusOr<Signature> Executables::SignatureFor(const Target& target,
 // An executable from a program that was readied for other sizes, or null.
 absl::StatusOr<std::shared_ptr<const Executable>> Executables::Resize(
     const CallKey& key, std::span<const TensorView> arguments, const CallContext& context) {
-  if (options_.reference || options_.bake_shapes || cached_body_.computes_shapes()) return nullptr;
+  if (options_.reference || options_.bake_shapes || context.bakes_shapes ||
+      cached_body_.computes_shapes())
+    return nullptr;
   SUBJIT_ASSIGN_OR_RETURN(const SizedCall call,
                           signatures_.SizedCallOf(arguments, DeviceOf(context), context));
   std::vector<int64_t> values;
@@ -202,7 +204,9 @@ absl::StatusOr<std::shared_ptr<const Executable>> Executables::MakeExecutable(
                                             ? ProgramCache::Purpose::kRunWithoutCompiling
                                             : ProgramCache::Purpose::kRun;
   const Queue queue = QueueOf(context);
-  for (CompileOptions options = compile_options_;;) {
+  CompileOptions options = compile_options_;
+  options.bake_shapes |= context.bakes_shapes;
+  for (;;) {
     SUBJIT_ASSIGN_OR_RETURN(SizedProgram sized,
                             programs_.Get(signature, options, targets, purpose, context.log, gpu));
     const Program& program = sized.cached->program;

@@ -41,8 +41,9 @@ class Executables {
   }
 
   Queue QueueOf(const CallContext& context) const {
-    return {context.stream, context.threads != nullptr ? context.threads : &threads_,
-            context.profile, context.interrupt};
+    return {context.stream,        context.threads != nullptr ? context.threads : &threads_,
+            context.profile,       context.interrupt,
+            /*is_captured=*/false, context.peers};
   }
 
   absl::Status BindConstant(int input, OwnedTensor tensor);
@@ -54,12 +55,15 @@ class Executables {
                                         std::span<const FixedAxes> fixed);
   absl::StatusOr<Compilation> Explain(std::span<const TensorView> arguments, const Target& target,
                                       const CallContext& context, Inspection* inspection);
-
- private:
-  absl::StatusOr<CallContext> ForPreparation(CallContext context) const;
   absl::StatusOr<Signature> SignatureFor(const Target& target,
                                          std::span<const TensorView> arguments,
                                          const CallContext& context) const;
+
+  const Options& options() const { return options_; }
+  Weights weights() const { return bindings_.weights(); }
+
+ private:
+  absl::StatusOr<CallContext> ForPreparation(CallContext context) const;
   absl::StatusOr<std::shared_ptr<const Executable>> Resize(const CallKey& key,
                                                            std::span<const TensorView> arguments,
                                                            const CallContext& context);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cache/subgraph_registry.h"
+#include "passes/compilation_key.h"
 #include "runtime/device/cpu/memory_pool.h"
 #include "runtime/device/device_buffer.h"
 #include "runtime/device/registry/devices.h"
@@ -252,6 +253,7 @@ LaunchOp::LaunchOp(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
 LaunchOp::~LaunchOp() = default;
 
 const Digest& LaunchOp::key() const { return impl_->key(); }
+const Options& LaunchOp::options() const { return impl_->executables().options(); }
 const Graph& LaunchOp::body() const { return impl_->executables().body(); }
 const Graph& LaunchOp::compiled_body() const { return impl_->executables().compiled_body(); }
 std::span<const int> LaunchOp::argument_inputs() const {
@@ -264,7 +266,14 @@ absl::Status LaunchOp::BindConstant(int input, OwnedTensor tensor) {
 
 absl::Status LaunchOp::Run(std::span<const TensorView> arguments, std::span<OwnedTensor> outputs,
                            const CallContext& context) const {
-  return impl_->Run(arguments, outputs, context);
+  const absl::Status status = impl_->Run(arguments, outputs, context);
+  if (context.peers == nullptr || !absl::IsAborted(status)) return status;
+  // The ranks' caches gave programs that were planned for other sizes, and that share out the work
+  // differently. Those for these very sizes do not.
+  CallContext exact = context;
+  exact.bakes_shapes = true;
+  const absl::Status again = impl_->Run(arguments, outputs, exact);
+  return absl::IsAborted(again) ? absl::FailedPreconditionError(again.message()) : again;
 }
 
 absl::Status LaunchOp::RunInto(std::span<const TensorView> arguments,
@@ -295,6 +304,24 @@ absl::StatusOr<LaunchOp::Warmed> LaunchOp::Warm(std::span<const TensorView> argu
                                                 Fit least_fit,
                                                 std::span<const FixedAxes> fixed) const {
   return impl_->executables().Warm(arguments, target, context, least_fit, fixed);
+}
+
+absl::StatusOr<Signature> LaunchOp::SignatureOf(std::span<const TensorView> arguments,
+                                                const CallContext& context) const {
+  const Target platform = {.platform = options().device.platform};
+  return impl_->executables().SignatureFor(platform, arguments, context);
+}
+
+absl::StatusOr<std::unique_ptr<LaunchOp>> LaunchOp::WithBody(Graph body) const {
+  const auto shared = std::make_shared<const Graph>(std::move(body));
+  SUBJIT_ASSIGN_OR_RETURN(std::unique_ptr<LaunchOp> op,
+                          Create(CompilationKey(*shared), options(), shared));
+  for (int input = 0;
+       const std::shared_ptr<const Weight>& weight : impl_->executables().weights()) {
+    if (weight != nullptr) SUBJIT_RETURN_IF_ERROR(op->BindConstant(input, weight->tensor));
+    ++input;
+  }
+  return op;
 }
 
 absl::StatusOr<Compilation> LaunchOp::Explain(std::span<const TensorView> arguments,

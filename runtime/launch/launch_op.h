@@ -44,6 +44,7 @@ class LaunchOp {
   ~LaunchOp();
 
   const Digest& key() const;
+  const Options& options() const;
   const Graph& body() const;
 
   // The graph whose nodes a program's steps refer to. See runtime/launch/cached_body.h.
@@ -72,7 +73,7 @@ class LaunchOp {
   absl::Status RunInto(std::span<const TensorView> arguments, std::span<const TensorView> outputs,
                        const CallContext& context = {}) const;
 
-  // The next five run nothing, and read only the elements of arguments that determine shapes. The
+  // The next six run nothing, and read only the elements of arguments that determine shapes. The
   // others may have null data, which counts as aligned.
 
   // What Run would allocate. It readies the program, so that the run that follows is a hit.
@@ -108,6 +109,13 @@ class LaunchOp {
   absl::StatusOr<Compilation> Explain(std::span<const TensorView> arguments, const Target& target,
                                       const CallContext& context = {},
                                       Inspection* inspection = nullptr) const;
+
+  // Of body(), and likewise.
+  absl::StatusOr<Signature> SignatureOf(std::span<const TensorView> arguments,
+                                        const CallContext& context = {}) const;
+
+  // An op with the same options and bindings, for a body whose inputs start with this one's.
+  absl::StatusOr<std::unique_ptr<LaunchOp>> WithBody(Graph body) const;
 
  private:
   class Impl;

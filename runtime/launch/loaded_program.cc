@@ -47,8 +47,8 @@ absl::StatusOr<LoadedProgram> LoadProgram(const Graph& body,
 
   for (const Step& step : program.steps) {
     std::unique_ptr<LoadedRoutine>& routine = loaded.routines.emplace_back();
-    if (step.launch() != nullptr) continue;
     const auto* library = std::get_if<LibraryCall>(step.routine());
+    if (library == nullptr && std::get_if<CustomCall>(step.routine()) == nullptr) continue;
     SUBJIT_ASSIGN_OR_RETURN(routine,
                             library ? device.LoadRoutine(*library) : LoadHostFunction(body, step));
   }

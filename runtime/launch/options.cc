@@ -11,6 +11,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "cache/program_cache.h"
+#include "compiler/transforms/shard/sharding.h"
 #include "runtime/device/cpu/thread_pool.h"
 #include "runtime/device/registry/devices.h"
 #include "support/status.h"
@@ -97,6 +98,20 @@ absl::Status ParseList(std::string_view text, Options& options) {
   return absl::OkStatus();
 }
 
+absl::Status ParseShard(std::string_view text, Options& options) {
+  std::vector<std::pair<std::string, int>> rules;
+  for (const absl::string_view rule :
+       absl::StrSplit(std::string(text), ',', absl::SkipWhitespace())) {
+    const size_t equals = rule.rfind('=');
+    int axis = 0;
+    if (equals == rule.npos || !absl::SimpleAtoi(rule.substr(equals + 1), &axis))
+      return InvalidArgument("names with their axes, such as w1=1,w2=0");
+    rules.emplace_back(absl::StripAsciiWhitespace(rule.substr(0, equals)), axis);
+  }
+  options.shard = std::move(rules);
+  return absl::OkStatus();
+}
+
 constexpr auto kOptions = std::to_array<OptionInfo>({
     {"device", "DEVICE",
      "Where to run: cpu (the default), cuda, hip or reference. A GPU may take an index: cuda:1.",
@@ -148,6 +163,19 @@ constexpr auto kOptions = std::to_array<OptionInfo>({
      ParseList<&Options::allow_ops>},
     {"min_cluster_size", "N", "Leave smaller clusters of nodes to the host. The default is 1.",
      ParseInteger<&Options::min_cluster_size, 1, INT32_MAX>},
+    {"shard", "NAME=AXIS",
+     "Inputs, weights and outputs to split between the ranks, with commas between them. * in a "
+     "name "
+     "stands for any text. None by default.",
+     ParseShard},
+    {"ranks", "N", "Plan for this many ranks with no cluster, to explain or to warm.",
+     ParseInteger<&Options::ranks, 0, shard::kMostRanks>},
+    {"rank", "N", "Which of those to plan for. The default is 0.",
+     ParseInteger<&Options::rank, 0, shard::kMostRanks - 1>},
+    {"nccl", "BOOL", "Under MPI, move a GPU's tensors with NCCL or RCCL. On by default.",
+     ParseSwitch<&Options::nccl>},
+    {"rank_timeout", "SECONDS", "How long to wait for another rank. The default is 1800.",
+     ParseInteger<&Options::rank_timeout, 1, INT32_MAX>},
 });
 
 std::string Quote(std::string_view text) {

@@ -11,6 +11,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -19,6 +20,7 @@
 
 namespace subjit {
 
+class Communicator;
 class ProgramCache;
 
 // What a launch does when the cache has no program for a call.
@@ -51,6 +53,13 @@ struct Options {
   std::vector<std::string> deny_ops;
   std::vector<std::string> allow_ops;  // Empty allows all.
   int min_cluster_size = 1;
+
+  std::vector<std::pair<std::string, int>> shard;  // Patterns of names, with their axes.
+  std::shared_ptr<Communicator> communicator;  // Null for that of the launcher, if there is one.
+  bool nccl = true;
+  int ranks = 0;  // With no communicator, how many to plan for. 0 for as many as there are.
+  int rank = 0;
+  int rank_timeout = 1800;  // In seconds.
 };
 
 // All strings are null-terminated, and live for ever.

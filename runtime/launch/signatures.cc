@@ -96,7 +96,7 @@ absl::Status SignatureMaker::MakeKey(std::span<const TensorView> arguments, Devi
   for (const TensorView& view : arguments) length += 2 + view.shape.size() + view.strides.size();
   key.resize(length);
   int64_t* word = key.data();
-  *word++ = device.index | std::ssize(context.growing) << 32;
+  *word++ = device.index | int64_t{context.bakes_shapes} << 31 | std::ssize(context.growing) << 32;
   for (const TensorView& view : arguments) {
     const int alignment = view.device.is_gpu() ? kVectorAlignment : SizeOf(view.dtype);
     const int64_t misalignment = reinterpret_cast<uintptr_t>(view.data) & (alignment - 1);

@@ -5,9 +5,11 @@
 #include <mutex>
 
 #include "absl/cleanup/cleanup.h"
+#include "runtime/communication/peers.h"
 #include "runtime/device/cpu/memory_pool.h"
 #include "runtime/device/interrupt.h"
 #include "runtime/device/profile.h"
+#include "runtime/device/registry/devices.h"
 #include "runtime/launch/step_observer.h"
 #include "support/status.h"
 
@@ -25,6 +27,11 @@ bool Has(const Step& step, Patch::Field field) {
   return std::ranges::count(step.patches, field, &Patch::field) > 0;
 }
 
+bool Communicates(const Step& step) {
+  return std::get_if<Collective>(step.routine()) != nullptr ||
+         std::get_if<CollectiveWait>(step.routine()) != nullptr;
+}
+
 }  // namespace
 
 StepRunner::StepRunner(const Graph& body, const LoadedProgram& loaded, const Weights& weights,
@@ -36,9 +43,29 @@ StepRunner::StepRunner(const Graph& body, const LoadedProgram& loaded, const Wei
 }
 
 absl::Status StepRunner::Run(Bases bases, const Queue& queue, SizeValues sizes) const {
+  if (program_.sharding) return RunWithPeers(*program_.sharding, bases, queue, sizes);
   for (const Segment& segment : segments_)
     SUBJIT_RETURN_IF_ERROR(LaunchSegment(segment, bases, sizes, queue));
   return absl::OkStatus();
+}
+
+// After a failure the collectives still run, so that no other rank waits for this one.
+absl::Status StepRunner::RunWithPeers(const Digest& sharding, Bases bases, const Queue& queue,
+                                      SizeValues sizes) const {
+  if (queue.peers == nullptr)
+    return absl::FailedPreconditionError(
+        "this is one rank's share of a model, which only a session with a communicator can run");
+  SUBJIT_RETURN_IF_ERROR(queue.peers->Agree({.program = sharding}).status());
+  Queue uninterrupted = queue;
+  uninterrupted.interrupt = nullptr;
+  absl::Status status;
+  for (const Segment& segment : segments_) {
+    const bool communicates = Communicates(segment.steps.front());
+    if (status.ok() || communicates)
+      status.Update(LaunchSegment(segment, bases, sizes, communicates ? uninterrupted : queue));
+  }
+  status.Update(queue.peers->Drain());
+  return status;
 }
 
 void StepRunner::BindSteps(const Weights& weights, const Constants& constants) {
@@ -89,9 +116,9 @@ void StepRunner::CutIntoSegments() {
   for (size_t begin = 0, end = 0; begin < steps.size(); begin = end) {
     const LoadedRoutine* routine = loaded_.routines[begin].get();
     const StepLoop* loop = program_.LoopOf(begin);
-    const bool is_plain = routine == nullptr && loop == nullptr;
+    const bool is_plain = steps[begin].launch() != nullptr && loop == nullptr;
     end = loop != nullptr ? loop->end : begin + 1;
-    while (is_plain && end < steps.size() && loaded_.routines[end] == nullptr &&
+    while (is_plain && end < steps.size() && steps[end].launch() != nullptr &&
            program_.LoopOf(end) == nullptr && end - begin < most) {
       ++end;
     }
@@ -196,6 +223,9 @@ absl::StatusOr<std::shared_ptr<const LoadedRoutine>> StepRunner::ResizedRoutine(
 
 absl::Status StepRunner::Launch(const Segment& segment, const Step& step,
                                 std::span<void* const> buffers, const Queue& queue) const {
+  if (const auto* collective = std::get_if<Collective>(step.routine()))
+    return queue.peers->Start(*collective, buffers, IdOf(device_), queue.stream);
+  if (Communicates(step)) return queue.peers->Wait(buffers, queue.stream);
   if (segment.routine != nullptr && &step != segment.steps.data() &&
       Has(segment.steps[0], Patch::Field::kConfig)) {
     SUBJIT_ASSIGN_OR_RETURN(const std::shared_ptr<const LoadedRoutine> routine,

@@ -57,6 +57,8 @@ class StepRunner {
   void BindSteps(const Weights& weights, const Constants& constants);
   void CutIntoSegments();
   void FindLastReads();
+  absl::Status RunWithPeers(const Digest& sharding, Bases bases, const Queue& queue,
+                            SizeValues sizes) const;
   static void Resolve(Bases bases, SizeValues sizes, const BoundBuffer* buffer,
                       std::span<void*> addresses);
   absl::Status LaunchSegment(const Segment& segment, Bases bases, SizeValues sizes,

@@ -7,9 +7,11 @@
 #include <variant>
 
 #include "compiler/lower/op_table.h"
+#include "compiler/ops/native/mark_ops.h"
 #include "passes/growths.h"
 #include "passes/launch_node.h"
 #include "passes/outline.h"
+#include "runtime/communication/peers.h"
 #include "runtime/device/cpu/memory_pool.h"
 #include "runtime/device/registry/transfer.h"
 #include "runtime/launch/from_node.h"
@@ -257,7 +259,7 @@ void Executor::FindGrowingInputs() {
 bool Executor::IsReadBesides(const Step& reader, ValueId id) const {
   for (const Step& step : steps_) {
     for (size_t i = 0; &step != &reader && i < step.inputs.size(); ++i) {
-      if (step.inputs[i] != id) continue;
+      if (step.inputs[i] != id || ops::IsMark(*step.node, ops::kWholeExtent)) continue;
       if (step.op == nullptr || step.is_interpreted ||
           ReadsElements(step.op->body(), step.op->argument_inputs()[i]))
         return true;
@@ -317,6 +319,8 @@ absl::Status Executor::Consume(std::span<OwnedTensor> given, Operands borrowed,
     // An op's errors name the node at fault themselves.
     if (step.op != nullptr) {
       SUBJIT_RETURN_IF_ERROR(RunOp(graph_, step, operands, results, context_of(step)));
+      // Its outputs are whole only if no other rank has failed in it.
+      if (context.peers != nullptr) SUBJIT_RETURN_IF_ERROR(context.peers->Share(absl::OkStatus()));
     } else if (const absl::Status status = step.runner->Run(operands, results, context);
                !status.ok()) {
       return Annotate(status, DescribeNode(graph_, *step.node));

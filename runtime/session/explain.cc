@@ -75,6 +75,18 @@ class Explainer final : public ShapeInference {
     return absl::OkStatus();
   }
 
+  void PrintTraffic(const Program& program) {
+    size_t count = 0;
+    int64_t bytes = 0;
+    for (const Step& step : program.steps) {
+      const auto* collective = std::get_if<Collective>(step.routine());
+      if (collective == nullptr) continue;
+      ++count;
+      bytes += BytesOf(*collective);
+    }
+    Print(1, absl::StrCat(Counted(count, "collective"), " per run, of ", Counted(bytes, "byte")));
+  }
+
   absl::StatusOr<OutputTypes> OnLaunch(const Graph& graph, const Executor::Step& step,
                                        std::span<const TensorView> arguments) override {
     Inspection inspection = {detail_.dump_after, detail_.times};
@@ -94,6 +106,8 @@ class Explainer final : public ShapeInference {
     Print(1, absl::StrCat("for ", target_.arch, ": ", Counted(program.kernels.size(), "kernel"),
                           ", ", Counted(program.steps.size(), "call"), " per run, ",
                           Counted(program.arena_bytes, "byte"), " of scratch memory"));
+    if (program.sharding) PrintTraffic(program);
+    Print(1, compilation.shardings);
     Print(1, inspection.text);
     std::vector<bool> is_shown(program.kernels.size());
     for (const Derived& derived : program.derived) {

@@ -19,6 +19,7 @@
 #include "runtime/session/host/non_max_suppression.h"
 #include "runtime/session/host/random.h"
 #include "runtime/session/host/selection.h"
+#include "runtime/session/ranks.h"
 #include "runtime/session/sequences.h"
 #include "support/status.h"
 
@@ -126,14 +127,15 @@ constexpr HostOp kHostOps[] = {
     {"SequenceMap", Since(17), {1, kAnyNumber}, kAnyNumber, MakeSequenceMap},
     {"SplitToSequence", Since(11), {1, 2}, 1, MakeSequenceOp},
     {"Unique", Since(11), {1, 1}, 4, Kernel<Unique, 1, kFromData>},
+    {"subjit.WholeExtent", {1, 1}, {1, 1}, 1, MakeWholeExtent},
 };
 
 }  // namespace
 
 const HostOp* FindHostOp(const GraphNode& node) {
+  const std::string name = ops::QualifiedName(node);
   for (const HostOp& op : kHostOps) {
-    if (node.domain.empty() && op.name == node.op_type && op.opsets.contains(node.opset))
-      return &op;
+    if (op.name == name && op.opsets.contains(node.opset)) return &op;
   }
   return nullptr;
 }

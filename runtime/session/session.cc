@@ -11,6 +11,7 @@
 #include "runtime/session/executor.h"
 #include "runtime/session/handover.h"
 #include "runtime/session/input_checker.h"
+#include "runtime/session/ranks.h"
 #include "support/status.h"
 
 namespace subjit {
@@ -74,8 +75,27 @@ PartitionOptions PartitionOptionsOf(const Options& options) {
 }
 
 struct Session::Impl {
-  Impl(Graph partitioned, Options options)
-      : graph(std::move(partitioned)), options(std::move(options)) {}
+  Impl(Graph source, Graph partitioned, Options options)
+      : source(std::move(source)), graph(std::move(partitioned)), options(std::move(options)) {}
+
+  // The ranks wait for each other, so such a run is never queued.
+  absl::Status RunAsRank(const Claimant& own, std::span<const TensorView> inputs,
+                         std::span<OwnedTensor> outputs, CallContext context) const {
+    if (options.communicator == nullptr) {
+      return absl::FailedPreconditionError(
+          "the option ranks only plans; to run, leave it unset and start the ranks with mpiexec");
+    }
+    Peers peers(*options.communicator);
+    const bool is_captured = IsCapturing(DeviceOf(context), context.stream);
+    SUBJIT_RETURN_IF_ERROR(
+        peers
+            .Agree(own.ClaimsOf(inputs), 0,
+                   is_captured ? CannotCapture("the ranks must agree") : CheckInputs(graph, inputs))
+            .status());
+    context.peers = &peers;
+    context.completion = Completion::kBeforeReturn;
+    return peers.Share(Run(inputs, outputs, context));
+  }
 
   absl::Status Run(std::span<const TensorView> inputs, std::span<OwnedTensor> outputs,
                    const CallContext& context) const {
@@ -129,16 +149,22 @@ struct Session::Impl {
     return {options.device.platform, context.device_index.value_or(options.device.index)};
   }
 
+  const Graph source;
   const Graph graph;
   const Options options;
+  std::optional<Claimant> claimant;  // If the graph is a rank's share.
   std::unique_ptr<const Executor> executor;
   SoleLaunch sole;
 };
 
-absl::StatusOr<std::unique_ptr<Session>> Session::Create(const Graph& graph,
-                                                         const Options& options) {
+absl::StatusOr<std::unique_ptr<Session>> Session::Create(Graph graph, Options options) {
+  SUBJIT_RETURN_IF_ERROR(FindCommunicator(options));
+  SUBJIT_ASSIGN_OR_RETURN(graph, ShareOf(std::move(graph), options));
   SUBJIT_ASSIGN_OR_RETURN(Graph partitioned, Partition(graph, PartitionOptionsOf(options)));
-  auto impl = std::make_unique<Impl>(std::move(partitioned), options);
+  auto impl = std::make_unique<Impl>(std::move(graph), std::move(partitioned), options);
+  if (impl->graph.share) {
+    SUBJIT_ASSIGN_OR_RETURN(impl->claimant, Claimant::Create(impl->graph, options));
+  }
   SUBJIT_ASSIGN_OR_RETURN(impl->executor, Executor::Create(impl->graph, options));
   impl->sole = FindSoleLaunch(*impl->executor);
   return std::unique_ptr<Session>(new Session(std::move(impl)));
@@ -147,7 +173,9 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Create(const Graph& graph,
 Session::Session(std::unique_ptr<const Impl> impl) : impl_(std::move(impl)) {}
 Session::~Session() = default;
 
+const Graph& Session::source() const { return impl_->source; }
 const Graph& Session::graph() const { return impl_->graph; }
+const Options& Session::options() const { return impl_->options; }
 
 DeviceId Session::DeviceOf(const CallContext& context) const { return impl_->DeviceOf(context); }
 
@@ -169,7 +197,9 @@ NodeCounts Session::counts() const {
 
 absl::Status Session::Run(std::span<const TensorView> inputs, std::span<OwnedTensor> outputs,
                           const CallContext& context) const {
-  absl::Status status = impl_->Run(inputs, outputs, context);
+  const std::optional<Claimant>& claimant = impl_->claimant;
+  absl::Status status = claimant ? impl_->RunAsRank(*claimant, inputs, outputs, context)
+                                 : impl_->Run(inputs, outputs, context);
   if (status.ok()) return status;
   std::ranges::fill(outputs, OwnedTensor{});
   if (context.completion != Completion::kBeforeReturn && impl_->sole.op == nullptr) {

@@ -45,12 +45,13 @@ class Session {
  public:
   // Partitions `graph`, which ValidateAndSort has accepted, and binds its weights. If it has ops
   // that cannot be run, the error lists them all. No device is opened until one is needed.
-  static absl::StatusOr<std::unique_ptr<Session>> Create(const Graph& graph,
-                                                         const Options& options);
+  static absl::StatusOr<std::unique_ptr<Session>> Create(Graph graph, Options options);
   ~Session();
 
-  // The partitioned graph.
+  // The graph before and after partitioning. If the options split it, both are this rank's share.
+  const Graph& source() const;
   const Graph& graph() const;
+  const Options& options() const;
   NodeCounts counts() const;
 
   // The output that can extend this input in place, if CallContext::growing asks for that.

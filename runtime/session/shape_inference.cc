@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "compiler/lower/lower.h"
+#include "compiler/ops/native/mark_ops.h"
 #include "graph/captures.h"
 #include "passes/launch_node.h"
 #include "runtime/session/host_ops.h"
@@ -103,6 +104,12 @@ absl::StatusOr<InferredValues> ShapeInference::WalkOp(const Graph& graph,
 
 absl::StatusOr<InferredValues> ShapeInference::WalkRunner(const Executor::Step& step,
                                                           const InferredValues& operands) {
+  if (const InferredValue part = operands.empty() ? std::nullopt : operands[0];
+      part && context_.peers != nullptr && ops::IsMark(*step.node, ops::kWholeExtent)) {
+    OwnedTensor extent;
+    SUBJIT_RETURN_IF_ERROR(step.runner->Run({{&*part}}, {&extent, 1}, context_));
+    return InferredValues{extent};
+  }
   if (guesses_) {
     InferredValues guessed = host::GuessOutputs(*step.node, operands, kGuessedSize);
     has_guessed_ |= !guessed.empty();

@@ -2,6 +2,7 @@ add_executable(differential_test
   attention_steps.cc
   draft.cc
   elementwise_steps.cc
+  gradients.cc
   host.cc
   invariant_steps.cc
   layer_steps.cc
@@ -10,6 +11,7 @@ add_executable(differential_test
   product_steps.cc
   quantized_steps.cc
   random_graph_test.cc
+  ranks.cc
   reduction_steps.cc
   size_classes.cc
   sketch.cc
@@ -18,7 +20,7 @@ add_executable(differential_test
   vector_steps.cc
   window_steps.cc)
 # These touch every element.
-set_source_files_properties(draft.cc trial.cc PROPERTIES
+set_source_files_properties(draft.cc gradients.cc trial.cc PROPERTIES
   COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
 target_link_libraries(differential_test PRIVATE subjit_runtime subjit_testing GTest::gmock_main)
 target_precompile_headers(differential_test REUSE_FROM precompiled_for_tests)

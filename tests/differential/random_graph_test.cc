@@ -3,7 +3,8 @@
 // SUBJIT_TEST_STEP is the distance between seeds. SUBJIT_TEST_SCALE makes their tensors about that
 // many times as large. Code stays in memory, unless SUBJIT_CACHE_DIR is set. SUBJIT_TEST_EXPORT
 // names a folder for the graphs, which peer.py reads. SUBJIT_TEST_CANDIDATES=1 also forces every
-// candidate schedule of every kernel.
+// candidate schedule of every kernel. SUBJIT_TEST_GRADIENTS=1 checks gradients instead of outputs.
+// Under mpiexec, each graph is split between the ranks.
 
 #include <unistd.h>
 
@@ -17,7 +18,9 @@
 #include <tuple>
 
 #include "gtest/gtest.h"
+#include "runtime/communication/mpi.h"
 #include "runtime/launch/options.h"
+#include "runtime/session/ranks.h"
 #include "tests/differential/trial.h"
 
 namespace subjit::differential {
@@ -54,10 +57,21 @@ TEST(RandomGraphs, AgreeWithTheReference) {
   const double scale = Setting("SUBJIT_TEST_SCALE", 1.0);
   const char* const folder = std::getenv("SUBJIT_TEST_EXPORT");
   const bool forces = Setting("SUBJIT_TEST_CANDIDATES", 0) != 0;
+  const bool differentiates = Setting("SUBJIT_TEST_GRADIENTS", 0) != 0;
+  const bool splits = HasMpiLauncher();
+  options->shard = {{"*", 0}};
+  ASSERT_TRUE(FindCommunicator(*options).ok());
+  options->shard.clear();
   Coverage coverage;
   for (uint32_t seed = first; seed < first + count * step; seed += step) {
     Trial trial(seed, scale, *options);
     running_graph = "killed in " + trial.Listing();
+    if (differentiates || splits) {
+      const absl::Status status =
+          differentiates ? trial.CheckGradients(coverage) : trial.CheckOnRanks(coverage);
+      EXPECT_TRUE(status.ok()) << trial.Listing() << status;
+      continue;
+    }
     absl::Status status = trial.Check(coverage);
     if (status.ok() && forces) status = trial.CheckEveryCandidate(coverage);
     if (!status.ok()) {
@@ -72,7 +86,14 @@ TEST(RandomGraphs, AgreeWithTheReference) {
   std::printf("forced %ld configs\n", coverage.configs);
   std::printf("ran %ld shapes on programs for others, and compared %ld plans\n", coverage.resized,
               coverage.classes);
-  if (count >= 100) EXPECT_GT(std::min(coverage.resized, coverage.classes), count / 20);
+  std::printf("%ld graphs matched finite differences\n", coverage.differences);
+  for (const auto& [kind, planned] : coverage.collectives) {
+    std::printf("%s: %ld\n", kind.c_str(), planned);
+    if (count >= 100) EXPECT_GT(planned, 0) << kind;
+  }
+  if (count >= 100 && differentiates && !splits) EXPECT_GT(coverage.differences, count / 4);
+  if (count >= 100 && !differentiates && !splits)
+    EXPECT_GT(std::min(coverage.resized, coverage.classes), count / 20);
   EXPECT_EQ(coverage.configs > 0, forces);
   EXPECT_GT(coverage.compared, coverage.skipped);
 }

@@ -189,7 +189,9 @@ Graph Trial::GraphOf(const Part& part) const {
 
 std::string Trial::Listing(const Part& part) const {
   return absl::StrCat(
-      "seed ", seed_, options_.bake_shapes ? ", with shapes baked" : "",
+      "seed ", seed_, options_.shard.empty() ? "" : ", splitting ",
+      absl::StrJoin(options_.shard, ",", absl::PairFormatter("=")),
+      options_.bake_shapes ? ", with shapes baked" : "",
       options_.candidate > 0 ? absl::StrCat(", candidate ", options_.candidate) : "",
       options_.deny_ops.empty() ? "" : ", denying ", absl::StrJoin(options_.deny_ops, ","), "\n",
       differential::Listing(GraphOf(part)));

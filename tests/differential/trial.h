@@ -23,9 +23,11 @@ namespace subjit::differential {
 struct Coverage {
   int64_t compared = 0;
   int64_t skipped = 0;
-  int64_t configs = 0;  // Candidate schedules that were forced: one for each kernel and shape.
-  int64_t resized = 0;  // Runs of programs that were planned for other sizes.
-  int64_t classes = 0;  // Sizes at which a program was compared with a new plan.
+  int64_t configs = 0;      // Candidate schedules that were forced: one for each kernel and shape.
+  int64_t resized = 0;      // Runs of programs that were planned for other sizes.
+  int64_t classes = 0;      // Sizes at which a program was compared with a new plan.
+  int64_t differences = 0;  // Graphs whose gradients matched finite differences.
+  std::map<std::string, int64_t> collectives;  // Those that ran, by kind.
 };
 
 class Trial {
@@ -39,6 +41,13 @@ class Trial {
   // After Check, does the same with each candidate schedule of each kernel, and verifies the IR
   // after each pass.
   absl::Status CheckEveryCandidate(Coverage& coverage);
+
+  // In place of Check, on each rank of a job: splits some inputs, weights and outputs at random.
+  absl::Status CheckOnRanks(Coverage& coverage);
+
+  // In place of Check: compares the evaluator's gradients with finite differences, in float64, and
+  // then compiled ones with the evaluator's. On the ranks of a job, those are split at random.
+  absl::Status CheckGradients(Coverage& coverage);
 
   // After Check, writes SEED.onnx, and SEED.NAME.npy for the first run's inputs and outputs. An
   // output that is not exact also has SEED.NAME.bound.npy. Writes nothing unless ONNX specifies the

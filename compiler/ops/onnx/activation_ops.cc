@@ -15,12 +15,17 @@ Value Activation(OpContext& op) {
   return op.Narrow(kFormula(op, op.WideInput(0)));
 }
 
+// At 0, the gradient is that of the negative side, as in PyTorch.
+Value IsNegative(OpContext& op, Value x) { return op.is_differentiated() ? x <= 0 : x < 0; }
+
 Value Celu(OpContext& op, Value x) {
   const float alpha = op.Float("alpha", 1);
   return Select(x < 0, alpha * Expm1(x / alpha), x);
 }
 
-Value Elu(OpContext& op, Value x) { return Select(x < 0, op.Float("alpha", 1) * Expm1(x), x); }
+Value Elu(OpContext& op, Value x) {
+  return Select(IsNegative(op, x), op.Float("alpha", 1) * Expm1(x), x);
+}
 
 Value Gelu(OpContext& op, Value x) {
   if (op.Choice("approximate", {"none", "tanh"}) == "none") {
@@ -37,7 +42,9 @@ Value HardSigmoid(OpContext& op, Value x) {
 
 Value HardSwish(OpContext& /*op*/, Value x) { return x * Clamp(x * (1.0 / 6) + 0.5, 0, 1); }
 
-Value LeakyRelu(OpContext& op, Value x) { return Select(x < 0, op.Float("alpha", 0.01) * x, x); }
+Value LeakyRelu(OpContext& op, Value x) {
+  return Select(IsNegative(op, x), op.Float("alpha", 0.01) * x, x);
+}
 
 Value Softplus(OpContext& /*op*/, Value x) { return Max(x, 0) + Log1p(Exp(-Abs(x))); }
 
@@ -47,12 +54,13 @@ Value PRelu(OpContext& op, Value x) {
   Value slope = op.WideInput(1);
   // Before NumPy's broadcasting came in, a vector held a slope per channel.
   if (op.opset() < 7 && slope.rank() == 1 && x.rank() > 1) slope = Broadcast(slope, x.dims(), {1});
-  return Select(x < 0, x * Broadcast(slope, x.dims()), x);
+  return Select(IsNegative(op, x), x * Broadcast(slope, x.dims()), x);
 }
 
 Value Selu(OpContext& op, Value x) {
   const float alpha = op.Float("alpha", 1.67326319217681884765625);
-  return op.Float("gamma", 1.05070102214813232421875) * Select(x < 0, alpha * Expm1(x), x);
+  return op.Float("gamma", 1.05070102214813232421875) *
+         Select(IsNegative(op, x), alpha * Expm1(x), x);
 }
 
 Value Shrink(OpContext& op, Value x) {
@@ -68,17 +76,28 @@ Value Swish(OpContext& op, Value x) { return x * Sigmoid(op.Float("alpha", 1) * 
 
 Value ThresholdedRelu(OpContext& op, Value x) { return Select(x > op.Float("alpha", 1), x, 0); }
 
-Value BuildRelu(OpContext& op) { return Max(op.Input(0), 0); }
+Value BuildRelu(OpContext& op) {
+  const Value x = op.Input(0);
+  return op.is_differentiated() ? Select(x <= 0, 0, x) : Max(x, 0);
+}
+
+// At a bound, the gradient goes to `x`.
+Value NoLess(OpContext& op, Value x, Operand low) {
+  return op.is_differentiated() ? Select(x >= low, x, Max(x, low)) : Max(x, low);
+}
+Value NoMore(OpContext& op, Value x, Operand high) {
+  return op.is_differentiated() ? Select(x <= high, x, Min(x, high)) : Min(x, high);
+}
 
 Value BuildClipByAttributes(OpContext& op) {
   constexpr float kLargest = std::numeric_limits<float>::max();
-  return Clamp(op.Input(0), op.Float("min", -kLargest), op.Float("max", kLargest));
+  return NoMore(op, NoLess(op, op.Input(0), op.Float("min", -kLargest)), op.Float("max", kLargest));
 }
 
 Value BuildClip(OpContext& op) {
   Value x = op.Input(0);
-  if (op.HasInput(1)) x = Max(x, op.ScalarInput(1));
-  if (op.HasInput(2)) x = Min(x, op.ScalarInput(2));
+  if (op.HasInput(1)) x = NoLess(op, x, op.ScalarInput(1));
+  if (op.HasInput(2)) x = NoMore(op, x, op.ScalarInput(2));
   return x;
 }
 

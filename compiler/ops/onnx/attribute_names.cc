@@ -295,7 +295,11 @@ constexpr Row kRows[] = {
     {"com.microsoft.SkipLayerNormalization", {1, 1}, "epsilon"},
     {"com.microsoft.SkipSimplifiedLayerNormalization", {1, 1}, "epsilon"},
     {"com.microsoft.TransposeMatMul", {1, 1}, "alpha transA transB"},
+    {"subjit.Gradient", {1, 1}, "outputs"},
+    {"subjit.Part", {1, 1}, "axis rank ranks"},
     {"subjit.Unpack", {1, 1}, "shape to"},
+    {"subjit.Whole", {1, 1}, "axis rank ranks"},
+    {"subjit.WholeExtent", {1, 1}, "axis rank ranks"},
 };
 static_assert(std::ranges::is_sorted(kRows, {}, &Row::op_type));
 

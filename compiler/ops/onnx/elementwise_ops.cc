@@ -72,7 +72,11 @@ Value BuildBitShift(OpContext& op) {
 
 Value BuildCast(OpContext& op) { return Convert(op, op.Input(0), op.DTypeAttribute("to")); }
 
-Value BuildCastLike(OpContext& op) { return Convert(op, op.Input(0), op.Input(1).dtype()); }
+Value BuildCastLike(OpContext& op) {
+  if (op.is_differentiated() && IsCoded(op.Input(1).dtype()) && IsFloat(op.Input(0).dtype()))
+    return op.Unsupported("a conversion to ", Name(op.Input(1).dtype()), " has no gradient");
+  return Convert(op, op.Input(0), op.Input(1).dtype());
+}
 
 Value BuildIsInf(OpContext& op) {
   const Value x = op.Input(0);
@@ -168,7 +172,9 @@ Value BuildReciprocal(OpContext& op) { return 1 / op.Input(0); }
 
 Value BuildSign(OpContext& op) {
   const Value x = op.Input(0);
-  return Select(x > 0, 1, Select(x < 0, -1, x));
+  // Floor keeps zeros and NaN, and has no slope.
+  return Select(x > 0, 1,
+                Select(x < 0, -1, op.is_differentiated() && IsFloat(x.dtype()) ? Floor(x) : x));
 }
 
 Value BuildWhere(OpContext& op) { return Select(op.Input(0), op.Input(1), op.Input(2)); }

@@ -107,7 +107,26 @@ Value BuildMaxPool(OpContext& op) {
   if (!op.ok()) return x;
   const Value maxima = Pool(Fn::kMax, x, axes);
   if (op.HasOutput(1)) op.SetOutput(1, MaxPoolIndices(x, maxima, axes, op.Flag("storage_order")));
-  return maxima;
+  if (!op.is_differentiated() || !IsFloat(x.dtype())) return maxima;
+
+  // The gradient goes to the one element that the index names, and not to all that tie.
+  const Value chosen = MaxPoolIndices(x, maxima, axes, /*column_major=*/false);
+  const Dims strides = DenseStrides(x.dims());
+  const int rank = 2 + 2 * static_cast<int>(axes.size());
+  const auto along = [&](Dim extent, int axis) {
+    return op.builder().Positions(extent, axis, rank);
+  };
+  Value places = along(x.dim(0), 0) * strides[0] + along(x.dim(1), 1) * strides[1];
+  for (int i = 0; const SlidingAxis& axis : axes) {
+    places = places + (along(axis.windows, 2 + i) * axis.stride - axis.before +
+                       along(axis.taps, x.rank() + i) * axis.dilation) *
+                          strides[2 + i];
+    ++i;
+  }
+  const Value windows = Windows(x, axes, 0);
+  const Value is_chosen = Equal(places, Broadcast(chosen, windows.dims(), AxisRange(0, x.rank())));
+  return Select(chosen < 0, ir::Identity(Fn::kMax, x.dtype()).GetDouble(0),
+                Sum(Select(is_chosen, windows, 0), TapAxes(axes)));
 }
 
 // The p-norm of the first input's elements, which `sum` adds up.
@@ -116,7 +135,7 @@ Value Norm(OpContext& op, Summation sum) {
   const Value x = op.WideInput(0);
   const int64_t p = PositiveInt(op, "p", 2);
   if (p == 1) return op.Narrow(sum(Abs(x)));
-  if (p == 2) return op.Narrow(Sqrt(sum(x * x)));
+  if (p == 2) return op.Narrow(RootOfSquares(sum(x * x)));
   return op.Narrow(Pow(sum(Pow(Abs(x), p)), 1 / static_cast<double>(p)));
 }
 

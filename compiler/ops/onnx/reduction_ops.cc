@@ -35,7 +35,7 @@ Value Average(Value x, const ir::Axes& axes) { return Mean(x, axes, kKeepDims); 
 Value Prod(Value x, const ir::Axes& axes) { return Reduce(Fn::kMul, x, axes, kKeepDims); }
 Value SumSquare(Value x, const ir::Axes& axes) { return Total(x * x, axes); }
 Value L1(Value x, const ir::Axes& axes) { return Total(Abs(x), axes); }
-Value L2(Value x, const ir::Axes& axes) { return Sqrt(SumSquare(AsFloat(x), axes)); }
+Value L2(Value x, const ir::Axes& axes) { return RootOfSquares(SumSquare(AsFloat(x), axes)); }
 Value LogSum(Value x, const ir::Axes& axes) { return Log(Total(AsFloat(x), axes)); }
 
 Value Largest(Value x, const ir::Axes& axes) {

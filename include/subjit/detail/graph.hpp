@@ -48,6 +48,7 @@ inline Attribute ToAttribute(const subjit_attribute& attribute) {
 inline Value GraphView::value(ValueId id) const {
   const auto from = detail::Get<subjit_value>(subjit_graph_get_value, graph_, id);
   Value value = {.name = from.name, .kind = from.kind, .dtype = from.dtype, .data = from.data};
+  if (from.is_part != 0) value.part_axis = from.part_axis;
   if (from.has_shape == 0) return value;
   value.shape.emplace();
   for (int32_t axis = 0; axis < from.rank; ++axis) {
@@ -76,11 +77,13 @@ inline Node GraphView::node(NodeId id) const {
 }
 
 inline Graph GraphView::Override(const std::vector<std::string>& names) const {
-  std::vector<const char*> texts;
-  texts.reserve(names.size());
-  for (const std::string& name : names) texts.push_back(name.c_str());
-  return Graph(
-      detail::Make<subjit_graph>(subjit_graph_override, graph_, texts.data(), texts.size()));
+  return Graph(detail::Make<subjit_graph>(subjit_graph_override, graph_,
+                                          detail::Texts(names).data(), names.size()));
+}
+
+inline Graph GraphView::WithWeightsAsInputs(const std::vector<std::string>& names) const {
+  return Graph(detail::Make<subjit_graph>(subjit_graph_weights_as_inputs, graph_,
+                                          detail::Texts(names).data(), names.size()));
 }
 
 inline Graph GraphView::Partition(const Options& options, Filter keep) const {

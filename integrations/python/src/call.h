@@ -27,6 +27,23 @@ inline Options ToOptions(const nanobind::dict& settings) {
   return options;
 }
 
+// Runs `work` with the GIL. A Python exception becomes an error that has its traceback.
+auto InPython(auto work) {
+  const nanobind::gil_scoped_acquire acquired;
+  try {
+    return work();
+  } catch (const nanobind::python_error& raised) {
+    throw Error(SUBJIT_INVALID_ARGUMENT, raised.what());
+  }
+}
+
+inline Tensor CopyOf(const DLTensor& tensor) {
+  Tensor copy =
+      Tensor::Allocate(tensor.dtype, {tensor.shape, tensor.shape + tensor.ndim}, tensor.device);
+  Copy(tensor, copy);
+  return copy;
+}
+
 // Any other name stands for an unknown dtype.
 inline DLDataType DTypeNamed(const std::string& name) {
   for (const DLDataType dtype :

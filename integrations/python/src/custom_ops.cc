@@ -33,19 +33,13 @@ using Extents = std::array<int64_t, 3>;
 using Plan = std::tuple<std::vector<Type>, std::string, Extents, Extents, int64_t,
                         std::vector<std::variant<int64_t, double>>, bool>;
 
-// The library's memory is gone after the call, while Python may keep an array.
-nb::object CopyOf(const DLTensor& tensor) {
-  Tensor copy = Tensor::Allocate(tensor.dtype, {tensor.shape, tensor.shape + tensor.ndim});
-  Copy(tensor, copy);
-  return ToPython(std::move(copy));
-}
-
+// The library's memory is gone after the call, while Python may keep an array, so it gets copies.
 nb::dict ToDict(const Attributes& attributes) {
   const auto convert = []<typename T>(const T& value) -> nb::object {
     if constexpr (std::is_same_v<T, std::string>) {
       return Decode(value);
     } else if constexpr (std::is_same_v<T, DLTensor>) {
-      return CopyOf(value);
+      return ToPython(CopyOf(value));
     } else if constexpr (std::is_same_v<T, GraphView>) {
       return nb::none();
     } else {
@@ -55,16 +49,6 @@ nb::dict ToDict(const Attributes& attributes) {
   nb::dict converted;
   for (const auto& [name, value] : attributes) converted[Decode(name)] = std::visit(convert, value);
   return converted;
-}
-
-// Runs `work` with the GIL. A Python exception becomes an error that has its traceback.
-auto InPython(auto work) {
-  const nb::gil_scoped_acquire acquired;
-  try {
-    return work();
-  } catch (const nb::python_error& raised) {
-    throw Error(SUBJIT_INVALID_ARGUMENT, raised.what());
-  }
 }
 
 OpPlan AskForPlan(nb::handle function, const OpCall& call) {
@@ -89,7 +73,7 @@ OpPlan AskForPlan(nb::handle function, const OpCall& call) {
 // `function` returns one NumPy array per output, with that output's type and its bytes.
 void RunOnHost(nb::handle function, const OpCall& call, std::span<const DLTensor> outputs) {
   nb::list inputs;
-  for (const DLTensor& input : call.inputs) inputs.append(CopyOf(input));
+  for (const DLTensor& input : call.inputs) inputs.append(ToPython(CopyOf(input)));
   std::vector<Type> types;
   for (const DLTensor& output : outputs) {
     types.push_back({DTypeName(output.dtype), {output.shape, output.shape + output.ndim}});

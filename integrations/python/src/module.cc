@@ -7,6 +7,7 @@
 #include <exception>
 
 #include "call.h"
+#include "communicator.h"
 #include "custom_ops.h"
 #include "embedding.h"
 #include "outputs.h"
@@ -42,6 +43,7 @@ void Bind(nb::module_& module) {
   nb::set_leak_warnings(false);  // Sessions that are alive at exit are no fault.
   nb::register_exception_translator(Translate);
   BindArray(module);
+  BindCommunicator(module);
   BindCustomOps(module);
   BindEmbedding(module);
   BindSession(module);

@@ -2,7 +2,10 @@
 
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/unique_ptr.h>
+#include <nanobind/stl/vector.h>
 
 #include <algorithm>
 #include <cstddef>
@@ -44,10 +47,50 @@ nb::tuple Describe(const Value& value) {
   return nb::make_tuple(Decode(value.name), dtype, nb::tuple(shape));
 }
 
+Graph Load(const nb::bytes& source, bool is_path, const Options& options) {
+  const char* const bytes = source.c_str();
+  const size_t size = source.size();
+  return WithoutGil(
+      [&] { return is_path ? Graph::Load(bytes, options) : Graph::Parse({bytes, size}); });
+}
+
 class PythonSession {
  public:
-  PythonSession(const nb::bytes& model, bool is_path, const nb::dict& settings)
-      : variants_(model, is_path, ToOptions(settings)) {}
+  PythonSession(const nb::bytes& model, bool is_path, const std::shared_ptr<const Options>& options)
+      : variants_(Load(model, is_path, *options), options) {}
+  PythonSession(const PythonSession& other, const std::vector<std::string>& weights)
+      : variants_(other.variants_.model().WithWeightsAsInputs(weights), other.variants_.options()) {
+  }
+  explicit PythonSession(Session session) : variants_(std::move(session)) {}
+
+  std::unique_ptr<PythonSession> Forward(nb::handle arrays, const std::vector<std::string>& wrt) {
+    const Variant& variant = variants_.For(arrays);
+    Inputs inputs;
+    Read(variant.interface, arrays, inputs);
+    return std::make_unique<PythonSession>(
+        WithoutGil([&] { return variant.session.Forward(wrt, inputs.tensors); }));
+  }
+
+  std::unique_ptr<PythonSession> Backward(const std::vector<int32_t>& outputs) const {
+    return std::make_unique<PythonSession>(
+        WithoutGil([&] { return variants_.plain().session.Backward(outputs); }));
+  }
+
+  // On the array's own device.
+  nb::object CopyInput(nb::handle name, nb::handle array) const {
+    const Interface& interface = variants_.plain().interface;
+    Inputs inputs(/*stream=*/0);
+    interface.reader.Append(name, array, inputs);
+    const DLTensor& from = inputs.tensors.front();
+    if (SameDType(from.dtype, kObject)) return nb::borrow(array);
+    QueuedRun::Settle({interface.device});
+    return ToPython(WithoutGil([&] { return CopyOf(from); }));
+  }
+
+  std::pair<int32_t, int32_t> rank() const {
+    const Rank rank = variants_.options()->rank();
+    return {rank.index, rank.count};
+  }
 
   nb::dict Run(nb::handle arrays, const RunOptions& options) {
     const Variant& variant = Choose(arrays);
@@ -228,7 +271,21 @@ void BindSession(nb::module_& module) {
   nb::class_<PythonSession> session(module, "Session");
   DefineRun(session,
             "Runs the model on arrays by input name, and returns its outputs by name, in order.");
-  session.def(nb::init<const nb::bytes&, bool, const nb::dict&>())
+  session
+      .def(
+          "__init__",
+          [](PythonSession* self, const nb::bytes& model, bool is_path, const nb::dict& settings,
+             const Communicator* communicator) {
+            const auto options = std::make_shared<Options>(ToOptions(settings));
+            if (communicator != nullptr) options->Set(*communicator);
+            new (self) PythonSession(model, is_path, options);
+          },
+          "model"_a, "is_path"_a, "settings"_a, "communicator"_a.none())
+      .def(nb::init<const PythonSession&, const std::vector<std::string>&>())
+      .def("_forward", &PythonSession::Forward)
+      .def("_backward", &PythonSession::Backward)
+      .def("_copy_input", &PythonSession::CopyInput, "name"_a, "array"_a.none())
+      .def("_rank", &PythonSession::rank)
       .def("wait", &PythonSession::Wait, nb::kw_only(), "stream"_a = nb::none(),
            "Waits for a stream, by default that of the last queued run, and raises a queued fault.")
 

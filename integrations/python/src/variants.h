@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <map>
+#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
@@ -30,13 +31,18 @@ struct Variant {
 
 class Variants {
  public:
-  Variants(const nanobind::bytes& source, bool is_path, Options options)
+  Variants(Graph model, std::shared_ptr<const Options> options)
       : options_(std::move(options)),
-        model_(Load(source, is_path)),
-        plain_(WithoutGil([&] { return Session(model_, options_); })) {
+        model_(std::move(model)),
+        plain_(WithoutGil([&] { return Session(model_, *options_); })) {
     for (const ValueId id : model_.optional_inputs()) optional_[Decode(model_.value(id).name)] = id;
-    if (optional_.size() == 0) model_ = Graph();
   }
+
+  // For a session that was made from another.
+  explicit Variants(Session session) : plain_(std::move(session)) {}
+
+  const Graph& model() const { return model_; }
+  const std::shared_ptr<const Options>& options() const { return options_; }
 
   std::vector<Value> optional_inputs() const {
     std::vector<Value> values;
@@ -61,21 +67,14 @@ class Variants {
       std::vector<std::string> names;
       names.reserve(given.size());
       for (const ValueId id : given) names.push_back(model_.value(id).name);
-      return Session(model_.Override(names), options_);
+      return Session(model_.Override(names), *options_);
     });
     return others_.try_emplace(given, std::move(session)).first->second;
   }
 
  private:
-  Graph Load(const nanobind::bytes& source, bool is_path) const {
-    const char* const bytes = source.c_str();
-    const size_t size = source.size();
-    return WithoutGil(
-        [&] { return is_path ? Graph::Load(bytes, options_) : Graph::Parse({bytes, size}); });
-  }
-
-  const Options options_;
-  Graph model_;  // Empty unless it has optional inputs.
+  const std::shared_ptr<const Options> options_;
+  const Graph model_;
   const Variant plain_;
   std::map<std::vector<ValueId>, Variant> others_;
   nanobind::dict optional_;  // From a name to its value.

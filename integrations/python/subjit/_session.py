@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from subjit import _core
+from subjit._gradients import Gradients, Pullback
 
-OptionValue = bool | int | str | os.PathLike[str] | Iterable[str] | None
+OptionValue = bool | int | str | os.PathLike[str] | Iterable[str] | Mapping[str, int] | None
 
 
 @dataclass(frozen=True)
@@ -36,11 +37,43 @@ class Session(_core.Session):
         device: str | None = None,
         threads: int | None = None,
         cache_dir: str | os.PathLike[str] | None = None,
+        communicator: _core.Communicator | None = None,
         **options: OptionValue,
     ) -> None:
         options.update(device=device, threads=threads, cache_dir=cache_dir)
         source = model if isinstance(model, bytes) else c_string(model)
-        super().__init__(source, not isinstance(model, bytes), encode_options(options))
+        super().__init__(
+            source, not isinstance(model, bytes), encode_options(options), communicator
+        )
+        self._gradients: dict[object, Gradients] = {}
+
+    def vjp(self, inputs: Mapping[str, Any], wrt: Iterable[str]) -> tuple[dict[str, Any], Pullback]:
+        """Runs the model, and returns its outputs and a function that takes gradients.
+
+        That takes cotangents by output name, and returns the gradient of each input or weight in
+        `wrt` by name. An output that it is not given counts as unused.
+        """
+        names = (wrt,) if isinstance(wrt, str) else tuple(wrt)
+        key = names, frozenset(inputs)
+        if key not in self._gradients:
+            self._gradients[key] = Gradients(self, inputs, names)
+        return self._gradients[key].run(inputs)
+
+    def with_weights_as_inputs(self, names: Iterable[str]) -> "Session":
+        """A session of the same model, whose runs must be given these weights too."""
+        session = Session.__new__(Session)
+        _core.Session.__init__(session, self, list(names))
+        session._gradients = {}
+        return session
+
+    @property
+    def rank(self) -> int:
+        """Which of the processes that share the model this is."""
+        return self._rank()[0]
+
+    @property
+    def ranks(self) -> int:
+        return self._rank()[1]
 
     @property
     def inputs(self) -> tuple[ValueInfo, ...]:
@@ -83,6 +116,8 @@ def _spell(value: object) -> str | os.PathLike[str]:
         return value
     if isinstance(value, bool):
         return "true" if value else "false"
+    if isinstance(value, Mapping):
+        return ",".join(f"{name}={axis}" for name, axis in value.items())
     return ",".join(value) if isinstance(value, Iterable) else str(value)
 
 

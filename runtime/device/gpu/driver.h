@@ -89,6 +89,8 @@ inline constexpr unsigned kMoveUserObject = 1;
   X(create_event, cuEventCreate, hipEventCreateWithFlags, Result(void** event, unsigned flags))    \
   X(destroy_event, cuEventDestroy_v2, hipEventDestroy, Result(void* event))                        \
   X(record_event, cuEventRecord, hipEventRecord, Result(void* event, void* stream))                \
+  X(wait_for_event, cuStreamWaitEvent, hipStreamWaitEvent,                                         \
+    Result(void* stream, void* event, unsigned flags))                                             \
   X(query_event, cuEventQuery, hipEventQuery, Result(void* event))                                 \
   X(await_event, cuEventSynchronize, hipEventSynchronize, Result(void* event))                     \
   X(load_module, cuModuleLoadData, hipModuleLoadData, Result(void** module, const void* image))    \

@@ -6,7 +6,6 @@
 #include "support/status.h"
 
 namespace subjit {
-namespace {
 
 using gpu::Driver;
 
@@ -31,8 +30,6 @@ absl::StatusOr<const Driver*> DriverFor(Platform platform) {
   }
   return Internal("a CPU has no GPU driver");
 }
-
-}  // namespace
 
 absl::StatusOr<int> CountGpuDevices(Platform platform) {
   SUBJIT_ASSIGN_OR_RETURN(const Driver* driver, DriverFor(platform));

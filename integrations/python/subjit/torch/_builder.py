@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -206,6 +206,27 @@ class Builder:
             {key: int(v) if isinstance(v, bool) else v for key, v in attributes.items()},
         )
         return outputs
+
+    def gradients(
+        self,
+        forward: Callable[..., Value | tuple[Value, Value]],
+        variables: Sequence[Value],
+        dy: Value,
+        saved: Value | None = None,
+    ) -> list[Value]:
+        """Those of what `forward` makes of the variables, by the library's rules.
+
+        With `saved`, it returns a second value too, which is taken from that and not computed.
+        """
+        # A variable waits for all of these, so that no launch ends between it and its gradient.
+        others = [x for x in (*variables, dy, saved, self.one) if x is not None]
+        marked = [replace(x.apply("subjit.Variable", *others), shape=x.shape) for x in variables]
+        made = forward(*marked)
+        y, *taken = made if isinstance(made, tuple) else (made,)
+        inputs = [y.to(dy.dtype), dy, *marked, *taken, *([saved] if saved else [])]
+        return self.add_node(
+            "subjit.Gradient", inputs, [x.dtype for x in variables], {"outputs": 1}
+        )
 
     def cast(self, operand: Operand, dtype: torch.dtype) -> Value:
         if isinstance(operand, Value):

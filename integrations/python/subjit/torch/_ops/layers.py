@@ -48,10 +48,6 @@ def check_image(x: Value) -> None:
         raise UnsupportedError("its image is empty or holds integers")
 
 
-def conv_grad(dy: Value, x: Value, weight: Value, window: dict[str, Attribute]) -> list[Value]:
-    return x.builder.add_node("com.microsoft.ConvGrad", [dy, x, weight], [x.dtype] * 2, window)
-
-
 @lowers("convolution")
 def convolution(
     b: Builder,
@@ -86,13 +82,11 @@ def convolution_backward(
     output_padding: Ints,
     groups: int,
     wanted: object,
-) -> tuple[Value, Value, Value]:
-    check_image(x)
-    window = window_of(x.rank - 2, stride, padding, dilation) | {"group": groups}
-    if not transposed:
-        dx, dweight = conv_grad(dy, x, weight, window)
-    elif max(output_padding) < min(stride):
-        dx, dweight = dy.apply("Conv", weight, **window), conv_grad(x, dy, weight, window)[1]
-    else:
-        raise UnsupportedError("its output padding is a whole stride")
-    return dx, dweight, dy.widen().reduce("ReduceSum", [0, *range(2, x.rank)])
+) -> list[Value]:
+    settings = stride, padding, dilation, transposed, output_padding, groups
+    bias = b.cast(0, x.dtype).expand([dy.shape[1]])
+
+    def forward(x: Value, weight: Value, bias: Value) -> Value:
+        return convolution(b, x, weight, bias, *settings)
+
+    return b.gradients(forward, [x, weight, bias], dy)

@@ -104,15 +104,14 @@ def pad(b: Builder, x: Value, amounts: Sequence[Size], value: Operand) -> Value:
 def replication_pad_backward(b: Builder, dy: Value, x: Value, amounts: Sequence[Size]) -> Value:
     if 0 in x.shape:
         raise UnsupportedError("its tensor is empty")
-    dx, shape = dy.widen(), [*dy.shape]
-    for i, before in enumerate(amounts[::2]):
-        axis = -1 - i
-        sources = (b.iota(shape[axis]) - before).combine("Max", 0).combine("Min", x.shape[axis] - 1)
-        sources = sources.reshape([shape[axis], *[1] * i]).expand(shape)
-        shape[axis] = x.shape[axis]
-        zeros = b.cast(0, dx.dtype).expand(shape)
-        dx = zeros.apply("ScatterElements", sources, dx, axis=axis, reduction="add")
-    return dx
+
+    def forward(x: Value) -> Value:
+        for axis, before in zip(range(-1, -4, -1), amounts[::2], strict=False):
+            sources = (b.iota(dy.shape[axis]) - before).combine("Max", 0)
+            x = x.apply("Gather", sources.combine("Min", b.shape[axis] - 1), axis=axis)
+        return x
+
+    return b.gradients(forward, [x], dy)[0]
 
 
 @lowers("flip")

@@ -1,20 +1,17 @@
 """Pooling over two or three axes, and its gradients."""
 
 import functools
-import itertools
 import math
-import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import torch
 
 from subjit.torch._builder import Attribute, Builder, UnsupportedError, Value
-from subjit.torch._ops.layers import Ints, check_image, conv_grad, per_axis, window_of
+from subjit.torch._ops.layers import Ints, check_image, per_axis, window_of
 from subjit.torch._ops.table import lowers
 from subjit.torch._sizes import Shape, Size
-
-_MAX_WINDOWS_ASKED = 9
 
 
 def _batched(x: Value, count: int) -> Value:
@@ -25,73 +22,41 @@ def _window(count: int, size: Ints, stride: Ints, padding: Ints, gap: Ints) -> d
     return window_of(count, stride or size, padding, gap) | {"kernel_shape": per_axis(size, count)}
 
 
-def _max_pool(
-    count: int, b: Builder, x: Value, size: Ints, stride: Ints, pad: Ints, gap: Ints, ceil: bool
+def _pool_maxima(
+    count: int, x: Value, size: Ints, stride: Ints, pad: Ints, gap: Ints, ceil: bool
 ) -> tuple[Value, Value]:
+    """Its positions count through the whole tensor, and both results have a batch axis."""
     check_image(x)
     window = _window(count, size, stride, pad, gap) | {"ceil_mode": ceil}
-    maxima, positions = b.add_node("MaxPool", [_batched(x, count)], [x.dtype, torch.int64], window)
-    planes = b.iota(math.prod(x.shape[:-count])).reshape([*x.shape[:-count], *[1] * count])
-    return maxima.reshape(b.shape), positions.reshape(b.shape) - planes * math.prod(
-        x.shape[-count:]
-    )
+    inputs = [_batched(x, count)]
+    maxima, positions = x.builder.add_node("MaxPool", inputs, [x.dtype, torch.int64], window)
+    return maxima, positions
 
 
-def _scatter_maxima(dy: Value, x: Value, positions: Value, count: int) -> Value:
-    check_image(x)
-    planes, windows = x.shape[:-count], math.prod(dy.shape[-count:])
-    positions, updates = (t.reshape([*planes, windows]) for t in (positions, dy.widen()))
-    zeros = x.builder.cast(0, updates.dtype).expand([*planes, math.prod(x.shape[-count:])])
-    dx = zeros.apply("ScatterElements", positions, updates, axis=-1, reduction="add")
-    return dx.reshape(x.shape)
+def _plane_starts(x: Value, count: int) -> Value:
+    planes = x.builder.iota(math.prod(x.shape[:-count])).reshape([*x.shape[:-count], *[1] * count])
+    return planes * math.prod(x.shape[-count:])
 
 
-@lowers("max_pool2d_with_indices_backward")
-def max_pool_backward(
-    b: Builder,
-    dy: Value,
-    x: Value,
-    size: Ints,
-    stride: Ints,
-    padding: Ints,
-    dilation: Ints,
-    ceil_mode: bool,
-    positions: Value,
-) -> Value:
-    """Each element asks the few windows that may hold it, which is a map and so fuses.
+def _max_pool(count: int, b: Builder, x: Value, *window: Any) -> tuple[Value, Value]:
+    maxima, positions = _pool_maxima(count, x, *window)
+    return maxima.reshape(b.shape), positions.reshape(b.shape) - _plane_starts(x, count)
 
-    Along an axis, element `stride * q + r` can lie only in the windows `q + shift`.
-    """
-    check_image(x)
-    sizes, strides, pads, gaps = (per_axis(v, 2) for v in (size, stride or size, padding, dilation))
-    if not all(isinstance(setting, int) for setting in (*sizes, *strides, *pads, *gaps)):
-        raise UnsupportedError("one of its settings changes between calls")
-    shifts = [
-        range(-(((k - 1) * gap - pad) // step), (step - 1 + pad) // step + 1)
-        for k, step, pad, gap in zip(sizes, strides, pads, gaps, strict=True)
+
+def _max_pool_backward(count: int, b: Builder, dy: Value, x: Value, *rest: Any) -> Value:
+    *window, positions = rest
+    found = _batched(replace(positions + _plane_starts(x, count), shape=dy.shape), count)
+    return b.gradients(lambda x: _pool_maxima(count, x, *window), [x], _batched(dy, count), found)[
+        0
     ]
-    if len(shifts[0]) * len(shifts[1]) > _MAX_WINDOWS_ASKED:
-        return _scatter_maxima(dy, x, positions, 2)
 
-    *planes, height, width = x.shape
-    rows, columns = (
-        (n + step - 1) // step for n, step in zip((height, width), strides, strict=True)
-    )
-    down = b.iota(rows * strides[0]).reshape([rows, strides[0], 1, 1])
-    own = down * width + b.iota(columns * strides[1]).reshape([columns, strides[1]])
 
-    def shifted(windows: Value, up: int, left: int) -> Value:
-        amounts = [-up, -left, rows + up - dy.shape[-2], columns + left - dy.shape[-1]]
-        padded = windows.apply("Pad", b.sizes(amounts), None, b.sizes([-2, -1]))
-        return padded.reshape([*planes, rows, 1, columns, 1])
-
-    terms = (
-        shifted(dy.widen(), *shift).where(shifted(positions, *shift).test("Equal", own), 0)
-        for shift in itertools.product(*shifts)
-    )
-    dx = functools.reduce(operator.add, terms)
-    whole = dx.reshape([*planes, rows * strides[0], columns * strides[1]])
-    return whole.slice(-2, 0, height).slice(-1, 0, width)
+def _adaptive_max_pool_backward(count: int, b: Builder, dy: Value, x: Value, at: Value) -> Value:
+    check_image(x)
+    places = at + _plane_starts(x, count)
+    return b.gradients(lambda x: x.reshape([math.prod(x.shape)]).apply("Gather", places), [x], dy)[
+        0
+    ]
 
 
 def _divisors(x: Value, shape: Shape, window: Sequence[Ints], counts_pads: bool) -> Value:
@@ -126,35 +91,12 @@ def _avg_pool(
     return means * _divisors(x, b.shape, settings, counts_pads) / divisor
 
 
-def _avg_pool_backward(
-    count: int,
-    b: Builder,
-    dy: Value,
-    x: Value,
-    size: Ints,
-    stride: Ints,
-    padding: Ints,
-    ceil_mode: bool,
-    counts_pads: bool,
-    divisor: int | None,
+def _backward_of(
+    forward: Callable[..., Value], b: Builder, dy: Value, x: Value, *rest: Any
 ) -> Value:
-    """The gradient of a sum over windows is that of a depthwise convolution."""
-    check_image(x)
-    settings = size, stride, padding = [per_axis(v, count) for v in (size, stride or size, padding)]
-    channels = x.shape[-count - 1]
-    window = _window(count, size, stride, padding, [1]) | {"group": channels}
-    if ceil_mode:  # The last windows may reach past the padding.
-        axes = zip(x.shape[-count:], dy.shape[-count:], *settings, strict=True)
-        ends = [(m - 1) * step + k - n - pad for n, m, k, step, pad in axes]
-        if not all(isinstance(end, int) for end in ends):
-            raise UnsupportedError("the reach of its last windows changes between calls")
-        window["pads"] = [*padding, *(max(end, 0) for end in ends)]
-    if divisor is None and (ceil_mode or (any(padding) and not counts_pads)):
-        shares = dy.widen() / _divisors(x, dy.shape, settings, counts_pads)
-        dy, x, divisor = replace(shares, shape=dy.shape), x.widen(), 1
-    ones = b.cast(1, x.dtype).expand([channels, 1, *size])
-    sums = conv_grad(_batched(dy, count), _batched(x, count), ones, window)[0]
-    return sums.reshape(x.shape).widen() / (divisor or math.prod(size))
+    """For a row whose result has the shape of `dy`."""
+    b.shapes = [dy.shape]
+    return b.gradients(lambda x: forward(b, x, *rest), [x], dy)[0]
 
 
 def _adaptive_windows(b: Builder, extent: Size, count: Size) -> tuple[Value, Value, int]:
@@ -191,18 +133,12 @@ def adaptive_avg_pool(b: Builder, x: Value, size: Ints) -> Value:
 
 
 def _adaptive_avg_pool_backward(count: int, b: Builder, dy: Value, x: Value) -> Value:
-    """The windows that hold an element are its own window, if the two extents change places."""
     pairs = list(zip(x.shape[-count:], dy.shape[-count:], strict=True))
-    if all(windows != 0 and extent % windows == 0 for extent, windows in pairs):
-        size = [extent // windows for extent, windows in pairs]
-        return _avg_pool_backward(count, b, dy, x, size, size, [0], False, True, None)
-    check_image(x)
-    dx = dy.widen()
-    for axis, (extent, windows) in enumerate(pairs, -count):
-        if windows == 0:
-            raise UnsupportedError("it has no windows")
-        dx = _window_sums(dx / _window_sizes(b, axis, extent, windows), axis, windows, extent)
-    return dx
+    if not all(windows != 0 and extent % windows == 0 for extent, windows in pairs):
+        return _backward_of(adaptive_avg_pool, b, dy, x, dy.shape[-count:])
+    size = [extent // windows for extent, windows in pairs]
+    pool = functools.partial(_avg_pool, count)
+    return _backward_of(pool, b, dy, x, size, size, [0], False, True, None)
 
 
 @lowers("adaptive_max_pool2d adaptive_max_pool3d")
@@ -222,19 +158,18 @@ def adaptive_max_pool(b: Builder, x: Value, size: Ints) -> tuple[Value, Value]:
 
 
 def _add_rows(count: int) -> None:
-    lowers(f"max_pool{count}d_with_indices")(functools.partial(_max_pool, count))
-    lowers(f"avg_pool{count}d")(functools.partial(_avg_pool, count))
-    lowers(f"avg_pool{count}d_backward")(functools.partial(_avg_pool_backward, count))
-    lowers(f"_adaptive_avg_pool{count}d_backward")(
-        functools.partial(_adaptive_avg_pool_backward, count)
-    )
-    lowers(f"adaptive_max_pool{count}d_backward")(
-        lambda b, dy, x, positions: _scatter_maxima(dy, x, positions, count)
-    )
+    rows: dict[str, Callable[..., Any]] = {
+        "max_pool{}d_with_indices": _max_pool,
+        "max_pool{}d_with_indices_backward": _max_pool_backward,
+        "adaptive_max_pool{}d_backward": _adaptive_max_pool_backward,
+        "avg_pool{}d": _avg_pool,
+        "_adaptive_avg_pool{}d_backward": _adaptive_avg_pool_backward,
+    }
+    for name, row in rows.items():
+        lowers(name.format(count))(functools.partial(row, count))
+    pool = functools.partial(_avg_pool, count)
+    lowers(f"avg_pool{count}d_backward")(functools.partial(_backward_of, pool))
 
 
 _add_rows(2)
 _add_rows(3)
-lowers("max_pool3d_with_indices_backward")(
-    lambda b, dy, x, *rest: _scatter_maxima(dy, x, rest[-1], 3)
-)

@@ -106,9 +106,7 @@ def masked_scatter(b: Builder, x: Value, mask: Value, source: Value) -> Value:
 
 @lowers("masked_scatter_backward")
 def masked_scatter_backward(b: Builder, dy: Value, mask: Value, _: object) -> Value:
-    """What the mask leaves out goes to a spare element."""
-    flat, ranks = _ranks(mask, dy.shape)
-    count = math.prod(b.shape)
-    zeros = b.cast(0, dy.dtype).expand([count + 1])
-    written = zeros.apply("ScatterElements", ranks.where(flat, count), _flat(dy))
-    return written.slice(0, 0, count).reshape(b.shape)
+    zero = b.cast(0, dy.dtype)
+    source = replace(zero.expand(b.shape), shape=b.shape)
+    b.shapes = [dy.shape]
+    return b.gradients(lambda source: masked_scatter(b, zero, mask, source), [source], dy)[0]
