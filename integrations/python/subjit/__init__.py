@@ -9,6 +9,7 @@ from subjit._core import version as __version__
 from subjit._custom import OpPlan, TensorType, register_op
 from subjit._devices import DeviceInfo, devices
 from subjit._errors import Code, Error
+from subjit._inference_session import InferenceSession
 from subjit._session import Session, State, ValueInfo
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "Code",
     "DeviceInfo",
     "Error",
+    "InferenceSession",
     "OpPlan",
     "Session",
     "State",

@@ -11,6 +11,9 @@ from pathlib import Path
 
 import onnxruntime
 
+# onnxruntime.InferenceSession may have been replaced with subjit's class, which calls this module.
+from onnxruntime.capi.onnxruntime_inference_collection import InferenceSession
+
 from subjit._session import OptionValue, encode_options
 
 __all__ = ["PROVIDER", "create_session", "library_path"]
@@ -35,7 +38,7 @@ def create_session(
     model: str | os.PathLike[str] | bytes,
     sess_options: onnxruntime.SessionOptions | None = None,
     **options: OptionValue,
-) -> onnxruntime.InferenceSession:
+) -> InferenceSession:
     """An ONNX Runtime session in which subjit runs every node that it can.
 
     The keywords are subjit's options. subjit is added to `sess_options`, after any providers that
@@ -50,7 +53,7 @@ def create_session(
     rest = {name: value for name, value in encoded.items() if name not in ep_device.ep_options}
     sess_options.add_provider_for_devices([ep_device], rest)
     # With `providers`, or with its fallback after an error, it would drop the plugin.
-    return onnxruntime.InferenceSession(model, sess_options, enable_fallback=False)
+    return InferenceSession(model, sess_options, enable_fallback=False)
 
 
 def _ep_device(device: str) -> onnxruntime.OrtEpDevice:
