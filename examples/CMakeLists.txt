@@ -7,6 +7,7 @@ if(NOT TARGET subjit::subjit)
 endif()
 
 add_executable(custom_kernel custom_kernel.cc)
+add_executable(fine_tune fine_tune.cc)
 add_executable(first_launch first_launch.cc)
 add_executable(generate_text generate_text/generate.cc generate_text/tokenizer.cc)
 add_executable(run_model run_model.c)
@@ -16,6 +17,7 @@ add_executable(tiny_framework
   tiny_framework/main.cc)
 add_executable(update_cache update_cache.cc)
 
-foreach(example custom_kernel first_launch generate_text run_model tiny_framework update_cache)
+foreach(example custom_kernel fine_tune first_launch generate_text run_model tiny_framework
+                update_cache)
   target_link_libraries(${example} PRIVATE subjit::subjit)
 endforeach()

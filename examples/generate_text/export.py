@@ -45,8 +45,8 @@ class Decoder:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[TensorProto] = []
 
-    def constant(self, array: npt.ArrayLike) -> str:
-        name = f"constant_{len(self.constants)}"
+    def constant(self, array: npt.ArrayLike, name: str = "") -> str:
+        name = name or f"constant_{len(self.constants)}"
         self.constants.append(numpy_helper.from_array(np.asarray(array), name))
         return name
 
@@ -59,7 +59,7 @@ class Decoder:
         return outputs[0]
 
     def linear(self, x: str, name: str) -> str:
-        return self.op("MatMul", x, self.constant(self.weight(name).T))
+        return self.op("MatMul", x, self.constant(self.weight(name).T, name))
 
     def norm(self, x: str, name: str) -> str:
         scale = self.constant(self.weight(name))
@@ -97,7 +97,7 @@ class Decoder:
     def build(self) -> onnx.ModelProto:
         layers = range(self.config["num_hidden_layers"])
         rotation = self.rotation()
-        embeddings = self.constant(self.weight("embed_tokens"))
+        embeddings = self.constant(self.weight("embed_tokens"), "embed_tokens")
         x = self.op("Gather", embeddings, "tokens")
         for layer in layers:
             normal = self.norm(x, f"layers.{layer}.input_layernorm")

@@ -1,5 +1,5 @@
-"""grid_sample. It is not ONNX's op, since PyTorch's kernels each have their own way with coordinates
-that are not finite, and with the gradient at a border.
+"""grid_sample. It is not ONNX's op, since PyTorch's kernels each have their own way with
+coordinates that are not finite, and with the gradient at a border.
 """
 
 import functools
