@@ -1,4 +1,4 @@
-"""SmolLM2-135M's decode step on one core, on two threads and on two ranks, and plans for more ranks.
+"""SmolLM2-135M's decode step on one core, two threads and two ranks, and plans for more ranks.
 
 PYTHONPATH=build/python .venv/bin/python bench/sharding.py MODEL.onnx
 

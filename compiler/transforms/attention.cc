@@ -177,10 +177,11 @@ class Finder {
       const Value largest = Reduce(Fn::kMax, softmax.input, axes, keep_dims);
       const Value logarithm = Log(Sum(e, axes, keep_dims));
       const Value result = Reshape(attended.log_sum_exp, largest.dims());
-      replaced_[(largest + logarithm).id()] = result;
-      replaced_[(logarithm + largest).id()] = result;
+      const Value offered = Reshape(attended.log_total, largest.dims());
+      replaced_[logarithm.id()] = offered;
+      replaced_[(largest + offered).id()] = result;
+      replaced_[(offered + largest).id()] = result;
       replaced_[(-largest).id()] = Reshape(-attended.largest, largest.dims());
-      replaced_[logarithm.id()] = Reshape(attended.log_total, largest.dims());
       replaced_[Equal(largest, kMinusInfinity).id()] = Reshape(attended.is_empty, largest.dims());
     }
   }

@@ -2,6 +2,7 @@ subjit_test(api
   SOURCES c_api_test.cc
           custom_op_test.cc
           from_c.c
+          gradients_test.cc
           graph_test.cc
           in_place_test.cc
           launch_test.cc

@@ -80,6 +80,21 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   random_graphs(quantized_avx2 51017 10 SUBJIT_TEST_STEP=16 ${forced} SUBJIT_ARCH=x86-64-v3)
 endif()
 
+random_graphs(gradients 0 200 SUBJIT_TEST_GRADIENTS=1 SUBJIT_TEST_SCALE=0.1)
+
+# split_graphs(NAME LAUNCHER RANKS FIRST_SEED COUNT [VARIABLE=VALUE]...)
+function(split_graphs name launcher ranks seed count)
+  add_test(NAME differential_${name} COMMAND ${launcher} -n ${ranks} $<TARGET_FILE:differential_test>)
+  set_property(TEST differential_${name} PROPERTY ENVIRONMENT SUBJIT_TEST_SEED=${seed}
+    SUBJIT_TEST_COUNT=${count} SUBJIT_TEST_SCALE=0.1 SUBJIT_THREADS=1 ${ARGN})
+endfunction()
+
+split_graphs(2_ranks mpiexec.mpich 2 90000 80)
+split_graphs(3_ranks mpiexec.mpich 3 91000 60)
+split_graphs(4_ranks mpiexec.mpich 4 92000 40)
+split_graphs(split_gradients "mpiexec.openmpi;--allow-run-as-root;--oversubscribe" 2 93000 50
+  SUBJIT_TEST_GRADIENTS=1)
+
 # The emulator runs the graphs into an empty cache folder. The real hiprtc then compiles every
 # program in that folder for a GPU with the same wave size.
 function(random_gpu_graphs wave_size arch seed count)
@@ -112,6 +127,8 @@ if(TARGET subjit_emulator)
   subjit_use_emulator(differential_decode_cuda cuda)
   random_graphs(layers_cuda 45013 12 SUBJIT_TEST_STEP=16 SUBJIT_CANDIDATE=3 SUBJIT_TEST_SCALE=0.1 SUBJIT_DEVICE=cuda)
   subjit_use_emulator(differential_layers_cuda cuda)
+  random_graphs(gradients_cuda 94000 16 SUBJIT_TEST_GRADIENTS=1 SUBJIT_TEST_SCALE=0.1 SUBJIT_DEVICE=cuda)
+  subjit_use_emulator(differential_gradients_cuda cuda)
   random_graphs(candidates_hip 18 2 ${forced} SUBJIT_DEVICE=hip)
   subjit_use_emulator(differential_candidates_hip 64)
 

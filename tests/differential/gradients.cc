@@ -288,6 +288,10 @@ absl::Status Trial::CheckGradients(Coverage& coverage) {
   if (check.is_empty() || std::ranges::any_of(graph.nodes, quantizes))
     return absl::OkStatus();  // They take no float64.
 
+  // Its gradient is a Conv, whose padding meets a weight that is not finite.
+  if (!draft_.specified() && std::ranges::count(graph.nodes, "ConvTranspose", &GraphNode::op_type))
+    return absl::OkStatus();
+
   std::vector<Tensors> runs(draft_.runs());
   for (int run = 0; run < draft_.runs(); ++run) {
     for (const ValueId id : graph.inputs) runs[run].push_back(Input(graph.values[id].name, run));

@@ -25,16 +25,18 @@ def run_batch(args, number):
         "SUBJIT_TEST_COUNT": str(count),
         "SUBJIT_TEST_SCALE": str(args.scale),
         "SUBJIT_TEST_CANDIDATES": str(int(args.candidates)),
+        "SUBJIT_TEST_GRADIENTS": str(int(args.gradients)),
     }
     if args.device == "cpu" and platform.machine() == "x86_64" and number % 2 == 1:
         settings["SUBJIT_ARCH"] = "x86-64-v3"
-    command = " ".join([*(f"{name}={value}" for name, value in settings.items()), args.program])
+    program = [args.program]
+    if args.ranks > 1:
+        program = ["mpiexec.mpich", "-n", str(args.ranks), *program]
+    command = " ".join([*(f"{name}={value}" for name, value in settings.items()), *program])
     with tempfile.TemporaryDirectory() as folder:
-        if number % args.peer_every == 0:
+        if number % args.peer_every == 0 and args.ranks == 1 and not args.gradients:
             settings["SUBJIT_TEST_EXPORT"] = folder
-        done = subprocess.run(
-            [args.program], env=os.environ | settings, capture_output=True, text=True
-        )
+        done = subprocess.run(program, env=os.environ | settings, capture_output=True, text=True)
         failures, counts = peer.compare(Path(folder))
     if done.returncode != 0:
         failures.append(done.stdout + done.stderr)
@@ -50,6 +52,8 @@ def main():
     parser.add_argument("--device", default="cpu", help="a CPU's two targets take turns")
     parser.add_argument("--scale", type=float, default=1, help="multiplies the sizes of tensors")
     parser.add_argument("--candidates", action="store_true", help="force every schedule too")
+    parser.add_argument("--gradients", action="store_true", help="check those instead")
+    parser.add_argument("--ranks", type=int, default=1, help="split each graph between so many")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--batch", type=int, default=500, help="graphs per process")
     parser.add_argument("--peer-every", type=int, default=10, help="batches per comparison")

@@ -10,6 +10,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "compiler/lower/differentiable.h"
 #include "gtest/gtest.h"
 #include "tests/support/files.h"
 #include "tests/support/status.h"
@@ -18,7 +19,8 @@ namespace subjit::ops {
 namespace {
 
 constexpr char kTableHeader[] =
-    "| Op | Opsets | Inputs | First input | Known inputs |\n| --- | --- | --- | --- | --- |\n";
+    "| Op | Opsets | Inputs | First input | Known inputs | Gradient |\n"
+    "| --- | --- | --- | --- | --- | --- |\n";
 
 std::string Format(Interval interval) {
   if (interval.first == interval.last) return absl::StrCat(interval.first);
@@ -44,16 +46,23 @@ std::string Format(DTypeSet dtypes) {
   return absl::StrJoin(names, ", ");
 }
 
+const char* Format(Differentiable differentiable) {
+  if (differentiable == Differentiable::kNoFloats) return "";
+  return differentiable == Differentiable::kYes ? "yes" : "no";
+}
+
 std::string Table() {
   std::string table = kTableHeader;
   for (const OpInfo* op : AllOps()) {
+    if (op->build == nullptr) continue;  // A mark, which only subjit's own passes write.
     std::vector<int> known;
     for (int i = 0; i < 32; ++i) {
       if (op->traits.known.contains(i)) known.push_back(i);
     }
     absl::StrAppend(&table, "| ", op->name, " | ", Format(op->opsets), " | ", Format(op->inputs),
                     " | ", op->inputs.last > 0 ? Format(op->dtypes) : "", " | ",
-                    absl::StrJoin(known, ", "), " |\n");
+                    absl::StrJoin(known, ", "), " | ", Format(DifferentiabilityOf(op->name)),
+                    " |\n");
   }
   return table;
 }
