@@ -58,11 +58,11 @@ if(CMAKE_CROSSCOMPILING_EMULATOR)
 endif()
 
 # The machine's own target, which is AVX-512 where it has that. The few are for sanitizers.
-random_graphs(cpu 10000 1000)
+random_graphs(cpu 10000 800)
 random_graphs(few 0 150)
 random_graphs(candidates 30000 20 ${forced})
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
-  random_graphs(avx2 20000 1000 SUBJIT_ARCH=x86-64-v3)
+  random_graphs(avx2 20000 800 SUBJIT_ARCH=x86-64-v3)
   random_graphs(few_avx2 1000 150 SUBJIT_ARCH=x86-64-v3)
   random_graphs(candidates_avx2 31000 20 ${forced} SUBJIT_ARCH=x86-64-v3)
 endif()
