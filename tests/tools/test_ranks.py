@@ -97,7 +97,9 @@ def test_rank_0_gives_the_whole_outputs(launcher, count):
     subjit(*run, "whole")
     printed = ranks(*[[BINARY, *run, "split", "--verify", *MEGATRON]] * count, launcher=launcher)
     assert printed.count("float32[2,9,64]") == 1
-    np.testing.assert_allclose(np.load("split/output_0.npy"), np.load("whole/output_0.npy"), atol=1e-4)
+    np.testing.assert_allclose(
+        np.load("split/output_0.npy"), np.load("whole/output_0.npy"), atol=1e-4
+    )
 
 
 @pytest.mark.parametrize("count", [2, 4, 8])
