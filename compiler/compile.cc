@@ -27,6 +27,7 @@
 #include "compiler/transforms/decompose.h"
 #include "compiler/transforms/layout.h"
 #include "compiler/transforms/split_reductions.h"
+#include "compiler/transforms/split_scans.h"
 #include "support/status.h"
 
 namespace subjit {
@@ -52,12 +53,25 @@ absl::Status FindAttention(Unit& unit) {
 }
 
 absl::Status Decompose(Unit& unit) {
-  SUBJIT_ASSIGN_OR_RETURN(unit.function, transforms::Decompose(unit.function));
+  SUBJIT_ASSIGN_OR_RETURN(unit.function,
+                          transforms::Decompose(unit.function, unit.target.machine->top_k));
   return absl::OkStatus();
 }
 
 absl::Status FollowLayouts(Unit& unit) {
   SUBJIT_ASSIGN_OR_RETURN(unit.function, transforms::FollowLayouts(unit.function));
+  return absl::OkStatus();
+}
+
+// Forced candidates split short scans too, so that quick tests do.
+absl::Status SplitScans(Unit& unit) {
+  constexpr SplitRule kAny = {INT64_MAX, 32, 16};
+  const Machine& machine = *unit.target.machine;
+  const bool forces = unit.options.candidate % 2 == 1;
+  SUBJIT_ASSIGN_OR_RETURN(
+      unit.function,
+      transforms::SplitScans(std::move(unit.function), forces ? kAny : machine.split_row_scans,
+                             forces ? kAny : machine.split_column_scans));
   return absl::OkStatus();
 }
 
@@ -127,11 +141,13 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"attention", Level::kFunction, FindAttention},
     {"library-convolutions", Level::kFunction, kOfBackend},
     {"pad-channels", Level::kFunction, kOfBackend},
-    // Convolutions and sorts become views, dots and reductions, like any others to later passes.
+    // Convolutions and short sorts become views, dots and reductions, like any others to later
+    // passes.
     {"decompose", Level::kFunction, Decompose},
     // On Dots alone, since a convolution's padding and windows are now a Pad and a view.
     {"integer-products", Level::kFunction, kOfBackend},
     {"split-k", Level::kFunction, kOfBackend},
+    {"split-scans", Level::kFunction, SplitScans},
     // From here on, a value's last axis is the contiguous one wherever that can be arranged.
     {"layout", Level::kFunction, FollowLayouts},
     // Before fusion, which would otherwise tie the consumers of a long reduction to its few rows.
@@ -139,6 +155,7 @@ constexpr auto kPasses = std::to_array<Pass>({
 
     {"fuse", Level::kPlan, Fuse},
     {"align", Level::kPlan, kOfBackend},
+    {"merge-passes", Level::kPlan, kOfBackend},
     {"quantized-dots", Level::kPlan, kOfBackend},
     {"prologues", Level::kPlan, kOfBackend},
     // After fusion, which has turned the views of a product's operands into strides.

@@ -8,7 +8,7 @@
 
 namespace subjit::fusion {
 
-// Turns a function with no Convolution or Sort into as few kernels as it can, and as little memory
+// Turns a function that has been decomposed into as few kernels as it can, and as little memory
 // traffic. Each output gets a buffer of its own, which dispatches write unless it is empty.
 absl::StatusOr<kernel::Plan> Fuse(ir::Function function, std::vector<Declined>* declined = nullptr);
 

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "compiler/fusion/roots.h"
+#include "compiler/fusion/sorts.h"
 #include "compiler/fusion/trace.h"
 #include "compiler/fusion/trace_attention.h"
 #include "compiler/fusion/trace_memo.h"
@@ -68,6 +69,10 @@ class Grouper {
       return absl::OkStatus();
     }
     if (instruction.Is<ir::Attention>()) return PlaceAttention(id);
+    if (instruction.Is<ir::Sort>()) {
+      Start(id, {DispatchSort(function_, id)}, /*open=*/false);
+      return absl::OkStatus();
+    }
     if (instruction.Is<ir::Scatter>() || (instruction.Is<ir::Concat>() && !FitsOneKernel(id))) {
       Start(id, TraceInParts(function_, is_root_, id), /*open=*/false);
       return absl::OkStatus();

@@ -25,6 +25,7 @@ constexpr double kHeavyReuse = 16;
 // To gather this share of a tensor, as a loss does each row's label, is no second pass over it.
 constexpr double kFewOfAll = 1.0 / 16;
 constexpr double kLargeTensor = 1 << 16;
+constexpr double kLargestWindow = 128;  // In taps.
 
 bool Varies(const ir::Primitive& primitive) {
   return std::visit(Overloaded{
@@ -94,6 +95,15 @@ struct Expression {
 constexpr Expression kLoad = {.loads = 1, .traffic = 1};
 constexpr Expression kRoot = {.loads = 1, .traffic = 1, .reads_roots = true};
 
+// Whether its kernel has an epilogue in which much can be done for nothing.
+bool HasEpilogue(const ir::Function& function, const ir::Instruction& instruction) {
+  if (!instruction.Is<ir::Reduce>()) return instruction.Is<ir::Dot>();
+  const auto size = static_cast<double>(instruction.type.size().typical());
+  return size >= kLargeTensor && instruction.As<ir::Reduce>()->axes.size() > 1 &&
+         static_cast<double>(function[instruction.operands[0]].type.size().typical()) <=
+             kLargestWindow * size;
+}
+
 Expression Inline(const ir::Function& function, const ir::Instruction& instruction,
                   std::span<const Expression> expressions) {
   if (instruction.Is<ir::Parameter>()) return kLoad;
@@ -116,7 +126,8 @@ Expression Inline(const ir::Function& function, const ir::Instruction& instructi
     sum.loads += operand.loads;
     sum.reads_roots |= operand.reads_roots;
     sum.gathers |= operand.gathers;
-    sum.follows_dot |= size == result_size && (operand.follows_dot || function[id].Is<ir::Dot>());
+    sum.follows_dot |=
+        size == result_size && (operand.follows_dot || HasEpilogue(function, function[id]));
     sum.traffic += operand.traffic * std::min(1.0, size / result_size);
     if (size > 1 || result_size == 1) sum.cost += operand.cost;  // A scalar leaves the loops.
   }
@@ -127,7 +138,8 @@ bool CanInline(const ir::Instruction& instruction) {
   if (instruction.Is<ir::Concat>()) return instruction.operands.size() <= kMaxInlinedPieces;
   return !instruction.Is<ir::Reduce>() && !instruction.Is<ir::Scan>() &&
          !instruction.Is<ir::Dot>() && !instruction.Is<ir::Scatter>() &&
-         instruction.results().empty() && !instruction.Is<ir::Result>();
+         !instruction.Is<ir::Sort>() && instruction.results().empty() &&
+         !instruction.Is<ir::Result>();
 }
 
 // Whether an operand of a Dot is better computed where the Dot packs or fetches it. One that reads
@@ -141,6 +153,15 @@ bool SuitsPrologue(const ir::Instruction& instruction, const Expression& express
          !expression.gathers;
 }
 
+// Whether the windows over it can be tiled so that many taps share each guard. Rows that are padded
+// must be long, so that most vectors lie inside.
+bool SharesGuards(const ir::Pad& pad, const ir::Type& type) {
+  constexpr int64_t kLongRow = 64;
+  return !getenv("PADCOPY") &&
+         std::ranges::count_if(pad.before, [](Dim amount) { return !amount.Is(0); }) > 1 &&
+         (pad.before.back().Is(0) || type.dims.back().typical() >= kLongRow);
+}
+
 bool IsWorthKeeping(const ir::Instruction& instruction, const Expression& expression,
                     const Readers& readers, bool is_constant) {
   const Dim size = instruction.type.size();
@@ -151,8 +172,10 @@ bool IsWorthKeeping(const ir::Instruction& instruction, const Expression& expres
   if (instruction.Is<ir::Concat>() && expression.cost > 4 * kCheap) return true;
   if (size.Is(1) && is_constant) return false;
   // What is padded has been kept already, if it was worth it.
-  if (instruction.Is<ir::Pad>() && expression.cost <= kCheap + kGuardCost && reuse < kHeavyReuse)
-    return false;
+  if (const auto* pad = instruction.As<ir::Pad>();
+      pad != nullptr && expression.cost <= kCheap + kGuardCost) {
+    if (reuse < (SharesGuards(*pad, instruction.type) ? kLargestWindow : kHeavyReuse)) return false;
+  }
   if (expression.follows_dot && instruction.Is<ir::Elementwise>() && is_reused) return true;
   if (costly) return is_reused || (is_constant && readers.in_every_run && size < 16 * kLargeTensor);
   return expression.cost > 1 && !size.Is(1) && reuse >= kHeavyReuse &&
@@ -260,7 +283,7 @@ std::vector<bool> ChooseRoots(const ir::Function& function, const std::vector<bo
       while (IsView(function[x])) x = function[x].operands[0];
       if (MayLoad(function, user.operands[1], x)) is_root[user.operands[1]] = true;
     }
-    if (!user.Is<ir::Call>()) continue;
+    if (!user.Is<ir::Call>() && !user.Is<ir::Sort>()) continue;
     for (ir::Id id : user.operands) {
       if (!IsInMemory(function[id])) is_root[id] = true;
     }

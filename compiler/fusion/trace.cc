@@ -211,7 +211,7 @@ class Tracer final : public Tracing {
             },
             [&](const ir::Dot& dot) { return ComputeDot(instruction, dot); },
             [&](const ir::ScoreDot&) { return (*score_dot_)(*this, id, coordinates()); },
-            // Scatters and calls have dispatches of their own, and the rest were decomposed.
+            // Scatters, sorts and calls have dispatches of their own, and the rest were decomposed.
             [&](const auto&) { return Fail(dtype, "it cannot be fused"); },
         },
         instruction.primitive);

@@ -107,6 +107,12 @@ absl::Status Align(Unit& unit) {
   return absl::OkStatus();
 }
 
+// Forced candidates merge short runs, so that quick tests do.
+absl::Status SortInPasses(Unit& unit) {
+  AddMergePasses(unit.options.candidate % 2 == 1 ? kSmallestSortTile : kLargestSortTile, unit.plan);
+  return absl::OkStatus();
+}
+
 // Every fifth forced candidate widens weights for few rows too, so that quick tests do.
 absl::Status PrepareDots(Unit& unit) {
   // Where widening took over on an H200, with each instruction.
@@ -265,6 +271,7 @@ constexpr auto kPasses = std::to_array<Row>({
     {"integer-products", TakeOutScales},
     {"split-k", SplitK},
     {"align", Align},
+    {"merge-passes", SortInPasses},
     {"quantized-dots", PrepareDots},
     {"prologues", PlacePrologues},
     {"pad-rows", PadOperands},

@@ -11,6 +11,18 @@ bool Accumulates(const Node& node) {
          node.op == Op::kRowState;
 }
 
+bool Sorts(const Node& node) { return node.op == Op::kSort || node.op == Op::kMerge; }
+
+NodeId FindSort(const Kernel& kernel) {
+  return static_cast<NodeId>(std::ranges::find_if(kernel.nodes, Sorts) - kernel.nodes.begin());
+}
+
+bool ScansInParallel(const Kernel& kernel) {
+  const auto scan = std::ranges::find(kernel.nodes, Op::kScan, &Node::op);
+  return scan != kernel.nodes.end() && kernel.outer_rank < kernel.rank() &&
+         (scan->fn != Fn::kMul || !IsFloat(scan->dtype));
+}
+
 absl::InlinedVector<NodeId, 4> Inputs(const Node& node) {
   absl::InlinedVector<NodeId, 4> inputs = node.operands;
   if (node.guard != kNoNode) inputs.push_back(node.guard);

@@ -32,6 +32,14 @@ absl::InlinedVector<NodeId, 4> Inputs(const Node& node);
 // Whether it is a Reduce, a Dot or a part of an Attend.
 bool Accumulates(const Node& node);
 
+// Whether it is a Sort or a Merge, and the one such node of a sort kernel.
+bool Sorts(const Node& node);
+NodeId FindSort(const Kernel& kernel);
+
+// Whether it has a Scan whose terms may be grouped in any way. In a product of floats they may not:
+// a group could overflow after a zero.
+bool ScansInParallel(const Kernel& kernel);
+
 // `id` and all the nodes that it is computed from, in order.
 std::vector<NodeId> Expression(const Kernel& kernel, NodeId id);
 

@@ -49,6 +49,10 @@ std::string FormatOperation(const Node& node) {
       return "reduce " + fn;
     case Op::kScan:
       return "scan " + fn;
+    case Op::kSort:
+      return node.bits.Is(0) ? "sort" : "sort runs of " + ToString(node.bits);
+    case Op::kMerge:
+      return "merge runs of " + ToString(node.bits);
     case Op::kDot:
       return "dot";
     case Op::kStore:
@@ -73,6 +77,8 @@ const char* Name(Kind kind) {
       return "reduce";
     case Kind::kSerial:
       return "serial";
+    case Kind::kSort:
+      return "sort";
     case Kind::kContraction:
       return "contraction";
     case Kind::kAttention:

@@ -64,6 +64,10 @@ enum class Op : uint8_t {
   kApply,     // fn(operands).
   kReduce,    // operands[0], combined by `fn` over the inner axes in any order.
   kScan,      // operands[0], combined by `fn` over the inner points up to this one.
+  // Of the values that operands[0] takes along the inner axis, the one of this rank. They are
+  // unsigned and distinct. Unless `bits` is 0, each run of so many is sorted by itself.
+  kSort,
+  kMerge,  // The same for each two runs of `bits` values, which are sorted already.
   // The sum over the inner axes of operands[0] * operands[1]. A back end's pass may make those
   // bytes. A CPU's may add scales (gemm.h), and a GPU's set `bits` (gpu/schedule/packed.h).
   kDot,
@@ -91,8 +95,13 @@ enum class Kind : uint8_t {
   kMap,
   // Reduce and Dot nodes, and what feeds and consumes them. Inner points may run in parallel.
   kReduce,
-  // A Scan, or a Store whose points may collide. Inner points run one by one, in row-major order.
+  // A Scan, or a Store whose points may collide. Inner points run as if one by one, in row-major
+  // order.
   kSerial,
+  // Rows | keys: one Sort or Merge of what it loads, and a Store. As fusion makes it, the low half
+  // of
+  // each key is its position.
+  kSort,
   // One Dot and its epilogue, which depends on no inner axis. Each operand is a Load, or a
   // prologue: elementwise nodes over Loads, which may have guards. None of those has terms.
   // A GPU's pass may add a second Dot with the same left operand.

@@ -23,7 +23,7 @@ size_t Arity(const Node& node) {
   if (node.op == Op::kAttend)
     return std::clamp<size_t>(node.operands.size(), ir::Attention::kFactors + 1,
                               ir::Attention::kFactors + 2);
-  if (node.op == Op::kRowState) return 1;
+  if (node.op == Op::kRowState || Sorts(node)) return 1;
   return node.op == Op::kReduce || node.op == Op::kScan || node.op == Op::kStore ? 1 : 0;
 }
 
@@ -44,6 +44,7 @@ Complaint CheckNode(const Kernel& kernel, NodeId id) {
     return "its index does not have one stride per axis";
   }
   if (node.op == Op::kScan && kernel.kind != Kind::kSerial) return "a scan needs a serial kernel";
+  if (Sorts(node) && kernel.kind != Kind::kSort) return "this kind of kernel cannot sort";
   if (Accumulates(node) && kernel.kind != Kind::kReduce && kernel.kind != Kind::kContraction &&
       kernel.kind != Kind::kAttention) {
     return "this kind of kernel cannot reduce";

@@ -383,6 +383,9 @@ absl::StatusOr<Tensor> Bind(int index, const Type& type, std::span<const Tensor>
 
 // The routine gets copies of the operands, which are surely aligned.
 absl::StatusOr<std::vector<Tensor>> RunRoutine(const Callee& callee, std::vector<Tensor> operands) {
+  if (std::holds_alternative<Collective>(callee.routine))
+    return InvalidArgument(
+        "the reference evaluator cannot run a model that is split between ranks");
   if (!callee.evaluate) return Internal("a library's routine cannot be evaluated");
   for (Tensor& operand : operands) {
     SUBJIT_ASSIGN_OR_RETURN(Tensor copy, Tensor::Allocate(operand.dtype(), operand.shape()));

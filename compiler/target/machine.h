@@ -38,6 +38,12 @@ struct AttentionRule {
   int64_t shortest_part = 0;
 };
 
+// When the first k of a row are found by sorting all of it, and not only its best chunks.
+struct TopKRule {
+  int64_t longest_row = 0;
+  int64_t most_elements = 0;  // In all rows.
+};
+
 struct Machine {
   std::string_view name;
 
@@ -59,6 +65,9 @@ struct Machine {
   SplitRule split_rows;  // The reduced axis is the contiguous one.
   SplitRule split_few_columns;
   SplitRule split_columns;
+  SplitRule split_row_scans;  // The results are the rows, or the columns.
+  SplitRule split_column_scans;
+  TopKRule top_k;
   AttentionRule attention;
 
   // Work that keeps a GPU busy. Powers of two let nearby sizes share their kernels.

@@ -54,6 +54,9 @@ constexpr Machine Gpu(std::string_view name, int units, int threads, int shared_
                  .gemm_tiles_measured = measured};
   gpu.split_rows = {gpu.blocks_that_fill(), 1 << 16, 1 << 13};
   gpu.split_few_columns = gpu.split_columns = {gpu.threads_that_fill() / 2, 1 << 10, 1 << 7};
+  gpu.split_row_scans = {gpu.threads_that_fill() / 128, 1 << 11, 1 << 10};
+  gpu.split_column_scans = {gpu.threads_that_fill() / 8, 1 << 7, 1 << 5};
+  gpu.top_k = {1 << 12, 1 << 19};
   gpu.attention = {1024, 64, units, 512, 64};
   return gpu;
 }

@@ -14,22 +14,25 @@ bool IsComposite(const ir::Instruction& instruction) {
 }
 
 ops::Value Expand(ir::Builder& builder, const ir::Instruction& instruction,
-                  absl::Span<const ops::Value> operands) {
+                  absl::Span<const ops::Value> operands, const TopKRule& top_k) {
   const Dims& dims = instruction.type.dims;
   if (const ir::Convolution* convolution = instruction.As<ir::Convolution>()) {
     return ops::DecomposeConvolution(operands[0], operands[1], *convolution, dims);
   }
   if (const ir::Sort* sort = instruction.As<ir::Sort>()) {
-    return ops::DecomposeSort(operands[0], dims.back(), sort->descending);
+    return ops::DecomposeSort(operands[0], dims.back(), sort->descending, top_k);
   }
   return builder.Copy(instruction, operands);
 }
 
 }  // namespace
 
-absl::StatusOr<ir::Function> Decompose(const ir::Function& function) {
+absl::StatusOr<ir::Function> Decompose(const ir::Function& function, const TopKRule& top_k) {
   if (std::ranges::none_of(function.instructions, IsComposite)) return function;
-  return ir::Rewrite(function, Expand);
+  return ir::Rewrite(function, [&](ir::Builder& builder, const ir::Instruction& instruction,
+                                   absl::Span<const ops::Value> operands) {
+    return Expand(builder, instruction, operands, top_k);
+  });
 }
 
 }  // namespace subjit::transforms

@@ -1,6 +1,3 @@
-// Each element becomes an integer key that ends in its position. Keys are then all distinct, so any
-// way of ordering them is stable, and the answer is read off the smallest ones.
-
 #include "compiler/transforms/decompose_sort.h"
 
 #include <bit>
@@ -14,16 +11,17 @@
 namespace subjit::ops {
 namespace {
 
-// For a row of n, of which k are wanted, counting does n^2 comparisons in one pass, selection makes
-// k passes, and the network makes about log2(k)^2 / 2 + 2 log2(k), each with a gather.
+// For a row of n, of which k are wanted, counting does n^2 comparisons in one pass, and selection
+// makes k passes.
 constexpr int64_t kLongestCountedRow = 64;
-constexpr int64_t kMostSelected = 16;
-constexpr int64_t kLowestFold = 8;
+constexpr int64_t kMostSelected = 8;
+constexpr int64_t kShortestChunk = 8;
+constexpr int64_t kShortestChunkedRow = 256;
 
 constexpr int64_t kLargestWord = std::numeric_limits<int64_t>::max();
 constexpr int64_t kPackedPositions = int64_t{1} << 32;
 
-// One or two int64 tensors, the more significant first.
+// One or two int64 tensors, the more significant first. They end in the position, so all differ.
 using Keys = absl::InlinedVector<Value, 2>;
 
 template <typename Transform>
@@ -35,12 +33,6 @@ Keys Map(Keys keys, Transform transform) {
 Value Precedes(const Keys& a, const Keys& b) {
   if (a.size() == 1) return a[0] < b[0];
   return (a[0] < b[0]) | (Equal(a[0], b[0]) & (a[1] < b[1]));
-}
-
-Keys Choose(Value condition, Keys if_true, const Keys& if_false) {
-  for (size_t i = 0; i < if_true.size(); ++i)
-    if_true[i] = Select(condition, if_true[i], if_false[i]);
-  return if_true;
 }
 
 // Signed integers of 32 or 64 bits that are in the same order as `x`.
@@ -104,89 +96,59 @@ Value BySelection(const Keys& keys, Dim count) {
   return Concat(positions, axis);
 }
 
-// One stage of a sorting network: i and i ^ `partner` are put in order. They differ in `top_bit`
-// and none above it. Both are marked as varying, so that all stages are one kernel.
-Keys Exchange(const Keys& keys, int64_t partner, int64_t top_bit) {
-  const int axis = keys[0].rank() - 1;
-  const Value positions = Positions(keys[0]);
-  const Keys others =
-      Map(keys, [&](Value word) { return Take(word, axis, positions ^ Dim::Varying(partner)); });
-  const Value is_first = Equal(positions & Dim::Varying(top_bit), 0);
-  return Choose(Precedes(keys, others) ^ is_first, others, keys);
+// The low halves first, and then stably the high ones.
+Value ByHalves(Value x, Dim count, bool descending) {
+  const int axis = x.rank() - 1;
+  const Value ordinals = Ordinals(x);
+  const Value by_low = Sort(Cast(ordinals, DType::kUInt32), x.dim(axis), descending);
+  const Value high = Cast(Apply(Fn::kShr, {TakeAlong(ordinals, axis, by_low), 32}), DType::kInt32);
+  return TakeAlong(by_low, axis, Sort(high, count, descending));
 }
 
-// Sorts each run of `length` keys that rises and then falls, or is a rotation of such a run.
-Keys SortBitonicRuns(Keys keys, int64_t length) {
-  for (int64_t bit = length / 2; bit > 0; bit /= 2) keys = Exchange(keys, bit, bit);
-  return keys;
-}
-
-// Of each two sorted runs of `length`, keeps the smaller half of the keys, as one bitonic run.
-Keys KeepSmallerHalves(const Keys& keys, int64_t length) {
-  const int axis = keys[0].rank() - 1;
-  const Value kept = keys[0].builder().Iota(Dim::Varying(keys[0].dim(-1).value() / 2, length));
-  const Value left = kept + (kept & -length);
-  const Keys rising = Map(keys, [&](Value word) { return Take(word, axis, left); });
-  const Keys falling =
-      Map(keys, [&](Value word) { return Take(word, axis, left ^ (2 * length - 1)); });
-  return Choose(Precedes(rising, falling), rising, falling);
-}
-
-// Batcher's bitonic sort makes sorted runs of at least `count`, which are then merged in pairs,
-// dropping the larger half each time.
-Value ByNetwork(Keys keys, Dim count) {
-  const int axis = keys[0].rank() - 1;
-  const auto power_of_two = [](Dim n) {
-    int64_t power = 1;
-    while (power < n) power *= 2;
-    return power;
-  };
-  const int64_t run = power_of_two(count);
-  const Dim length = keys[0].dim(-1);
-  keys = Map(keys, [&](Value word) {
-    return PadAxis(word, axis, 0, power_of_two(length) - length, kLargestWord);
-  });
-  for (int64_t half = 1; half < run; half *= 2) {
-    keys = SortBitonicRuns(Exchange(keys, 2 * half - 1, half), half);
-  }
-  while (keys[0].dim(-1) > run) keys = SortBitonicRuns(KeepSmallerHalves(keys, run), run);
-  return Slice(PositionsIn(keys), axis, 0, count);
-}
-
-Value Smallest(const Keys& keys, Dim count) {
-  if (count == 1) return BySelection(keys, count);
-  if (keys[0].dim(-1) <= kLongestCountedRow) return ByCounting(keys, count);
-  return count <= kMostSelected ? BySelection(keys, count) : ByNetwork(keys, count);
-}
-
-// Folds the row into `height` rows. The smallest keys all lie in the `count` columns whose own
-// smallest keys come first, so two short rows are sorted in place of a long one.
-Value ByColumns(Value keys, Dim count, int64_t height) {
-  const int axis = keys.rank() - 1;
-  const Dim width = CeilDiv(keys.dim(axis), height);
-  keys = PadAxis(keys, axis, 0, height * width - keys.dim(axis), kLargestWord);
-  Dims dims = keys.dims();
-  dims.back() = height;
-  dims.push_back(width);
-  const Value columns = Smallest({Reduce(Fn::kMin, Reshape(keys, dims), {axis})}, count) % width;
-  const Value positions = Unsqueeze(columns, axis + 1) + keys.builder().Iota(height) * width;
+// The first `count` elements all lie in the `count` chunks whose own first elements come first.
+// Those chunks keep their order, so that ties do.
+Value ByChunks(Value x, Dim count, bool descending, int64_t chunk, const TopKRule& rule) {
+  const int axis = x.rank() - 1;
+  const auto least = [&](Value of) { return DecomposeSort(of, count, false, rule); };
+  const Dim chunks = CeilDiv(x.dim(axis), chunk);
+  Value ordinals = descending ? Not(Ordinals(x)) : Ordinals(x);
+  ordinals = PadAxis(ordinals, axis, 0, chunks * chunk - x.dim(axis),
+                     x.builder().Constant(ir::Identity(Fn::kMin, ordinals.dtype())));
+  Dims dims = x.dims();
+  dims.back() = chunks;
+  dims.push_back(chunk);
+  Value best = least(Reduce(Fn::kMin, Reshape(ordinals, dims), {axis + 1}));
+  best =
+      TakeAlong(best, axis, least(chunks < kPackedPositions ? Cast(best, DType::kUInt32) : best));
   dims.pop_back();
-  dims.back() = count * height;
-  return Smallest({TakeAlong(keys, axis, Reshape(positions, dims))}, count);
+  dims.back() = count * chunk;
+  const Value positions =
+      Reshape(Unsqueeze(best, axis + 1) * chunk + x.builder().Iota(chunk), dims);
+  return TakeAlong(positions, axis, least(TakeAlong(ordinals, axis, positions)));
 }
 
 }  // namespace
 
-Value DecomposeSort(Value x, Dim count, bool descending) {
-  const Keys keys = MakeKeys(x, descending);
-  if (keys.size() == 1 && count > 2) {
-    // The square root of the ratio makes the two rows equally long.
-    const auto ratio = static_cast<uint64_t>(FloorDiv(x.dim(-1), count).typical());
-    const int64_t height = int64_t{1} << (std::bit_width(ratio) / 2);
-    if (height >= kLowestFold && AtMost(count, CeilDiv(x.dim(-1), height)))
-      return ByColumns(keys[0], count, height);
+Value DecomposeSort(Value x, Dim count, bool descending, const TopKRule& rule) {
+  if (!x.builder().ok()) return x;
+  const Dim length = x.dim(-1);
+  if (AtMost(count, 1)) return BySelection(MakeKeys(x, descending), count);
+  if (length <= kLongestCountedRow) return ByCounting(MakeKeys(x, descending), count);
+
+  // The square root of the ratio makes the two rows that are left equally long.
+  const auto ratio = static_cast<uint64_t>(FloorDiv(length, count).typical());
+  const int64_t chunk = int64_t{1} << (std::bit_width(ratio) / 2);
+  const bool is_small =
+      length.typical() <= rule.longest_row && x.size().typical() <= rule.most_elements;
+  if (count > 2 && chunk >= kShortestChunk && length.typical() >= kShortestChunkedRow &&
+      !is_small && AtMost(count * chunk * 2, length)) {
+    return ByChunks(x, count, descending, chunk, rule);
   }
-  return Smallest(keys, count);
+  if (count <= kMostSelected) return BySelection(MakeKeys(x, descending), count);
+  if (length >= kPackedPositions)
+    return x.builder().Invalid("a row of ", Describe(x),
+                               " is too long to sort; the limit is 2^32 - 1");
+  return SizeOf(x.dtype()) == 8 ? ByHalves(x, count, descending) : Sort(x, count, descending);
 }
 
 }  // namespace subjit::ops

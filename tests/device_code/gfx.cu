@@ -8,5 +8,6 @@
 #include "compiler/gpu/device/amdgcn.h"
 #include "compiler/gpu/device/mfma.h"
 #include "compiler/gpu/device/probe.h"
+#include "compiler/gpu/device/sort.h"
 #include "compiler/gpu/device/attention_staged.h"
 // clang-format on

@@ -80,6 +80,10 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   random_graphs(quantized_avx2 51017 10 SUBJIT_TEST_STEP=16 ${forced} SUBJIT_ARCH=x86-64-v3)
 endif()
 
+# Sorts and scans alone, and depthwise layers alone.
+random_graphs(sorts 95025 24 SUBJIT_TEST_STEP=32 ${forced})
+random_graphs(windows 96018 3 SUBJIT_TEST_STEP=32 ${forced})
+
 random_graphs(gradients 0 200 SUBJIT_TEST_GRADIENTS=1 SUBJIT_TEST_SCALE=0.1)
 
 # split_graphs(NAME LAUNCHER RANKS FIRST_SEED COUNT [VARIABLE=VALUE]...)
@@ -127,6 +131,10 @@ if(TARGET subjit_emulator)
   subjit_use_emulator(differential_decode_cuda cuda)
   random_graphs(layers_cuda 45013 12 SUBJIT_TEST_STEP=16 SUBJIT_CANDIDATE=3 SUBJIT_TEST_SCALE=0.1 SUBJIT_DEVICE=cuda)
   subjit_use_emulator(differential_layers_cuda cuda)
+  random_graphs(sorts_cuda 97009 10 SUBJIT_TEST_STEP=32 SUBJIT_CANDIDATE=1 SUBJIT_TEST_SCALE=0.1 SUBJIT_DEVICE=cuda)
+  subjit_use_emulator(differential_sorts_cuda cuda)
+  random_graphs(sorts_hip 98001 10 SUBJIT_TEST_STEP=32 SUBJIT_TEST_SCALE=0.1 SUBJIT_DEVICE=hip)
+  subjit_use_emulator(differential_sorts_hip 64)
   random_graphs(gradients_cuda 94000 16 SUBJIT_TEST_GRADIENTS=1 SUBJIT_TEST_SCALE=0.1 SUBJIT_DEVICE=cuda)
   subjit_use_emulator(differential_gradients_cuda cuda)
   random_graphs(candidates_hip 18 2 ${forced} SUBJIT_DEVICE=hip)

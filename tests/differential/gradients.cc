@@ -234,14 +234,18 @@ class GradientCheck {
     double error = 0;
     double usual = 0;
     double norm = 0;
+    int64_t finite = 0;
     for (int64_t i = 0; i < got.size(); ++i) {
+      if (!std::isfinite(near.GetDouble(i) - ideal.GetDouble(i))) continue;
+      ++finite;
       error = std::hypot(error, got.GetDouble(i) - ideal.GetDouble(i));
       usual = std::hypot(usual, near.GetDouble(i) - ideal.GetDouble(i));
       norm = std::hypot(norm, ideal.GetDouble(i));
     }
     const double allowed = 8 * usual + Roundoff() * (norm + 1);
-    (std::isfinite(allowed) ? coverage.compared : coverage.skipped) += got.size();
-    if (!std::isfinite(allowed) || error <= allowed) return absl::OkStatus();
+    // One NaN spreads over a whole gradient, of any size, so each counts once.
+    ++(2 * finite >= got.size() ? coverage.compared : coverage.skipped);
+    if (error <= allowed) return absl::OkStatus();
     return absl::UnknownError(absl::StrFormat(
         "its error is %g in a norm of %g, and the evaluator's %g", error, norm, usual));
   }

@@ -82,7 +82,8 @@ TEST(RandomGraphs, AgreeWithTheReference) {
       ASSERT_TRUE(exported.ok()) << exported;
     }
   }
-  std::printf("compared %ld elements, and skipped %ld\n", coverage.compared, coverage.skipped);
+  std::printf("compared %ld %s, and skipped %ld\n", coverage.compared,
+              differentiates ? "gradients" : "elements", coverage.skipped);
   std::printf("forced %ld configs\n", coverage.configs);
   std::printf("ran %ld shapes on programs for others, and compared %ld plans\n", coverage.resized,
               coverage.classes);

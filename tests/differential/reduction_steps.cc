@@ -66,29 +66,36 @@ void Normalize(Draft& draft) {
              x.dims);
 }
 
-void CumSum(Draft& draft) {
-  const Value x = draft.Choose(HasNumberAxes);
-  const int axis = draft.Below(x.rank());
+void ScanAlong(Draft& draft, const Value& x, int axis) {
   const Op op = {"CumSum", {{"exclusive", draft.Between(0, 1)}, {"reverse", draft.Between(0, 1)}}};
   draft.Keep(Sum(op, {x, Scalar(Ints(x, {}), axis)}, x.dims[axis].max()), x.dims);
+}
+
+void CumSum(Draft& draft) {
+  const Value x = draft.Choose(HasNumberAxes);
+  ScanAlong(draft, x, draft.Below(x.rank()));
+}
+
+void SortAlong(Draft& draft, const Value& x, int64_t axis) {
+  Extents dims = x.dims;
+  const int64_t all = dims[axis].min();
+  dims[axis] =
+      draft.OneIn(3) ? all : draft.Between(1, std::min(all, draft.OneOf<int64_t>({12, 40, all})));
+  const Op op = {"TopK", {{"axis", axis}, {"largest", draft.Between(0, 1)}}, 2};
+  const Term top = Exact(op, {x, Ints(x, {dims[axis].min()})}, x.dtype);
+  draft.Keep({top.sketch, top.id + 1, DType::kInt64}, dims);
+  draft.Keep(top, dims);
 }
 
 void Rank(Draft& draft) {
   const Value x = draft.Choose([](const Value& v) { return HasNumberAxes(v) && v.exact(); });
   const int64_t axis = MostlyLastAxis(draft, x);
+  if (draft.OneIn(2)) return SortAlong(draft, x, axis);
   Extents dims = x.dims;
-  if (draft.OneIn(2)) {
-    dims[axis] = 1;
-    const Op op = {draft.OneOf({"ArgMax", "ArgMin"}),
-                   {{"axis", axis}, {"select_last_index", draft.Between(0, 1)}}};
-    return draft.Keep(Exact(op, {x}, DType::kInt64), dims);
-  }
-  dims[axis] = draft.Between(
-      1, dims[axis].max() > 300 ? std::min<int64_t>(dims[axis].min(), 40) : dims[axis].min());
-  const Op op = {"TopK", {{"axis", axis}, {"largest", draft.Between(0, 1)}}, 2};
-  const Term top = Exact(op, {x, Ints(x, {dims[axis].min()})}, x.dtype);
-  draft.Keep({top.sketch, top.id + 1, DType::kInt64}, dims);
-  draft.Keep(top, dims);
+  dims[axis] = 1;
+  const Op op = {draft.OneOf({"ArgMax", "ArgMin"}),
+                 {{"axis", axis}, {"select_last_index", draft.Between(0, 1)}}};
+  draft.Keep(Exact(op, {x}, DType::kInt64), dims);
 }
 
 }  // namespace
@@ -101,6 +108,18 @@ void AddReductionOfAnInput(Draft& draft) {
   dims.insert(dims.begin() + axis, length);
   const DType dtype = draft.OneIn(2) ? DType::kFloat32 : draft.AnyDType();
   ReduceAlong(draft, draft.Shaped(dtype, dims), {axis});
+}
+
+void AddSortOrScan(Draft& draft) {
+  const Extent length = draft.OneIn(2) ? Extent(draft.Between(60, draft.OneOf({300, 1500, 12000})))
+                                       : draft.AnyExtent(1);
+  Extents dims = draft.AnyDims(draft.OneOf({1, 1, 2}), length.max());
+  const int axis = draft.OneIn(4) ? draft.Below(dims.size()) : static_cast<int>(dims.size());
+  dims.insert(dims.begin() + axis, length);
+  const Value x = draft.Shaped(draft.AnyDType(), dims, /*exact=*/true);
+  if (!HasNumberAxes(x)) return;
+  draft.AllowAnySize();
+  draft.OneIn(3) ? ScanAlong(draft, x, axis) : SortAlong(draft, x, axis);
 }
 
 void AddRowsAndColumns(Draft& draft) {

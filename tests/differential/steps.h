@@ -19,6 +19,9 @@ void AddWindow(Draft& draft);
 // and reductions of one matrix along both its axes.
 void AddProductWithPrologues(Draft& draft);
 void AddRowsAndColumns(Draft& draft);
+void AddSortOrScan(Draft& draft);
+// One or two depthwise convolutions or pools, with the channels first or last in memory.
+void AddDepthwiseLayers(Draft& draft);
 
 // Attention with any of its options, forward or backward.
 void AddAttention(Draft& draft);

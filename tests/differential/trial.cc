@@ -49,6 +49,10 @@ void Grow(Draft& draft, uint32_t seed) {
     while (draft.results().empty()) AddLoop(draft);
     return;
   }
+  if (seed % 32 == 17 || seed % 32 == 18) {
+    while (draft.results().empty()) (seed % 32 == 17 ? AddSortOrScan : AddDepthwiseLayers)(draft);
+    return;
+  }
   if (draft.focused()) {
     // These take little time each, and have the most thresholds.
     if (draft.OneIn(3)) return AddReductionOfAnInput(draft);

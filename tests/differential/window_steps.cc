@@ -33,11 +33,13 @@ Slide AnySlide(Draft& draft, int64_t room, int64_t most_taps, bool usual, bool t
   return slide;
 }
 
-void Convolve(Draft& draft, Op op, const Value& x, Extents dims, const Shape& taps) {
+void Convolve(Draft& draft, Op op, const Value& x, Extents dims, const Shape& taps,
+              bool depthwise) {
   const int64_t window = ElementCount(taps);
   const int64_t channels = x.dims[1].min();
   const int64_t groups =
-      draft.OneOf<int64_t>({1, 1, channels, channels, channels % 2 == 0 ? 2 : 1});
+      depthwise ? channels
+                : draft.OneOf<int64_t>({1, 1, channels, channels, channels % 2 == 0 ? 2 : 1});
   const int64_t most = draft.most_products() / (SizeOf(x.dims) * window) + 1;
   const int64_t per_group =
       std::min(most, groups > 2 ? draft.OneOf<int64_t>({1, 1, 1, 2, 9}) : draft.Between(1, 70));
@@ -52,13 +54,7 @@ void Convolve(Draft& draft, Op op, const Value& x, Extents dims, const Shape& ta
   draft.Keep(y, dims);
 }
 
-}  // namespace
-
-void AddWindow(Draft& draft) {
-  const Value x = draft.Choose([](const Value& v) {
-    return HoldsFloats(v) && v.rank() >= 3 && v.rank() <= 5 && v.dims[1].fixed();
-  });
-  const std::string type = draft.OneOf({"Conv", "Conv", "ConvTranspose", "MaxPool", "AveragePool"});
+void SlideOver(Draft& draft, const Value& x, const std::string& type, bool depthwise) {
   const bool transposed = type == "ConvTranspose";
   const size_t spatial = x.dims.size() - 2;
   const bool usual = spatial < 3 && draft.OneIn(2);
@@ -68,7 +64,7 @@ void AddWindow(Draft& draft) {
   std::vector<int64_t> pads(2 * spatial);
   Extents dims = x.dims;
   for (size_t i = 0; i < spatial; ++i) {
-    const int64_t most_taps = spatial == 1 ? 9 : spatial == 2 ? 4 : 2;
+    const int64_t most_taps = spatial == 1 ? 9 : spatial == 2 ? (depthwise ? 7 : 4) : 2;
     const Slide slide = AnySlide(draft, dims[i + 2].min(), most_taps, usual, transposed);
     taps.push_back(slide.taps);
     strides.push_back(slide.stride);
@@ -87,7 +83,34 @@ void AddWindow(Draft& draft) {
                   {"pads", pads}}};
   if (type == "MaxPool") return draft.Keep(Pick(op, {x}, x.dtype), dims);
   if (type == "AveragePool") return draft.Keep(Sum(op, {x}, ElementCount(taps) + 2), dims);
-  Convolve(draft, op, x, dims, taps);
+  Convolve(draft, op, x, dims, taps, depthwise);
+}
+
+}  // namespace
+
+void AddWindow(Draft& draft) {
+  const Value x = draft.Choose([](const Value& v) {
+    return HoldsFloats(v) && v.rank() >= 3 && v.rank() <= 5 && v.dims[1].fixed();
+  });
+  SlideOver(draft, x, draft.OneOf({"Conv", "Conv", "ConvTranspose", "MaxPool", "AveragePool"}),
+            false);
+}
+
+void AddDepthwiseLayers(Draft& draft) {
+  const int64_t channels = draft.OneOf<int64_t>({draft.Between(2, 40), 8 * draft.Between(1, 8)});
+  const Extent width = draft.AnyExtent(4 * channels);
+  const Extent height = draft.AnyExtent(channels * width.max());
+  const Extents dims = {draft.Between(1, 2), channels, height, width};
+  const DType dtype = draft.OneOf({DType::kFloat32, DType::kFloat16});
+  if (draft.OneIn(2)) {
+    const Value stored = draft.Shaped(dtype, {dims[0], height, width, channels});
+    draft.Keep(Pick({"Transpose", {{"perm", std::vector<int64_t>{0, 3, 1, 2}}}}, {stored}, dtype),
+               dims);
+  }
+  for (int layers = draft.OneOf({1, 2}); layers > 0; --layers) {
+    const Value x = draft.results().empty() ? draft.Shaped(dtype, dims) : draft.results().back();
+    SlideOver(draft, x, draft.OneOf({"Conv", "Conv", "MaxPool", "AveragePool"}), true);
+  }
 }
 
 }  // namespace subjit::differential

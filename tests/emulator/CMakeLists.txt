@@ -77,6 +77,9 @@ if(SUBJIT_CUDA_INCLUDE_DIR)
   target_sources(subjit_emulator PRIVATE cuda_api.cc cuda_graph_api.cc)
 endif()
 
+add_library(subjit_mock_nccl SHARED mock_nccl.cc)
+target_link_libraries(subjit_mock_nccl PRIVATE subjit_emulator absl::strings)
+
 subjit_test(emulator SOURCES emulator_test.cc LIBRARIES subjit_emulator)
 add_test(NAME emulator_wave32 COMMAND emulator_test)
 subjit_use_emulator(emulator 64)

@@ -140,3 +140,15 @@ def test_mistakes_name_their_cause(model):
     counts = subjit.Session(model("(int64[2] n) => (y) { y = Cast<to = 1>(n) }"))
     with pytest.raises(subjit.Error, match="not a tensor of floats"):
         counts.vjp({"n": np.array([1, 2])}, wrt=["n"])
+
+
+@pytest.mark.parametrize(("mode", "torch_mode"), [("linear", "bilinear"), ("cubic", "bicubic")])
+def test_a_grid_that_lies_on_the_pixels_has_a_gradient(model, mode, torch_mode):
+    source = model(f"""(float[1, 2, 5, 5] x, float[1, 3, 4, 2] grid) => (float[1, 2, 3, 4] y) {{
+        y = GridSample<mode = "{mode}", align_corners = 1>(x, grid) }}""")
+    grid = floats(np.random.default_rng(0).integers(-3, 4, (1, 3, 4, 2)) / 2)
+
+    def twin(x, grid):
+        return F.grid_sample(x, grid, torch_mode, align_corners=True)
+
+    check(source, twin, x=normal(1, 2, 5, 5), grid=grid)

@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -168,3 +169,39 @@ rank = int(os.environ["PMI_RANK"])
 dist.init_process_group("gloo", f"file://{os.getcwd()}/store", rank=rank, world_size=2)
 communicator = subjit.distributed.from_torch()"""
     python_ranks(group + BOTH_WAYS + "dist.destroy_process_group()")
+
+
+@pytest.mark.parametrize("count", [2, 3])
+def test_each_collective_through_a_mock_of_nccl(count, monkeypatch):
+    """Six rows and columns give even pieces, and five or seven do not."""
+    for library in "CUDA", "NVRTC":
+        monkeypatch.setenv(
+            f"SUBJIT_{library}_LIBRARY", str(ROOT / "build/lib/libsubjit_emulator.so")
+        )
+    monkeypatch.setenv("SUBJIT_NCCL_LIBRARY", str(ROOT / "build/lib/libsubjit_mock_nccl.so"))
+    monkeypatch.setenv("SUBJIT_EMULATOR_WAVE_SIZE", "32")
+    mlp()
+    script = """
+x = np.concatenate([x, x[:1]])[: RANKS + 3]
+for kind, rules in (
+    ("all-reduce", {"w1": 1, "w2": 0}),
+    ("reduce-scatter", {"w1": 1, "w2": 0, "y": 0}),
+    ("all-gather", {"x": 0}),
+    ("all-to-all", {"x": 0, "y": 1}),
+):
+    session = subjit.Session("m.onnx", shard=rules, device="cuda")
+    def part(name, x):
+        return np.array_split(x, RANKS, rules[name])[session.rank] if name in rules else x
+    close(np.asarray(session.run({"x": part("x", x)})["y"]), part("y", whole.run({"x": x})["y"]))
+    assert kind in session.explain({"x": part("x", x)})
+""".replace("RANKS", str(count))
+    ranks(*[[sys.executable, "-c", PRELUDE + script]] * count)
+    assert any(Path().glob("nccl-*/1-0-*"))
+
+
+def test_an_engine_may_be_called_before_any_array_is_seen():
+    script = """
+import subjit.distributed, torch.distributed as dist
+dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+subjit.distributed.with_nccl(subjit.distributed.from_torch(), "cpu")"""
+    assert "NCCL needs a GPU" in ranks([sys.executable, "-c", script], succeeds=False)

@@ -95,6 +95,23 @@ void Accumulator::EndBlock() {
   code_.Set(partial_, identity_);
 }
 
+// Each step combines every lane with the one so many before it. The state is the same in all lanes.
+llvm::Value* Accumulator::AddInOrder(llvm::Value* value, llvm::Value* mask) {
+  const int lanes =
+      static_cast<int>(llvm::cast<llvm::FixedVectorType>(identity_->getType())->getNumElements());
+  llvm::Value* within = Enter(value);
+  if (mask != nullptr) within = code_.CreateSelect(mask, within, identity_);
+  for (int distance = 1; distance < lanes; distance *= 2) {
+    within = Combine(code_.CreateShuffleVector(
+                         identity_, within, llvm::createSequentialMask(lanes - distance, lanes, 0)),
+                     within);
+  }
+  llvm::Value* before = code_.Get(partial_);
+  code_.Set(partial_, Combine(before, code_.CreateShuffleVector(
+                                          within, llvm::SmallVector<int, 16>(lanes, lanes - 1))));
+  return Leave(Combine(before, within));
+}
+
 llvm::Value* Accumulator::Result() { return Leave(State()); }
 
 llvm::Value* Accumulator::ResultAcrossLanes() {

@@ -19,6 +19,9 @@ class Accumulator {
   void AddProduct(llvm::Value* a, llvm::Value* b, llvm::Value* mask);
   void EndBlock();
 
+  // Takes the lanes in their order, and returns the result after each.
+  llvm::Value* AddInOrder(llvm::Value* value, llvm::Value* mask);
+
   // Lane by lane, and with the lanes combined.
   llvm::Value* Result();
   llvm::Value* ResultAcrossLanes();

@@ -13,6 +13,7 @@ void EmitBody(Code& code, const kernel::Kernel& kernel, const LoopSchedule& sche
 void EmitBody(Code& code, const kernel::Kernel& kernel, const TileSchedule& schedule);
 void EmitBody(Code& code, const kernel::Kernel& kernel, const AttentionTiles& schedule);
 void EmitBody(Code& code, const kernel::Kernel& kernel, const AttentionRows& schedule);
+void EmitBody(Code& code, const kernel::Kernel& kernel, const RadixSort& schedule);
 
 }  // namespace subjit::cpu
 

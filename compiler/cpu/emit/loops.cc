@@ -84,8 +84,32 @@ class LoopEmitter {
 
   void EmitLanes(const Scope& scope, Int begin, Int end) {
     scope.ForLanes(schedule_.lane_axis, begin, end, schedule_.lanes, [&](Scope& lanes) {
-      schedule_.tile_axis == kNoAxis ? EmitPoint(lanes) : EmitTile(scope, lanes);
+      if (schedule_.tile_axis != kNoAxis) return EmitTile(scope, lanes);
+      if (!schedule_.has_interior || lanes.mask() != nullptr) return EmitPoint(lanes);
+      Scope interior = lanes;
+      llvm::Value* is_interior = code_.getTrue();
+      for (const NodeId bound : BoundsAlong(kernel_, schedule_.lane_axis)) {
+        is_interior = code_.CreateAnd(HoldsThroughout(lanes, kernel_[bound]), is_interior);
+        interior.Define(bound, code_.getTrue());
+      }
+      code_.If(is_interior, [&] { EmitPoint(interior); }, [&] { EmitPoint(lanes); });
     });
+  }
+
+  // In every lane, and at every inner point.
+  llvm::Value* HoldsThroughout(const Scope& scope, const kernel::Node& bound) {
+    const kernel::Index& index = kernel_[kernel_[bound.operands[0]].operands[0]].index;
+    Int least = scope.Offset(index);
+    Int most = least;
+    const auto span = [&](int axis, int64_t extent) {
+      const int64_t reach = index.strides[axis].value() * (extent - 1);
+      Int& end = reach < 0 ? least : most;
+      end = end + code_(reach);
+    };
+    span(schedule_.lane_axis, schedule_.lanes);
+    for (const int axis : inner_axes_) span(axis, kernel_.extents[axis].value());
+    const Int limit(code_, code_.CreateZExt(scope[bound.operands[1]], code_.getInt64Ty()));
+    return code_.CreateAnd(code_(-1) < least, most < limit);
   }
 
   // `outside` is `scope` without the lane axis.
@@ -186,7 +210,11 @@ class LoopEmitter {
           continue;
         }
         point.Evaluate({&id, 1});
-        if (const auto found = accumulators.find(id); found != accumulators.end()) {
+        const auto found = accumulators.find(id);
+        if (kernel_[id].op == Op::kScan && lanes_are_inner()) {
+          llvm::Value* terms = point.Spread(point[kernel_[id].operands[0]]);
+          point.Define(id, found->second.AddInOrder(terms, point.mask()));
+        } else if (found != accumulators.end()) {
           Accumulate(point, kernel_[id], found->second);
           if (kernel_[id].op == Op::kScan) point.Define(id, found->second.Result());
         } else if (is_in(sinks, id)) {

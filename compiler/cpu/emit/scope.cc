@@ -106,6 +106,7 @@ llvm::Value* Scope::Emit(const Node& node) {
     case Op::kLoad:
       return Load(node, Locate(node));
     case Op::kApply: {
+      if (llvm::Value* position = EmitNarrowIndex(node)) return position;
       llvm::SmallVector<llvm::Value*, 3> operands;
       for (NodeId operand : node.operands) operands.push_back(values_[operand]);
       if (std::ranges::any_of(operands, IsVector)) {
@@ -116,6 +117,8 @@ llvm::Value* Scope::Emit(const Node& node) {
     }
     case Op::kReduce:
     case Op::kScan:
+    case Op::kSort:
+    case Op::kMerge:
     case Op::kDot:
     case Op::kAttend:
     case Op::kRowState:
@@ -171,10 +174,47 @@ llvm::Value* Scope::EmitIndex(const kernel::Index& index) const {
   return sum;
 }
 
+// Lanes of 32-bit positions, as bounds are checked in, without making those of 64 bits first. Null
+// for any other node.
+llvm::Value* Scope::EmitNarrowIndex(const Node& cast) const {
+  const Node& position = (*kernel_)[cast.operands[0]];
+  if (cast.fn != Fn::kCast || cast.dtype != DType::kUInt32 || position.op != Op::kIndex ||
+      !IsVector(values_[cast.operands[0]])) {
+    return nullptr;
+  }
+  Code& code = *code_;
+  Int first = Offset(position.index);
+  for (const kernel::Index::Term& term : position.index.terms) {
+    if (IsVector(values_[term.node])) return nullptr;
+    first = first + Int(code, values_[term.node]) * code(term.scale);
+  }
+  const auto narrow = [&](Int x) { return Spread(code.CreateTrunc(x.value(), code.getInt32Ty())); };
+  return code.CreateAdd(narrow(first),
+                        code.CreateMul(LaneNumbers(code.getInt32Ty(), lanes_),
+                                       narrow(code(position.index.strides[lane_axis_]))));
+}
+
+// A guard as one part that all lanes share, and one that they do not. Either may be null.
+std::pair<llvm::Value*, llvm::Value*> Scope::SplitGuard(NodeId guard) const {
+  if (guard == kernel::kNoNode) return {};
+  if (!IsVector(values_[guard])) return {values_[guard], nullptr};
+  const Node& node = (*kernel_)[guard];
+  if (node.op != Op::kApply || node.fn != Fn::kAnd ||
+      std::ranges::any_of(node.operands, [&](NodeId id) { return values_[id] == nullptr; })) {
+    return {nullptr, values_[guard]};
+  }
+  const auto [a, a_lanes] = SplitGuard(node.operands[0]);
+  const auto [b, b_lanes] = SplitGuard(node.operands[1]);
+  return {Both(a, b), Both(a_lanes, b_lanes)};
+}
+
+llvm::Value* Scope::Both(llvm::Value* a, llvm::Value* b) const {
+  return a == nullptr ? b : b == nullptr ? a : code_->CreateAnd(a, b);
+}
+
 llvm::Value* Scope::ActiveLanes(const Node& node) const {
   if (node.guard == kernel::kNoNode) return mask_;
-  llvm::Value* guard = Spread(values_[node.guard]);
-  return mask_ == nullptr ? guard : code_->CreateAnd(mask_, guard);
+  return Both(mask_, Spread(values_[node.guard]));
 }
 
 // Puts lane i of `value` at i * spacing, and the first lane of `filler` between.
@@ -198,12 +238,27 @@ Scope::Access Scope::Locate(const Node& node) const {
   // A load with every lane masked still visits its address, which takes hundreds of cycles if no
   // page is there. So it is sent elsewhere, unless it is part of a window and never strays far.
   const bool in_window = lane_axis_ < kernel_->outer_rank && kernel_->outer_rank < kernel_->rank();
-  if (node.op == Op::kLoad && guard != nullptr && (is_scalar || (!by_data && stride.Is(1))) &&
-      !(in_window && IsVector(guard))) {
-    llvm::Value* any = IsVector(guard) ? code.CreateOrReduce(guard) : guard;
-    llvm::Value* address = code.CreateSelect(any, Address(node), code.Zeros(type));
+  const bool is_spaced = !by_data && IsSpaced(stride, node.dtype);
+  const int spacing = is_spaced ? static_cast<int>(stride.value()) : 1;
+  const auto spaced = [&](llvm::Value* address, llvm::Value* active) -> Access {
+    if (active == nullptr && node.op == Op::kLoad && lanes_ >= kWidestSpacing)
+      return {Form::kSpaced, type, address, nullptr, spacing};
+    active = SpaceOut(active == nullptr ? Spread(code.getTrue()) : active, Spread(code.getFalse()),
+                      spacing);
+    return {Form::kSpaced, llvm::FixedVectorType::get(element, lanes_ * spacing), address, active,
+            spacing};
+  };
+  if (node.op == Op::kLoad && guard != nullptr &&
+      (is_scalar || is_spaced || (!by_data && stride.Is(1)))) {
+    auto [shared, own] = SplitGuard(node.guard);
+    if (own != nullptr && !in_window) shared = Both(shared, code.CreateOrReduce(own));
+    llvm::Value* zeros =
+        code.Zeros(is_spaced ? llvm::FixedVectorType::get(element, lanes_ * spacing) : type);
+    llvm::Value* address =
+        shared == nullptr ? Address(node) : code.CreateSelect(shared, Address(node), zeros);
     if (is_scalar) return {Form::kScalar, type, address};
-    return {Form::kForward, type, address, IsVector(guard) ? ActiveLanes(node) : mask_};
+    return is_spaced ? spaced(address, Both(mask_, own))
+                     : Access{Form::kForward, type, address, Both(mask_, own)};
   }
   if (is_scalar) return {Form::kScalar, element, Address(node), guard};
 
@@ -213,15 +268,24 @@ Scope::Access Scope::Locate(const Node& node) const {
     return {Form::kBackward, type, code.Element(element, Address(node), code(1 - lanes_)),
             active == nullptr ? nullptr : code.CreateVectorReverse(active)};
   }
-  if (!by_data && IsSpaced(stride, node.dtype)) {
-    const int spacing = static_cast<int>(stride.value());
-    active = SpaceOut(active == nullptr ? Spread(code.getTrue()) : active, Spread(code.getFalse()),
-                      spacing);
-    return {Form::kSpaced, llvm::FixedVectorType::get(element, lanes_ * spacing), Address(node),
-            active, spacing};
-  }
+  if (is_spaced) return spaced(Address(node), active);
   return {Form::kScattered, type,
           code.CreateGEP(element, code.buffer(node.buffer), Spread(EmitIndex(node.index))), active};
+}
+
+// The last vector ends with the last lane's element, so none needs a mask.
+llvm::Value* Scope::ReadSpaced(const Access& access) const {
+  Code& code = *code_;
+  const int overlap = access.spacing - 1;
+  llvm::SmallVector<llvm::Value*, kWidestSpacing> vectors;
+  for (int i = 0; i <= overlap; ++i) {
+    const int start = i * lanes_ - (i == overlap ? overlap : 0);
+    vectors.push_back(code.Read(
+        access.type, code.Element(access.type->getScalarType(), access.address, code(start))));
+  }
+  llvm::SmallVector<int, 16> order = llvm::createStrideMask(0, access.spacing, lanes_);
+  for (int& at : order) at += at < overlap * lanes_ ? 0 : overlap;
+  return code.CreateShuffleVector(llvm::concatenateVectors(code, vectors), order);
 }
 
 llvm::Value* Scope::Load(const Node& node, const Access& access) const {
@@ -230,6 +294,8 @@ llvm::Value* Scope::Load(const Node& node, const Access& access) const {
   const llvm::Align alignment(1);  // A mapped weight may lie at any address.
   llvm::Value* zero = llvm::Constant::getNullValue(access.type);
   llvm::Value* value = nullptr;
+  if (access.form == Form::kSpaced && access.active == nullptr)
+    return FromMemory(code, node.dtype, ReadSpaced(access));
   if (access.form == Form::kScattered) {
     value = code.CreateMaskedGather(access.type, access.address, alignment, access.active, zero);
   } else if (access.active == nullptr) {

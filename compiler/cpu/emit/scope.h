@@ -8,6 +8,7 @@
 #define SUBJIT_COMPILER_CPU_EMIT_SCOPE_H_
 
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "compiler/cpu/emit/code.h"
@@ -54,9 +55,13 @@ class Scope {
 
   llvm::Value* Emit(const kernel::Node& node);
   llvm::Value* EmitIndex(const kernel::Index& index) const;
+  llvm::Value* EmitNarrowIndex(const kernel::Node& cast) const;
+  std::pair<llvm::Value*, llvm::Value*> SplitGuard(kernel::NodeId guard) const;
+  llvm::Value* Both(llvm::Value* a, llvm::Value* b) const;
   llvm::Value* LaneNumbers(llvm::Type* type, int lanes) const;
   llvm::Value* Address(const kernel::Node& node) const;
   Access Locate(const kernel::Node& node) const;
+  llvm::Value* ReadSpaced(const Access& access) const;
   llvm::Value* Load(const kernel::Node& node, const Access& access) const;
   void Store(const kernel::Node& node, bool streaming) const;
   llvm::Value* SpaceOut(llvm::Value* value, llvm::Value* filler, int spacing) const;

@@ -10,6 +10,7 @@
 #include "compiler/cpu/schedule/schedule.h"
 #include "compiler/kernel/gemm.h"
 #include "compiler/kernel/plan.h"
+#include "compiler/kernel/windows.h"
 #include "compiler/target/target.h"
 
 namespace subjit::cpu {
@@ -26,6 +27,7 @@ struct Config {
     SUBJIT_FIELDS(axis, parts)
   };
   std::vector<Jammed> jammed;
+  kernel::WindowTile windows;
 
   // The rest is for a TileSchedule, whose `panel_stride` and `fetched` are left to Apply.
   bool swap_operands = false;
@@ -33,7 +35,8 @@ struct Config {
   bool copy_rows = false;       // Into a buffer in which they are contiguous along k.
   bool fetch_epilogue = false;  // Even if its tensors are small.
 
-  SUBJIT_FIELDS(schedule, geometry, jammed, swap_operands, pack_panels, copy_rows, fetch_epilogue)
+  SUBJIT_FIELDS(schedule, geometry, jammed, windows, swap_operands, pack_panels, copy_rows,
+                fetch_epilogue)
 };
 
 std::string ToString(const Config& config);

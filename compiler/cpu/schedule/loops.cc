@@ -59,6 +59,9 @@ class LoopScheduler {
     }
     const double cycles =
         CyclesPerPoint(schedule) * static_cast<double>(Product(kernel_.extents).typical());
+    schedule.has_interior = HasInterior(schedule, choices);
+    if (std::optional<Config> windows = ChooseWindows(schedule, cycles, choices))
+      return *std::move(windows);
     WidenLongRows(schedule, choices);
     schedule.inner_loops = ChooseInnerLoops(schedule, choices);
     Dim scratch_bytes = ChooseKept(schedule);
@@ -85,8 +88,9 @@ class LoopScheduler {
 
   LoopSchedule ChooseLaneAxis(Choices& choices) const {
     ir::Axes axes(kernel_.kind == Kind::kSerial ? kernel_.outer_rank : kernel_.rank());
-    if (axes.empty()) return {};
     std::iota(axes.rbegin(), axes.rend(), 0);
+    if (ScansInParallel(kernel_)) axes.push_back(kernel_.rank() - 1);
+    if (axes.empty()) return {};
     const int best =
         std::ranges::min(axes, {}, [&](int axis) { return CyclesPerPoint(AlongAxis(axis)); });
     return AlongAxis(choices.Among(best, axes));
@@ -140,6 +144,7 @@ class LoopScheduler {
 
   double Cycles(NodeId id, const LoopSchedule& schedule) const {
     const Node& node = kernel_[id];
+    if (node.op == Op::kScan && IsInner(schedule.lane_axis)) return kCrossLaneCycles;
     if (node.op == Op::kDot) return (Info(Fn::kMul).cost + Info(Fn::kAdd).cost) / 2.0;
     if (node.op != Op::kLoad && node.op != Op::kStore)
       return node.fn ? Info(*node.fn).cost / 2.0 : 0;
@@ -172,6 +177,37 @@ class LoopScheduler {
     }
     return per_point * vectors_per_point +
            per_row * (across_rows ? 1 : vectors_per_point) / inner_points;
+  }
+
+  // A masked load takes several times as long as a plain one.
+  bool HasInterior(const LoopSchedule& schedule, Choices& choices) const {
+    return Reduces() && schedule.lane_axis != kNoAxis && !IsInner(schedule.lane_axis) &&
+           !BoundsAlong(kernel_, schedule.lane_axis).empty() &&
+           choices.Either(Nominal(kernel_.extents[schedule.lane_axis]) >= 3 * schedule.lanes &&
+                          Nominal(Product(kernel_.extents)) >= kFewestUnrolledPoints);
+  }
+
+  // A tile's sums, a line of weights and the elements that are in use share the registers.
+  std::optional<Config> ChooseWindows(LoopSchedule schedule, double cycles,
+                                      Choices& choices) const {
+    constexpr int kMostWindows = 7;
+    constexpr int kMostTiledNodes = 1500;
+    if (schedule.lane_axis == kNoAxis || IsInner(schedule.lane_axis)) return std::nullopt;
+    std::optional<kernel::WindowTile> tile = FindWindows(kernel_, schedule.lane_axis);
+    if (!tile) return std::nullopt;
+    const int most = static_cast<int>(std::min<int64_t>(
+        kMostWindows, kMostTiledNodes / kernel_.size() / kernel_.extents[tile->tap_axis].value()));
+    // With three taps, the loads that it saves are not worth the time to compile it.
+    const bool pays = kernel_.extents[tile->tap_axis] > 3 &&
+                      Nominal(Product(kernel_.extents)) >= 4 * kFewestUnrolledPoints;
+    tile->count = choices.Among(pays ? BestCount(kernel_, *tile, most) : 1, {1, 2, most});
+    if (tile->count <= 1 || !AtMost(tile->count, kernel_.extents[tile->axis])) return std::nullopt;
+    ChooseUnits(schedule, choices);
+    Dim& tiles = schedule.unit_extents[std::ranges::find(schedule.unit_axes, tile->axis) -
+                                       schedule.unit_axes.begin()];
+    tiles = CeilDiv(tiles, tile->count);
+    const kernel::VaryingGeometry geometry = SpreadUnits(schedule.unit_extents, cycles / 2, 0);
+    return Config{.schedule = std::move(schedule), .geometry = geometry, .windows = *tile};
   }
 
   // A reduction waits for its own last step, so two vectors at a time go nearly twice as fast.
@@ -403,6 +439,7 @@ Applied ApplyLoops(const Config& config, kernel::Dispatch& dispatch, kernel::Pla
     if (stride == 0 || stride == 1) continue;
     applied.copies.push_back(CopyWithAxisLast(dispatch, id, schedule.lane_axis, plan));
   }
+  if (config.windows.count > 1) TileWindows(kernel, config.windows);
   kernel::RemoveDeadBuffers(dispatch);
   if (kernel.kind == Kind::kMap && RunsOnce(dispatch, plan)) {
     ParameterizeSizes(kernel, {schedule.lane_axis, schedule.tile_axis}, schedule.lanes);

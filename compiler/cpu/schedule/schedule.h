@@ -26,6 +26,10 @@ inline bool IsSpaced(Dim stride, DType dtype) {
   return !stride.varies() && stride >= 2 && stride <= kWidestSpacing && SizeOf(dtype) >= 4;
 }
 
+// The nodes that check a position against a bound, where it moves along `axis` and the inner axes
+// by fixed steps.
+std::vector<kernel::NodeId> BoundsAlong(const kernel::Kernel& kernel, int axis);
+
 enum class InnerLoops : uint8_t {
   kPlain,
   // The inner axes are a small window, which is written out with no loops.
@@ -55,6 +59,9 @@ struct LoopSchedule {
 
   InnerLoops inner_loops = InnerLoops::kPlain;
 
+  // Vectors whose windows miss the padding get code of their own, which needs no masks.
+  bool has_interior = false;
+
   // The results would leave the caches before anything reads them, so stores go round them, which
   // saves reading the old contents first.
   bool streaming = false;
@@ -68,7 +75,7 @@ struct LoopSchedule {
   std::vector<kernel::NodeId> prefetched;
 
   SUBJIT_FIELDS(lane_axis, lanes, unit_axes, unit_extents, tile_axis, transposed, kept, inner_loops,
-                streaming, walks, prefetch_stage, prefetched)
+                has_interior, streaming, walks, prefetch_stage, prefetched)
 };
 
 // Narrow elements may be multiplied a 32-bit word at a time: two bfloat16 or four bytes. A panel
@@ -177,7 +184,15 @@ struct AttentionRows {
   SUBJIT_FIELDS(rows, vectors, unit_extents)
 };
 
-using Schedule = std::variant<LoopSchedule, TileSchedule, AttentionTiles, AttentionRows>;
+// A unit is a row. Its keys go between two halves of scratch memory, once for each byte of their
+// high halves, from the lowest up.
+struct RadixSort {
+  int lanes = 1;  // Keys that are made at once. Each half has room for so many more.
+
+  SUBJIT_FIELDS(lanes)
+};
+
+using Schedule = std::variant<LoopSchedule, TileSchedule, AttentionTiles, AttentionRows, RadixSort>;
 
 // One line, such as "16 lanes along i1, blocked sums".
 std::string ToString(const Schedule& schedule);

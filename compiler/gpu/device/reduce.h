@@ -53,6 +53,21 @@ INLINE T AllReduce(T x, u64* exchange, Combine combine) {
   return AllReduce<kStride, kSize>(Vector<T, 1>{{x}}, exchange, combine).lane[0];
 }
 
+// A scan by a team of kSize neighbours in one wave, each with the next term. Returns what comes
+// before this thread's, and moves `running` past them all.
+template <int kSize, class T, class Combine>
+INLINE T ScanTeam(T term, T& running, Combine combine) {
+  T before = running;
+#pragma unroll
+  for (int mask = 1; mask < kSize; mask *= 2) {
+    const T other = Shuffle(term, mask);
+    if ((threadIdx.x & mask) != 0) before = combine(before, other);
+    term = combine(term, other);
+  }
+  running = combine(running, term);
+  return before;
+}
+
 // The sum of exp(x - top), where `top` follows the maximum so far. While that is minus infinity,
 // every term is 0.
 struct RunningSoftmax {

@@ -118,6 +118,7 @@ void EmitBody(KernelWriter& writer, const Tiling& tiling);
 void EmitBody(KernelWriter& writer, const MatrixTiling& tiling);
 void EmitBody(KernelWriter& writer, const PackedTiling& tiling);
 void EmitBody(KernelWriter& writer, const Attention& attention);
+void EmitBody(KernelWriter& writer, const MergeSort& sort);
 void EmitBody(KernelWriter& writer, const Probe& probe);
 
 // One step of the producer of `gemvs`, with the wait for the kernel before.

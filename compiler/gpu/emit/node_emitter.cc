@@ -96,7 +96,9 @@ void NodeEmitter::Emit(std::span<const NodeId> nodes, const std::string& conditi
         (op == Op::kLoad || op == Op::kStore) && points_.lanes > 1 &&
         IsVector(kernel_, writer_.analysis(), id, points_.vector_axis, points_.lanes);
     for (int u = 0; u < (IsUnrolled(id) ? points_.unroll : 1); ++u) {
-      if (!is_vector) {
+      if (op == Op::kScan && points_.scan_team > 0) {
+        EmitTeamScan(id, u);
+      } else if (!is_vector) {
         for (int lane = 0; lane < Lanes(id); ++lane) EmitScalar(id, u, lane, condition);
       } else if (op == Op::kLoad) {
         EmitVectorLoad(id, u);
@@ -191,6 +193,26 @@ std::string NodeEmitter::Condition(NodeId id, int u, int lane, const std::string
   return parts.empty() ? "" : absl::StrCat("if (", absl::StrJoin(parts, " && "), ") ");
 }
 
+// Vectors past the end come after all that count, so their terms do no harm.
+void NodeEmitter::EmitTeamScan(NodeId id, int u) {
+  const Node& node = kernel_[id];
+  const std::string fn = Info(*node.fn).name;
+  const std::string type = absl::StrCat("decltype(scan", id, ")");
+  const auto within = [&](int lane) { return "within_" + Value(id, u, lane); };
+  for (int lane = 0; lane < points_.lanes; ++lane) {
+    const std::string term = absl::StrCat("(", type, ")", Value(node.operands[0], u, lane));
+    writer_.Line("const auto ", within(lane), " = ",
+                 lane == 0 ? term : absl::StrCat(fn, "(", within(lane - 1), ", ", term, ")"), ";");
+  }
+  const std::string before = "before_" + Value(id, u, 0);
+  writer_.Line("const auto ", before, " = ScanTeam<", points_.scan_team, ">(",
+               within(points_.lanes - 1), ", scan", id, ", [](auto a, auto b) { return ", fn,
+               "(a, b); });");
+  for (int lane = 0; lane < points_.lanes; ++lane)
+    Define(id, u, lane,
+           absl::StrCat("(", ValueType(node.dtype), ")", fn, "(", before, ", ", within(lane), ")"));
+}
+
 void NodeEmitter::EmitVectorLoad(NodeId id, int u) {
   const Node& node = kernel_[id];
   const std::string name = absl::StrCat("w", id, "_", u);
@@ -246,6 +268,8 @@ void NodeEmitter::EmitScalar(NodeId id, int u, int lane, const std::string& cond
       return writer_.Line(Condition(id, u, lane, condition), place, " = ",
                           Pack(kernel_.buffers[node.buffer].dtype, value), ";");
     }
+    case Op::kSort:
+    case Op::kMerge:
     case Op::kFault:
     case Op::kReduce:
     case Op::kDot:

@@ -28,6 +28,8 @@ struct Points {
   int unroll = 1;
   int vector_axis = kNoAxis;
   int lanes = 1;
+  int scan_team =
+      0;  // Unless it is 0, so many neighbours share a Scan, whose axis has the vectors.
 };
 
 // The value that `fn` combines with any other to give that other.
@@ -74,6 +76,7 @@ class NodeEmitter {
   std::string Apply(const kernel::Node& node, int u, int lane) const;
   std::string Condition(kernel::NodeId id, int u, int lane, const std::string& condition) const;
 
+  void EmitTeamScan(kernel::NodeId id, int u);
   void EmitVectorLoad(kernel::NodeId id, int u);
   void EmitVectorStore(kernel::NodeId id, int u, const std::string& condition);
   void EmitFaults(std::span<const kernel::NodeId> faults, const std::string& condition);

@@ -113,6 +113,7 @@ std::vector<const char*> HeadersOf(const Target& target, std::span<const NamedKe
   const bool attends = HasStrategy<Attention>(kernels);
   const bool attends_on_units = attends && target.matrix != MatrixInstruction::kNone;
   const bool is_packed = HasStrategy<PackedTiling>(kernels);
+  include(HasStrategy<MergeSort>(kernels), {"sort"});
   include(HasStrategy<Gemvs>(kernels), {"gemv"});
   include(HasStrategy<Tiling>(kernels), {"tile"});
   include(HasStrategy<MatrixTiling>(kernels) || is_packed || attends_on_units ||

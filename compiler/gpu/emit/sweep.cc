@@ -23,7 +23,8 @@ Points PointsOf(const Kernel& kernel, const Sweep& sweep) {
   return {.unrolled_axes = unrolled.set(),
           .unroll = sweep.unroll,
           .vector_axis = (sweep.rows ? InnerAxes(kernel) : OuterAxes(kernel)).last(),
-          .lanes = sweep.lanes};
+          .lanes = sweep.lanes,
+          .scan_team = sweep.rows ? sweep.team : 0};
 }
 
 bool IsFloat32Sum(const Node& node) {
@@ -113,13 +114,14 @@ class SweepEmitter {
   }
 
   // Declares the positions of the unrolled vectors, which start at `first` and are `step` apart.
-  void PlaceVectors(Axes axes, int lanes, int step) {
+  void PlaceVectors(Axes axes, int lanes, int step, bool first_is_live = true) {
     const std::string count = writer_.Count(axes, lanes);
     const Dim points = PointCount(kernel_, axes);
     for (int u = 0; u < sweep_.unroll; ++u) {
-      const bool always_live = sweep_.resident
-                                   ? points.multiple_of() >= (u + 1) * step * lanes
-                                   : u == 0 || points.IsMultipleOf(sweep_.unroll * step * lanes);
+      const bool always_live =
+          sweep_.resident
+              ? points.multiple_of() >= (u + 1) * step * lanes
+              : (u == 0 && first_is_live) || points.IsMultipleOf(sweep_.unroll * step * lanes);
       const std::string vector = u == 0 ? "first" : absl::StrCat("(first + ", u * step, ")");
       writer_.Line("const bool live_", u, " = ",
                    always_live ? "true" : absl::StrCat(vector, " < ", count), ";");
@@ -155,6 +157,12 @@ class SweepEmitter {
 
     if (sweep_.screens) {
       OpenScreenedLoop(inside);
+    } else if (kernel_.kind == kernel::Kind::kSerial && sweep_.rows) {
+      // All of a team take each trip, since they exchange their terms.
+      writer_.Open("for (Count first = member; first - member < ",
+                   writer_.Count(inner_, inner_lanes_), "; first += ", sweep_.team * sweep_.unroll,
+                   ")");
+      PlaceVectors(inner_, inner_lanes_, sweep_.team, /*first_is_live=*/false);
     } else if (!sweep_.resident) {
       writer_.Open("for (Count first = member; first < ", writer_.Count(inner_, inner_lanes_),
                    "; first += ", sweep_.team * sweep_.unroll, ")");

@@ -48,7 +48,9 @@ bool SpreadRows(kernel::Plan& plan, BufferId buffer, Dim length) {
   std::vector<std::pair<Index*, Index>> changes;
   for (Dispatch& user : plan.dispatches) {
     if (std::ranges::count(user.buffers, buffer) == 0) continue;
-    if (user.callee != nullptr || user.kernel.kind == kernel::Kind::kAttention) return false;
+    if (user.callee != nullptr || user.kernel.kind == kernel::Kind::kAttention ||
+        user.kernel.kind == kernel::Kind::kSort)
+      return false;
     const kernel::Builder axes(user.kernel.kind, user.kernel.extents, user.kernel.outer_rank);
     for (kernel::Node& node : user.kernel.nodes) {
       if (node.buffer < 0 || user.buffers[node.buffer] != buffer) continue;

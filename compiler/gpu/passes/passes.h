@@ -15,6 +15,9 @@ namespace subjit::gpu {
 // A generated kernel is told of an unaligned argument, and a routine gets a copy.
 void HandleUnalignedArguments(const Signature& signature, kernel::Plan& plan);
 
+// A row that is longer than `run` is sorted in runs, which later kernels merge two by two.
+void AddMergePasses(int64_t run, kernel::Plan& plan);
+
 // Prepares the Dots of quantized operands. Two of int8, or of float8 for 16-bit results, lose their
 // casts and get rows that matrix units can read. Weights that are dequantized for up to `most_rows`
 // stay a prologue, in a packed product (schedule/packed.h) if they can. For more rows, or where

@@ -11,7 +11,6 @@
 #include "compiler/gpu/schedule/packed.h"
 #include "compiler/gpu/schedule/schedulers.h"
 #include "compiler/gpu/schedule/spread_updates.h"
-#include "compiler/gpu/schedule/windows.h"
 #include "compiler/kernel/attention.h"
 
 namespace subjit::gpu {
@@ -47,6 +46,7 @@ Config Choose(const Target& target, const kernel::Dispatch& dispatch, const kern
   const Kernel& kernel = dispatch.kernel;
   const std::vector<Kernel>& parts = dispatch.parts;
   if (kernel.kind == Kind::kAttention) return {ScheduleAttention(target, kernel, choices)};
+  if (kernel.kind == Kind::kSort) return {ScheduleSort(kernel, choices)};
   if (IsPacked(kernel)) return {SchedulePackedTiling(target, dispatch, plan, choices)};
   if (dispatch.joint == Joint::kInterleaved)
     return {*ScheduleInterleaved(target, kernel, parts[0], choices)};
@@ -68,7 +68,8 @@ Config Choose(const Target& target, const kernel::Dispatch& dispatch, const kern
 std::string ToString(const Config& config) {
   return ToString(config.schedule) +
          (config.owners > 1 ? absl::StrCat(", ", config.owners, " owners") : "") +
-         (config.windows > 1 ? absl::StrCat(", ", config.windows, " windows at once") : "");
+         (config.windows.count > 1 ? absl::StrCat(", ", config.windows.count, " windows at once")
+                                   : "");
 }
 
 std::vector<Config> Candidates(const Target& target, const kernel::Dispatch& dispatch,
@@ -94,7 +95,7 @@ std::vector<Config> Candidates(const Target& target, const kernel::Dispatch& dis
 kernel::VaryingGeometry Apply(Config& config, Kernel& kernel) {
   MoveLast(kernel, config.transposed_axis, {0, kernel.rank() - 1});
   if (config.owners > 1) SpreadUpdates(kernel, config.owners);
-  if (config.windows > 1) TileWindows(kernel, config.window_axis, config.windows);
+  if (config.windows.count > 1) TileWindows(kernel, config.windows);
   Schedule& schedule = config.schedule;
   const kernel::VaryingGeometry geometry = {
       .units = schedule.wide ? Min(schedule.blocks, kMaxGrid) : schedule.blocks,

@@ -11,6 +11,7 @@
 #include "compiler/gpu/schedule/access.h"
 #include "compiler/gpu/schedule/schedule.h"
 #include "compiler/kernel/plan.h"
+#include "compiler/kernel/windows.h"
 #include "compiler/target/target.h"
 
 namespace subjit::gpu {
@@ -19,10 +20,9 @@ struct Config {
   Schedule schedule;
   int transposed_axis = kNoAxis;  // For a Transpose: the axis that becomes the last but one.
   int64_t owners = 1;             // For a scatter (spread_updates.h).
-  int window_axis = kNoAxis;  // The axis along which a thread takes several windows (windows.h).
-  int windows = 1;
+  kernel::WindowTile windows;
 
-  SUBJIT_FIELDS(schedule, transposed_axis, owners, window_axis, windows)
+  SUBJIT_FIELDS(schedule, transposed_axis, owners, windows)
 };
 
 std::string ToString(const Config& config);

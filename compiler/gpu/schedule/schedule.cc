@@ -62,6 +62,10 @@ std::string Describe(const Attention& attention) {
                       kUnits[static_cast<int>(attention.unit)], ", ", attention.stages, " stages");
 }
 
+std::string Describe(const MergeSort& sort) {
+  return absl::StrCat("merge sort, ", sort.each, " keys a thread");
+}
+
 std::string Describe(const Probe& probe) {
   return absl::StrCat("probe of ", Name(probe.left), " times ", Name(probe.right));
 }

@@ -20,7 +20,7 @@ namespace subjit::gpu {
 
 // A team of threads takes an outer point, and shares its inner points. It can run any kernel.
 //
-//   map, serial   a team is one thread
+//   map, serial   a team is one thread, but a scan may run as rows, with a team of up to a wave
 //   rows          a team's threads are neighbours, and vectors lie along the last inner axis
 //   columns       neighbours are in different teams, and vectors lie along the last outer axis
 struct Sweep {
@@ -98,6 +98,13 @@ struct Gemvs {
 // takes a square of those two axes, and turns such loads around in shared memory.
 struct Transpose {
   static constexpr int kSide = 32;
+};
+
+// A block sorts or merges a tile of `each` keys for each thread, in shared memory.
+struct MergeSort {
+  int each = 1;  // It is odd, so that threads start in different banks.
+
+  SUBJIT_FIELDS(each)
 };
 
 // How a contraction, whose axes are ordered as batch, m, n | k, reads and writes memory.
@@ -203,7 +210,7 @@ struct Probe {
 
 struct Schedule {
   std::variant<Sweep, Interleaved, SideBySide, Gemvs, Transpose, Tiling, MatrixTiling, PackedTiling,
-               Attention, Probe>
+               Attention, MergeSort, Probe>
       strategy;
   int threads = 0;       // Per block.
   int shared_bytes = 0;  // Beyond what the kernel declares.

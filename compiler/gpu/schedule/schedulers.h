@@ -17,6 +17,15 @@ Config ScheduleSerial(const Target& target, const kernel::Kernel& kernel, kernel
 Schedule ScheduleReduce(const Target& target, const kernel::Kernel& kernel,
                         kernel::Choices& choices);
 
+// Nothing unless the kernel reduces windows that overlap, and has enough of them.
+std::optional<Config> ScheduleWindows(const Target& target, const kernel::Kernel& kernel,
+                                      kernel::Choices& choices);
+
+// The longest and the shortest runs that a block sorts for later merging.
+inline constexpr int64_t kLargestSortTile = 512 * 9;
+inline constexpr int64_t kSmallestSortTile = 64 * 3;
+Schedule ScheduleSort(const kernel::Kernel& kernel, kernel::Choices& choices);
+
 // Nothing unless the first kernel is best run along rows, and the second down columns.
 std::optional<Schedule> ScheduleInterleaved(const Target& target, const kernel::Kernel& rows,
                                             const kernel::Kernel& columns,

@@ -93,6 +93,27 @@ Schedule ScheduleColumns(const Machine& machine, const Kernel& kernel, Choices& 
   return WithTeams(kernel, sweep, std::max(sweep.team * width, kThreads));
 }
 
+// Along rows a team shares each scan. Down columns a thread takes one, and loads ahead.
+Schedule ScheduleScan(const Target& target, const Kernel& kernel, Choices& choices) {
+  const Axes outer = OuterAxes(kernel);
+  const Axes inner = InnerAxes(kernel);
+  const std::vector<NodeId> accesses = Accesses(kernel);
+  const int budget = PointBudget(kernel);
+  Sweep sweep = {.rows = choices.Either(MostContiguous(kernel, accesses, inner).score >=
+                                        MostContiguous(kernel, accesses, outer).score)};
+  if (sweep.rows) {
+    sweep.lanes =
+        choices.Among(ChooseLanes(kernel, accesses, inner.last(), std::min(budget, 4)), {1});
+    const int64_t vectors = PowerOfTwoAtLeast(InnerBucket(kernel) / sweep.lanes);
+    sweep.team = choices.Among(static_cast<int>(std::min<int64_t>(vectors, target.wave_size)), {4});
+  }
+  const int64_t trips = CeilDiv(InnerBucket(kernel), sweep.team * sweep.lanes).value();
+  sweep.unroll = static_cast<int>(std::clamp<int64_t>(
+      std::min(budget / sweep.lanes, sweep.rows ? kVectorsInFlight : 2 * kVectorsInFlight), 1,
+      trips));
+  return WithTeams(kernel, sweep, kFewestThreads);
+}
+
 // Of a map's thread. A long map needs 32 bytes of loads from each to keep the memory busy.
 int PointsInFlight(const Kernel& kernel, Dim count, const Machine& machine) {
   constexpr int kBytesInFlight = 32;
@@ -150,6 +171,7 @@ Config ScheduleMap(const Target& target, const Kernel& kernel, Choices& choices)
 }
 
 Config ScheduleSerial(const Target& target, const Kernel& kernel, Choices& choices) {
+  if (ScansInParallel(kernel)) return {ScheduleScan(target, kernel, choices)};
   int64_t owners = 1;
   Sweep sweep;
   if (CanSpreadUpdates(kernel)) {

@@ -36,6 +36,9 @@ std::vector<Tap> TapsAround(Value coordinate, Dim extent, Filter filter, Edge ed
   };
   if (filter == Filter::kNearest) return {tap_at(Round(coordinate), std::nullopt)};
   const Value base = Floor(coordinate);
+  // The tent has a corner at each element, where its gradient would not be that of either side.
+  if (filter == Filter::kLinear)
+    return {tap_at(base, 1 - (coordinate - base)), tap_at(base + 1, coordinate - base)};
   std::vector<Tap> taps;
   for (int step = 1 - radius; step <= radius; ++step) {
     taps.push_back(tap_at(base + step, FilterWeight(filter, coordinate - base - step)));

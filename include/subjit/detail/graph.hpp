@@ -112,7 +112,9 @@ inline ValueId Graph::AddValue(const Value& value) {
                                     .rank = static_cast<int32_t>(sizes.size()),
                                     .shape = sizes.data(),
                                     .symbols = symbols.data(),
-                                    .data = value.data};
+                                    .data = value.data,
+                                    .is_part = 0,
+                                    .part_axis = 0};
   ValueId id = 0;
   detail::Check(subjit_graph_add_value(owner_.get(), &description, &id));
   return id;

@@ -69,6 +69,7 @@ std::optional<DLTensor> ViewOfNumPy(nb::handle object, std::pmr::memory_resource
 bool IsWriteableNumPy(nb::handle object) { return PyArray_ISWRITEABLE(AsArray(object)); }
 
 nb::object ToNumPy(const DLTensor& tensor, nb::object owner) {
+  ImportNumPy();
   const auto* type = std::ranges::find_if(
       kTypes, [&](const NumPyType& known) { return SameDType(known.dtype, tensor.dtype); });
   nb::object array =

@@ -22,7 +22,7 @@ Tensor Direct(const CompositeCase& test) {
 Tensor Decomposed(const CompositeCase& test) {
   const Function function = transforms::Decompose(test.function).value();
   for (const Instruction& instruction : function.instructions) {
-    EXPECT_FALSE(instruction.Is<Convolution>() || instruction.Is<Sort>());
+    EXPECT_FALSE(instruction.Is<Convolution>());
   }
   return Evaluate(function, test.arguments).value()[0];
 }

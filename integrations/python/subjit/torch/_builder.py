@@ -221,7 +221,9 @@ class Builder:
         # A variable waits for all of these, so that no launch ends between it and its gradient.
         others = [x for x in (*variables, dy, saved, self.one) if x is not None]
         marked = [replace(x.apply("subjit.Variable", *others), shape=x.shape) for x in variables]
+        shapes, self.shapes = self.shapes, [dy.shape]  # What a row reads as its result's shape.
         made = forward(*marked)
+        self.shapes = shapes
         y, *taken = made if isinstance(made, tuple) else (made,)
         inputs = [y.to(dy.dtype), dy, *marked, *taken, *([saved] if saved else [])]
         return self.add_node(

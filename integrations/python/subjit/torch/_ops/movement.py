@@ -108,9 +108,10 @@ def replication_pad_backward(b: Builder, dy: Value, x: Value, amounts: Sequence[
     def forward(x: Value) -> Value:
         for axis, before in zip(range(-1, -4, -1), amounts[::2], strict=False):
             sources = (b.iota(dy.shape[axis]) - before).combine("Max", 0)
-            x = x.apply("Gather", sources.combine("Min", b.shape[axis] - 1), axis=axis)
+            x = x.apply("Gather", sources.combine("Min", shape[axis] - 1), axis=axis)
         return x
 
+    shape = b.shape
     return b.gradients(forward, [x], dy)[0]
 
 

@@ -94,8 +94,6 @@ def _avg_pool(
 def _backward_of(
     forward: Callable[..., Value], b: Builder, dy: Value, x: Value, *rest: Any
 ) -> Value:
-    """For a row whose result has the shape of `dy`."""
-    b.shapes = [dy.shape]
     return b.gradients(lambda x: forward(b, x, *rest), [x], dy)[0]
 
 

@@ -108,5 +108,4 @@ def masked_scatter(b: Builder, x: Value, mask: Value, source: Value) -> Value:
 def masked_scatter_backward(b: Builder, dy: Value, mask: Value, _: object) -> Value:
     zero = b.cast(0, dy.dtype)
     source = replace(zero.expand(b.shape), shape=b.shape)
-    b.shapes = [dy.shape]
     return b.gradients(lambda source: masked_scatter(b, zero, mask, source), [source], dy)[0]
