@@ -15,7 +15,8 @@ add_library(subjit SHARED
   ranks.cc
   session.cc
   state.cc
-  tensor.cc)
+  tensor.cc
+  tune.cc)
 add_library(subjit::subjit ALIAS subjit)
 
 target_include_directories(subjit PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)

@@ -86,10 +86,13 @@ def openvino(case: Case, model: Path) -> Call | None:
     return lambda: request.infer(inputs, share_inputs=True, share_outputs=True).to_tuple()
 
 
-def subjit(case: Case, model: Path) -> Call:
-    cache = tempfile.mkdtemp()
+def open_session(case: Case, model: Path, cache: str) -> sj.Session:
     device = case.inputs[0].device.type
-    session = sj.Session(model, device=device, threads=torch.get_num_threads(), cache_dir=cache)
+    return sj.Session(model, device=device, threads=torch.get_num_threads(), cache_dir=cache)
+
+
+def subjit(case: Case, model: Path, cache: str | None = None) -> Call:
+    session = open_session(case, model, cache or tempfile.mkdtemp())
     inputs = feeds(case)
     return lambda: list(session.run(inputs).values())
 

@@ -5,6 +5,7 @@ rounds, in one process, and the median call counts.
 """
 
 import argparse
+import functools
 import json
 import os
 import statistics
@@ -66,13 +67,25 @@ def sample(call: engines.Call, seconds: float) -> list[float]:
     return times
 
 
+def tune(case: Case, model: Path, seconds: float) -> tuple[engines.Engine, dict[str, float]]:
+    """Returns an engine that runs from the tuned cache, and what tuning did and took."""
+    cache = tempfile.mkdtemp()
+    start = time.perf_counter()
+    tuning = engines.open_session(case, model, cache).tune(engines.feeds(case), seconds=seconds)
+    tuning["ms"] = (time.perf_counter() - start) * 1e3
+    return functools.partial(engines.subjit, cache=cache), tuning
+
+
 def race(case: Case, model: Path, args: argparse.Namespace) -> dict[str, Any]:
     wanted = list(engines.eager(case, model)())
     calls, first_ms, failures = {}, {}, {}
+    makers, tuning = dict(engines.ENGINES), None
+    if args.tune:
+        makers["subjit"], tuning = tune(case, model, args.tune_seconds)
     for name in args.engines.split(","):
         try:
             start = time.perf_counter()
-            if (call := engines.ENGINES[name](case, model)) is None:
+            if (call := makers[name](case, model)) is None:
                 continue
             call()
             first_ms[name] = (time.perf_counter() - start) * 1e3
@@ -88,6 +101,7 @@ def race(case: Case, model: Path, args: argparse.Namespace) -> dict[str, Any]:
         "us": {name: statistics.median(values) * 1e6 for name, values in times.items()},
         "first_ms": first_ms,
         "failures": failures,
+        **({"tuning": tuning} if tuning else {}),
         "bytes": sum(x.nbytes for x in [*case.inputs, *wanted, *case.module.parameters()]),
     }
 
@@ -156,6 +170,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--device", default="cpu", help="with cuda, whole models are in float16")
     parser.add_argument("--engines", default=",".join(engines.ENGINES))
     parser.add_argument("--only", default="", help="run the cases whose name contains this")
+    parser.add_argument("--tune", action="store_true", help="time subjit from a tuned cache")
+    parser.add_argument("--tune-seconds", type=float, default=20, help="the limit for each case")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=0.15, help="per engine and round")
     parser.add_argument(

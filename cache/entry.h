@@ -20,11 +20,12 @@ enum class EntryKind : uint8_t {
   kModule,    // A module of several kernels.
   kNote,      // Recipes of one subgraph's programs, with which a miss is compared.
   kSizes,     // Which sizes a program serves (family_index.h).
+  kTuning,    // A TuningRecord, by the digest of the program that came of it.
 };
 
 // They are also the extensions of files.
-inline constexpr auto kEntryKindNames =
-    std::to_array<const char*>({"program", "subgraph", "kernel", "module", "note", "sizes"});
+inline constexpr auto kEntryKindNames = std::to_array<const char*>(
+    {"program", "subgraph", "kernel", "module", "note", "sizes", "tuning"});
 
 inline const char* Name(EntryKind kind) { return kEntryKindNames[static_cast<int>(kind)]; }
 

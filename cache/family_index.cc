@@ -62,7 +62,8 @@ void FamilyIndex::Remember(const Digest& program, const SizeRules& sizes) {
   Publish();
 }
 
-// A member with the same guards is replaced, since its program has been evicted.
+// A member with the same guards is replaced, since its program has been evicted or tuned. So is
+// one with the same key, whose guards tuning has changed.
 void FamilyIndex::Store(const Digest& program, const SizeRules& sizes) const {
   if (!ServesOthers(sizes)) return;
   const Members slots = ReadSlots(storage_.folder_only());
@@ -71,6 +72,10 @@ void FamilyIndex::Store(const Digest& program, const SizeRules& sizes) const {
     return member != nullptr && Encode(member->sizes.formulas, member->sizes.guards) == guards;
   });
   if (slot != slots.end() && (*slot)->program == program) return;
+  if (slot == slots.end()) {
+    slot = std::ranges::find_if(
+        slots, [&](const auto& member) { return member != nullptr && member->program == program; });
+  }
   if (slot == slots.end()) slot = std::ranges::find(slots, nullptr);
   const size_t number = slot == slots.end() ? program.bytes[0] : slot - slots.begin();
   storage_.Write(EntryKind::kSizes, Digest::Of(family_, number), Member{program, sizes});

@@ -60,6 +60,8 @@ std::string VersionOf(const std::string& path) {
                 status.st_ctim.tv_nsec);
 }
 
+Digest TuningKey(const Program& program) { return Digest::Of(std::string_view("tuning"), program); }
+
 }  // namespace
 
 // One request's way through the tiers.
@@ -85,10 +87,7 @@ class ProgramCache::Lookup {
 
   absl::StatusOr<std::shared_ptr<const CachedProgram>> Run() {
     const KeyLocks::Held held(locks_, {family_.value_or(keys_.front())});
-    for (size_t i = 0; family_ && i < keys_.size(); ++i) {
-      indexes_.emplace_back(Digest::Of(*family_, request_.targets[i]),
-                            uses_memory_ ? &memory_ : nullptr, storage_);
-    }
+    OpenIndexes(uses_memory_);
     if (std::shared_ptr<const CachedProgram> found = FindProgram()) return found;
 
     const MissNotes notes(request_.recipe, memory_, storage_);
@@ -108,7 +107,26 @@ class ProgramCache::Lookup {
     return made;
   }
 
+  void Replace(const std::shared_ptr<const CachedProgram>& entry) {
+    const KeyLocks::Held held(locks_, {family_.value_or(keys_.front())});
+    OpenIndexes(/*in_memory=*/true);
+    Keep(entry);
+  }
+
  private:
+  void OpenIndexes(bool in_memory) {
+    for (size_t i = 0; family_ && i < keys_.size(); ++i) {
+      indexes_.emplace_back(Digest::Of(*family_, request_.targets[i]),
+                            in_memory ? &memory_ : nullptr, storage_);
+    }
+  }
+
+  // An index may have the guards of a program that a tuned one has since replaced.
+  bool Serves(const CachedProgram& entry) const {
+    std::vector<int64_t> values;
+    return entry.program.sizes.Check(request_.sizes, values) != Fit::kNone;
+  }
+
   void Log(const std::string& message) const {
     if (request_.log) request_.log(LogLevel::kInfo, message);
   }
@@ -167,7 +185,8 @@ class ProgramCache::Lookup {
           uses_memory_ ? memory_.Find<CachedProgram>(key) : nullptr;
       is_in_memory_ = found != nullptr && Loads(*found);
       if (!is_in_memory_) found = ReadProgram(key);
-      if (found != nullptr) return found;
+      if (found != nullptr && (!family_ || Serves(*found))) return found;
+      is_in_memory_ = false;
     }
     return nullptr;
   }
@@ -193,7 +212,11 @@ class ProgramCache::Lookup {
     const auto entry = std::make_shared<CachedProgram>();
     entry->program = std::move(compilation.program);
     SUBJIT_RETURN_IF_ERROR(GatherKernels(*entry, compilation.code.get()));
+    Keep(entry);
+    return entry;
+  }
 
+  void Keep(const std::shared_ptr<const CachedProgram>& entry) {
     const StoredProgram stored = {request_.recipe, Encode(entry->program)};
     storage_.Write(EntryKind::kProgram, keys_.front(), stored);
     if (family_) {
@@ -206,7 +229,6 @@ class ProgramCache::Lookup {
       if (kept.insert(module.get()).second) storage_.KeepModule(*module);
     }
     memory_.Insert(keys_.front(), entry, DecodedBytes(std::ssize(stored.program)));
-    return entry;
   }
 
   // Fills entry.modules. It fails if a kernel is in no tier and there is no `code`.
@@ -313,6 +335,28 @@ absl::StatusOr<std::shared_ptr<ProgramCache>> ProgramCache::Shared(Settings sett
 
 absl::StatusOr<std::shared_ptr<const CachedProgram>> ProgramCache::Get(const Request& request) {
   return Lookup(*this, request).Run();
+}
+
+void ProgramCache::Replace(const Request& request,
+                           const std::shared_ptr<const CachedProgram>& program) {
+  Lookup(*this, request).Replace(program);
+}
+
+std::optional<TuningRecord> ProgramCache::FindTuning(const Program& program,
+                                                     const LogCallback& log) {
+  const Digest key = TuningKey(program);
+  if (const auto record = memory_.Find<TuningRecord>(key)) return *record;
+  return Storage(nullptr, disk_ ? &*disk_ : nullptr, log, /*is_warming=*/false)
+      .Read<TuningRecord>(EntryKind::kTuning, key);
+}
+
+void ProgramCache::KeepTuning(const Program& program, const TuningRecord& record,
+                              const LogCallback& log) {
+  const Digest key = TuningKey(program);
+  memory_.Insert(key, std::make_shared<const TuningRecord>(record),
+                 DecodedBytes(std::ssize(Encode(record))));
+  Storage(nullptr, disk_ ? &*disk_ : nullptr, log, /*is_warming=*/false)
+      .Write(EntryKind::kTuning, key, record);
 }
 
 }  // namespace subjit

@@ -35,6 +35,14 @@ struct CachedProgram {
   std::vector<std::shared_ptr<const Module>> modules;  // Per kernel, a module that holds it.
 };
 
+// How a program was tuned, so that the work is not done twice. No run reads it.
+struct TuningRecord {
+  Answers answers;
+  std::string device;
+  double limit = 0;  // In seconds. Infinite if the search came to its end.
+  SUBJIT_FIELDS(answers, device, limit)
+};
+
 class ProgramCache {
  public:
   struct Settings {
@@ -79,6 +87,13 @@ class ProgramCache {
   static absl::StatusOr<std::shared_ptr<ProgramCache>> Shared(Settings settings);
 
   absl::StatusOr<std::shared_ptr<const CachedProgram>> Get(const Request& request);
+
+  // Stores `program`, which serves the request's sizes, in place of what planning gives for it.
+  void Replace(const Request& request, const std::shared_ptr<const CachedProgram>& program);
+
+  // These leave the bundle out, since Replace does.
+  std::optional<TuningRecord> FindTuning(const Program& program, const LogCallback& log);
+  void KeepTuning(const Program& program, const TuningRecord& record, const LogCallback& log);
 
   // The runtime keeps loaded code here too, under the same limit.
   MemoryTier& memory() { return memory_; }

@@ -19,6 +19,7 @@ add_executable(subjit_cli
   stats.cc
   tensors.cc
   trial.cc
+  tune.cc
   verify.cc
   warm.cc)
 file(READ device/rotate.inc rotate)

@@ -152,6 +152,11 @@ void AddWarmFlags(CLI::App& app, Request& request) {
       Expect("shapes (ids=1,4x1..512) or sizes (sequence=16..512:16)", IsShapeSet));
   AddList(app, "--from", "PATH", request.warm_sources,
           "A bundle or a cache folder, whose programs to compile again");
+  WithVariable(app.add_flag("--tune", request.tune,
+                            "Time other schedules on the device, and store the fastest"));
+  AddValue(app, "--tune-seconds", "X", request.tune_seconds,
+           "About the longest to tune each model for (default 20)")
+      ->check(Expect("a number from 0 up", IsNonNegative));
   app.get_option("--arch")->join(',')->description(
       "The targets to compile for, such as sm_90,gfx942");
   app.get_option("--bundle")->description("Write this bundle, in place of the cache folder");
@@ -262,6 +267,8 @@ int Main(int argc, char** argv) {
     if (command == Warm && request.models.empty() && request.warm_sources.empty()) {
       throw CLI::RequiredError("MODEL or --from");
     }
+    if (request.tune && request.models.empty())
+      throw CLI::ValidationError("--tune needs a MODEL, since a bundle has no weights to run on");
     Graph().Partition(MakeOptions(request));  // Partitioning is what checks the names of ops.
   } catch (const CLI::Success& answered) {
     return app.exit(answered);

@@ -38,6 +38,8 @@ struct Request {
 
   // warm
   std::vector<std::string> warm_sources;
+  bool tune = false;
+  double tune_seconds = 20;
 
   // hipify, with `output_dir`
   std::vector<std::string> kernel_files;

@@ -23,6 +23,7 @@
 #include "tools/shape_sets.h"
 #include "tools/stats.h"
 #include "tools/stopwatch.h"
+#include "tools/tune.h"
 
 namespace subjit::tools {
 namespace {
@@ -41,6 +42,7 @@ class Warmer {
  public:
   explicit Warmer(const Request& request)
       : inputs_(request.inputs), shapes_(ExpandShapeSets(request.inputs.shapes)) {
+    if (request.tune) tune_seconds_ = request.tune_seconds;
     const Options options = MakeOptions(request);
     for (const std::string& path : request.models) {
       ShowProgress("loading " + Quote(path));
@@ -98,13 +100,17 @@ class Warmer {
           " in " + FormatDuration(stopwatch.Seconds()) + "\n");
   }
 
-  // Code is generated in parallel anyway, but most shapes only plan.
+  // Code is generated in parallel anyway, but most shapes only plan. Timing needs the machine to
+  // itself.
   void WarmModel(const std::string& name, const Session& session) {
+    const Stopwatch stopwatch;
     std::atomic<size_t> next = 0;
     const auto work = [&] {
-      for (size_t i = next++; i < shapes_.size(); i = next++) WarmShape(name, session, i);
+      for (size_t i = next++; i < shapes_.size(); i = next++)
+        WarmShape(name, session, i, stopwatch);
     };
-    const size_t threads = std::min<size_t>(shapes_.size(), std::thread::hardware_concurrency());
+    const size_t threads =
+        tune_seconds_ ? 1 : std::min<size_t>(shapes_.size(), std::thread::hardware_concurrency());
     std::vector<std::jthread> helpers;
     while (helpers.size() + 1 < threads) helpers.emplace_back(work);
     work();
@@ -112,7 +118,8 @@ class Warmer {
     for (const auto& [key, value] : session.Stats()) stats_[key] += value;
   }
 
-  void WarmShape(std::string name, const Session& session, size_t position) {
+  void WarmShape(std::string name, const Session& session, size_t position,
+                 const Stopwatch& of_model) {
     InputRequest inputs = inputs_;
     inputs.shapes = shapes_[position];
     if (shapes_.size() > 1) {
@@ -121,13 +128,18 @@ class Warmer {
     ShowProgress("compiling " + name + " (" + std::to_string(position + 1) + " of " +
                  std::to_string(shapes_.size()) + ")");
     Try(name + ": ", [&] {
-      const Inputs made = MakeInputs(inputs, files_, session.graph(), /*data_matters=*/false);
-      session.Warm(made.views, ConsoleContext());
+      const Inputs made =
+          MakeInputs(inputs, files_, session.graph(), /*data_matters=*/tune_seconds_.has_value());
+      if (!tune_seconds_) return session.Warm(made.views, ConsoleContext());
+      // The shapes share the limit. The first one's is exact, so that a repeat finds it done.
+      const double left = std::max(*tune_seconds_ - (position == 0 ? 0 : of_model.Seconds()), 0.0);
+      Tune(name, session, made.views, left / static_cast<double>(shapes_.size() - position));
     });
   }
 
   InputRequest inputs_;
   std::vector<std::vector<std::string>> shapes_;
+  std::optional<double> tune_seconds_;
   std::vector<Graph> models_;
   Paths model_paths_;
   InputFiles files_;
@@ -151,6 +163,8 @@ void Warm(const Request& request) {
   Warmer warmer(warming);
   CheckPath(bundle, kBundleKind, warmer.InputPaths(request));
   CheckPath(request.stats_file, kStatsKind, warmer.InputPaths(request));
+  std::optional<TuningSignals> signals;
+  if (request.tune) signals.emplace();
   std::vector<Request> targets = SplitByArch(warming);
   for (Request& target : targets) {
     warmer.WarmTarget(target, targets.size() > 1 ? " for " + target.options["arch"] : "");

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "compiler/backend/sites.h"
 #include "compiler/embedded/embedded.h"
 #include "compiler/ops/native/custom_ops.h"
 #include "compiler/program/program.h"
@@ -23,6 +24,9 @@ struct CompileOptions {
   CustomPlans custom_plans;  // The host is asked for those that are missing.
   // Each kernel takes this one of its candidate schedules, counting round. 0 is the best guess.
   int candidate = 0;
+  Answers answers;  // What a tuner wants in place of the best guesses.
+  // Fills in Compilation::sites. The program then has the guards of all their variants.
+  bool lists_sites = false;
 };
 
 // The kernels of one program, by their position in Program::kernels.
@@ -45,6 +49,7 @@ struct Compilation {
   Program program;
   std::unique_ptr<const KernelSet> code;
   std::string shardings;  // As ShardingReport::values, if the compile was inspected.
+  std::vector<Site> sites;
 };
 
 }  // namespace subjit

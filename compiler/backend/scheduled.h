@@ -14,6 +14,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
 #include "compiler/backend/backend.h"
+#include "compiler/backend/decide.h"
 #include "compiler/kernel/choices.h"
 #include "compiler/kernel/parameters.h"
 #include "support/parallel.h"
@@ -21,9 +22,15 @@
 
 namespace subjit {
 
-// Takes the candidate that the options name. candidates(limit) lists them, the best guess first.
-template <typename Candidates>
-auto ChooseCandidate(const Unit& unit, Candidates candidates) {
+// Takes the candidate that the options name. candidates(limit) lists them, the best guess first,
+// and choose(choices) gives one.
+template <typename Candidates, typename Choose>
+auto ChooseCandidate(const kernel::Dispatch& dispatch, Unit& unit, Candidates candidates,
+                     Choose choose) {
+  if (IsTuned(unit)) {
+    const auto describe = [](const auto& config) { return ToString(config); };
+    return Decide({SiteOf(dispatch, unit.plan)}, dispatch.sources, choose, describe, unit);
+  }
   const bool needs_all = unit.options.candidate > 0 || unit.notes != nullptr;
   auto configs = candidates(needs_all ? kernel::kEveryCandidate : 1);
   const size_t chosen = unit.options.candidate % configs.size();

@@ -63,7 +63,11 @@ absl::Status PlacePrologues(Unit& unit) {
 
 void ScheduleDispatch(kernel::Dispatch dispatch, Kernels& kernels, Unit& unit) {
   const Config config = ChooseCandidate(
-      unit, [&](int limit) { return Candidates(unit.target, dispatch, unit.plan, limit); });
+      dispatch, unit,
+      [&](int limit) { return Candidates(unit.target, dispatch, unit.plan, limit); },
+      [&](kernel::Choices& choices) {
+        return ChooseConfig(unit.target, dispatch, unit.plan, choices);
+      });
   Applied applied = Apply(unit.target, config, dispatch, unit.plan);
   for (kernel::Dispatch& copy : applied.copies) ScheduleDispatch(std::move(copy), kernels, unit);
   kernels.Add(std::move(dispatch), std::move(applied.schedule), config.geometry, unit);

@@ -76,12 +76,29 @@ absl::Status TakeOutScales(Unit& unit) {
   return absl::OkStatus();
 }
 
+// A tuner may cut a sum otherwise, if its tiles alone do not fill the GPU.
+int64_t TunedParts(const transforms::GemmShape& shape, int64_t guess, Unit& unit) {
+  constexpr int64_t kShortestPart = 256;
+  constexpr int64_t kLargeTile = 128 * 128;
+  const auto [dtype, batch, m, n, k, is_quantized, source] = shape;
+  if (!IsTuned(unit) || !IsFloat(dtype) || is_quantized || std::min(m, n) <= kMostGemvRows ||
+      Dim(batch) * m * n > kLargeTile * unit.target.machine->compute_units) {
+    return guess;
+  }
+  std::vector<int64_t> legal = {1, 2, 4, 8};
+  std::erase_if(legal, [&](int64_t parts) { return parts > 1 && shape.k / parts < kShortestPart; });
+  return Decide(
+      {Digest::Of(dtype, batch, m, n, k), /*changes_plan=*/true}, {&shape.source, 1},
+      [&](kernel::Choices& choices) { return choices.Among(guess, legal); },
+      [](int64_t parts) { return absl::StrCat("the sum in ", parts, " parts"); }, unit);
+}
+
 // Every fourth forced candidate cuts short sums too, so that quick tests do.
 absl::Status SplitK(Unit& unit) {
   constexpr int64_t kManyColumns = 256;  // Clusters of a packed product then share the sum.
   const Target& target = unit.target;
-  const auto choose = [&](const transforms::GemmShape& shape, bool is_matrix) -> int64_t {
-    const auto [dtype, batch, m, n, k, is_quantized] = shape;
+  const auto guess = [&](const transforms::GemmShape& shape, bool is_matrix) -> int64_t {
+    const auto [dtype, batch, m, n, k, is_quantized, source] = shape;
     if (unit.options.candidate % 4 == 3) return std::min<int64_t>(k / 8, 3);
     if (is_quantized && IsNarrowFloat(dtype) && target.largest_cluster > 1 && n >= kManyColumns)
       return 1;
@@ -97,6 +114,9 @@ absl::Status SplitK(Unit& unit) {
     if (!IsNarrowFloat(dtype) || target.matrix == MatrixInstruction::kNone)
       return transforms::PartsThatFill(shape, *target.machine);
     return is_gemv && k < 1 << 14 ? 1 : BestPartsOfSum(target, {batch, m, n, k});
+  };
+  const auto choose = [&](const transforms::GemmShape& shape, bool is_matrix) {
+    return TunedParts(shape, guess(shape, is_matrix), unit);
   };
   SUBJIT_ASSIGN_OR_RETURN(unit.function, transforms::SplitDots(std::move(unit.function), choose));
   return absl::OkStatus();
@@ -162,7 +182,15 @@ absl::Status Pack(Unit& unit) {
 }
 
 absl::Status CallProducts(Unit& unit) {
-  if (MayCall(Libraries::kProducts, unit)) UseLibraryProducts(unit.target, unit.plan);
+  const auto calls = [&](const kernel::Dispatch& dispatch, bool guess) {
+    if (!IsTuned(unit)) return guess;
+    return Decide(
+        {Digest::Of(std::string_view("library"), SiteOf(dispatch, unit.plan)),
+         /*changes_plan=*/true},
+        dispatch.sources, [&](kernel::Choices& choices) { return choices.Either(guess); },
+        [](bool is_called) { return is_called ? "cuBLASLt" : "a generated kernel"; }, unit);
+  };
+  if (MayCall(Libraries::kProducts, unit)) UseLibraryProducts(unit.target, calls, unit.plan);
   return absl::OkStatus();
 }
 
@@ -238,7 +266,11 @@ absl::Status SchedulePlan(Unit& unit) {
       continue;
     }
     Config config = ChooseCandidate(
-        unit, [&](int limit) { return Candidates(unit.target, dispatch, unit.plan, limit); });
+        dispatch, unit,
+        [&](int limit) { return Candidates(unit.target, dispatch, unit.plan, limit); },
+        [&](kernel::Choices& choices) {
+          return ChooseConfig(unit.target, dispatch, unit.plan, choices);
+        });
     const kernel::VaryingGeometry geometry = Apply(config, dispatch.kernel);
     if (const auto probe = ProbeFor(dispatch.kernel, config.schedule)) probes.push_back(*probe);
     Dims advances = BindCounter(dispatch, unit.plan);

@@ -31,12 +31,24 @@ inline constexpr int kEveryCandidate = std::numeric_limits<int>::max();
 // A default one always takes the best guess.
 class Choices {
  public:
+  Choices() = default;
+
+  // Takes these positions in turn, and the best guess where one is out of range or none is left.
+  explicit Choices(std::span<const int> positions) : records_(true) {
+    for (const int position : positions) path_.push_back({position, 0});
+  }
+
   // A position in [0, count), where 0 is the best guess.
   int Position(int count) {
     if (!records_) return 0;
-    if (depth_ == path_.size()) path_.push_back({0, count});
+    if (depth_ == path_.size()) path_.emplace_back();
+    const int wanted = path_[depth_].first;
+    path_[depth_] = {wanted >= 0 && wanted < count ? wanted : 0, count};
     return path_[depth_++].first;
   }
+
+  // Per decision so far, its answer and how many it has.
+  std::span<const std::pair<int, int>> taken() const { return std::span(path_).first(depth_); }
 
   bool Either(bool best) { return best == (Position(2) == 0); }
 

@@ -48,9 +48,10 @@ Dims ChooseParts(const ir::Function& function, const ir::Instruction& instructio
   };
   const int64_t batch = count(left.first(dot->batch_rank));
   const int64_t rows = count(left.first(left.size() - summed.size()).subspan(dot->batch_rank));
-  int64_t wanted = choose({dtype, batch, rows, count(instruction.type.dims) / batch / rows,
-                           count(summed), IsMadeOfBytes(function, instruction.operands[1])},
-                          summed.size() == 1);
+  int64_t wanted =
+      choose({dtype, batch, rows, count(instruction.type.dims) / batch / rows, count(summed),
+              IsMadeOfBytes(function, instruction.operands[1]), instruction.source},
+             summed.size() == 1);
   Dims parts;
   for (const Dim& extent : summed) {
     // Parts of the last axis start at whole vectors, if its rows do.

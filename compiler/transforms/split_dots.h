@@ -15,6 +15,7 @@ struct GemmShape {
   int64_t n = 1;
   int64_t k = 1;
   bool is_quantized = false;  // Whether the right operand is made of bytes.
+  int source = -1;            // The node that it came from.
 };
 // Into about how many parts to cut the sum. `is_matrix` says that it has one axis, as a library
 // needs.

@@ -487,6 +487,22 @@ subjit_status* subjit_launch_scratch_bytes(const subjit_launch* launch, const DL
 subjit_status* subjit_launch_poll(const subjit_launch* launch, const DLTensor* arguments,
                                   size_t argument_count, const subjit_context* context, int* ready);
 
+typedef struct subjit_tuning {
+  size_t struct_size;
+  int64_t candidates;     // That were timed. 0 if all had been tuned before.
+  int64_t winners;        // Choices that were changed.
+  double seconds_before;  // Of one call of each launch that was searched.
+  double seconds_after;
+  int32_t is_complete;  // 0 if the limit left candidates untried.
+} subjit_tuning;
+
+// Times other schedules for the kernels of such a call, for about `seconds` at most, and leaves the
+// fastest program that gives the same results in the cache. The arguments need real data, and are
+// not written. Progress goes to the log. An interrupt keeps what was won, and is then the result.
+subjit_status* subjit_launch_tune(const subjit_launch* launch, const DLTensor* arguments,
+                                  size_t argument_count, double seconds,
+                                  const subjit_context* context, subjit_tuning* tuning);
+
 // ---- Sessions
 
 // Partitions a whole model and runs it, host nodes included. Inputs and outputs go in the graph's
@@ -522,6 +538,11 @@ subjit_status* subjit_session_run_into(const subjit_session* session, const DLTe
 // Fills the cache for such inputs. If the "arch" option is set, the device need not be present.
 subjit_status* subjit_session_warm(const subjit_session* session, const DLTensor* inputs,
                                    size_t input_count, const subjit_context* context);
+
+// Runs the model, tunes each launch as subjit_launch_tune does within one limit, and warms.
+subjit_status* subjit_session_tune(const subjit_session* session, const DLTensor* inputs,
+                                   size_t input_count, double seconds,
+                                   const subjit_context* context, subjit_tuning* tuning);
 
 typedef enum subjit_explain_detail {
   SUBJIT_EXPLAIN_IR = 1,

@@ -603,6 +603,14 @@ class Launch {
                                          outputs.size(), &context));
   }
 
+  subjit_tuning Tune(List<DLTensor> arguments, double seconds, const Context& context = {}) const {
+    subjit_tuning tuning = {};
+    tuning.struct_size = sizeof tuning;
+    detail::Check(
+        subjit_launch_tune(get(), arguments.data(), arguments.size(), seconds, &context, &tuning));
+    return tuning;
+  }
+
   bool Poll(List<DLTensor> arguments, const Context& context = {}) const {
     int ready = 0;
     detail::Check(subjit_launch_poll(get(), arguments.data(), arguments.size(), &context, &ready));
@@ -670,6 +678,14 @@ class Session {
 
   void Warm(List<DLTensor> inputs, const Context& context = {}) const {
     detail::Check(subjit_session_warm(get(), inputs.data(), inputs.size(), &context));
+  }
+
+  subjit_tuning Tune(List<DLTensor> inputs, double seconds, const Context& context = {}) const {
+    subjit_tuning tuning = {};
+    tuning.struct_size = sizeof tuning;
+    detail::Check(
+        subjit_session_tune(get(), inputs.data(), inputs.size(), seconds, &context, &tuning));
+    return tuning;
   }
 
   std::string Explain(List<DLTensor> inputs, uint32_t details = 0,

@@ -32,12 +32,14 @@ void Bindings::Bind(int input, OwnedTensor tensor) {
   std::unique_lock lock(mutex_);
   const bool rebinding = weights_[input] != nullptr;
   lock.unlock();
-  std::shared_ptr<const Weight> weight = MakeWeight(std::move(tensor), /*changed=*/rebinding);
+  Forget(input, MakeWeight(std::move(tensor), /*changed=*/rebinding));
+}
 
+void Bindings::Forget(int input, std::shared_ptr<const Weight> weight) {
   std::vector<Entry> stale;
   std::vector<ProgramEntry> stale_programs;
-  lock.lock();
-  weights_[input].swap(weight);
+  std::unique_lock lock(mutex_);
+  if (weight != nullptr) weights_[input].swap(weight);
   recent_.swap(stale);
   programs_.swap(stale_programs);
   for (const Entry& entry : stale) {

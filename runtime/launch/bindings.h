@@ -33,6 +33,9 @@ class Bindings {
   Weights weights() const;
   void Bind(int input, OwnedTensor tensor);
 
+  // Drops all executables and programs, since the cache has better ones.
+  void Forget() { Forget(-1, nullptr); }
+
   // Null on a miss.
   std::shared_ptr<const Executable> Find(std::span<const int64_t> key);
 
@@ -68,6 +71,8 @@ class Bindings {
     std::shared_ptr<const Executable> executable;
   };
 
+  // In the same step it binds the weight, unless that is null.
+  void Forget(int input, std::shared_ptr<const Weight> weight);
   std::vector<Entry>::iterator Search(std::span<const int64_t> key);
 
   mutable ForkSafeMutex mutex_;

@@ -22,6 +22,7 @@
 namespace subjit {
 
 class Peers;
+class Tuner;
 
 class OutputAllocator {
  public:
@@ -102,6 +103,7 @@ struct CallContext {
 
   Peers* peers = nullptr;     // A session that is split between ranks sets it.
   bool bakes_shapes = false;  // As the option does, for this call alone.
+  Tuner* tuner = nullptr;     // Each launch is tuned before it runs. Only Session::Tune sets it.
 };
 
 }  // namespace subjit

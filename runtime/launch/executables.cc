@@ -4,11 +4,13 @@
 #include <utility>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "cache/counters.h"
 #include "runtime/device/registry/devices.h"
 #include "runtime/device/streams.h"
 #include "runtime/launch/loaded_program.h"
 #include "runtime/launch/probes.h"
+#include "runtime/launch/tuner.h"
 #include "runtime/tensor/strides.h"
 #include "support/fork.h"
 #include "support/status.h"
@@ -100,8 +102,9 @@ absl::StatusOr<std::shared_ptr<const Executable>> Executables::Ready(
     SUBJIT_ASSIGN_OR_RETURN(
         Signature signature,
         signatures_.SignatureOf(arguments, weights, DeviceOf(context), preparing));
-    SUBJIT_ASSIGN_OR_RETURN(executable,
-                            MakeExecutable(std::move(signature), arguments, weights, preparing));
+    CompileOptions options = compile_options_;
+    SUBJIT_ASSIGN_OR_RETURN(
+        executable, MakeExecutable(std::move(signature), arguments, weights, preparing, options));
     bindings_.Add(key, weights, executable);
   }
   return executable;
@@ -137,6 +140,35 @@ absl::StatusOr<LaunchOp::Warmed> Executables::Warm(std::span<const TensorView> a
   const Program& program = sized.cached->program;
   return LaunchOp::Warmed{program.OutputsAt(sized.values), FixedAxesOfOutputs(program),
                           static_cast<int>(program.steps.size())};
+}
+
+absl::Status Executables::Tune(std::span<const TensorView> arguments, const CallContext& context) {
+  if (options_.reference) return absl::OkStatus();
+  const Weights weights = bindings_.weights();
+  SUBJIT_ASSIGN_OR_RETURN(const Signature signature,
+                          signatures_.SignatureOf(arguments, weights, DeviceOf(context), context));
+  SUBJIT_ASSIGN_OR_RETURN(Device* const device, OpenDevice(DeviceOf(context)));
+  SUBJIT_ASSIGN_OR_RETURN(const std::vector<Target> targets, TargetsFor(*device, options_));
+  CompileOptions options = compile_options_;
+  // It also holds the prepared weights, which the candidates share.
+  SUBJIT_ASSIGN_OR_RETURN(const std::shared_ptr<const Executable> executable,
+                          MakeExecutable(signature, arguments, weights, context, options));
+  SUBJIT_ASSIGN_OR_RETURN(const SizedProgram current,
+                          programs_.Get(signature, options, targets, ProgramCache::Purpose::kRun,
+                                        context.log, device->target().is_gpu() ? device : nullptr));
+  SUBJIT_ASSIGN_OR_RETURN(
+      const Signature stored,
+      cached_body_.Translate(signature, options.bake_shapes, options.custom_plans));
+  Weights all_weights = weights;
+  all_weights.insert(all_weights.end(), own_weights_.begin(), own_weights_.end());
+  const auto replace = [&](const std::shared_ptr<const CachedProgram>& program) {
+    return programs_.Replace(stored, options, targets.front(), program, context.log);
+  };
+  // Even if nothing is replaced now, since another op may have tuned this program.
+  const absl::Cleanup forget = [&] { bindings_.Forget(); };
+  return context.tuner->Tune({cached_body_.graph(), stored, options, all_weights, arguments,
+                              programs_.SizesOf(stored, options), targets.front(), *device,
+                              QueueOf(context), context.log, *cache_, current.cached, replace});
 }
 
 absl::StatusOr<Compilation> Executables::Explain(std::span<const TensorView> arguments,
@@ -189,7 +221,7 @@ absl::StatusOr<std::shared_ptr<const Executable>> Executables::Resize(
 
 absl::StatusOr<std::shared_ptr<const Executable>> Executables::MakeExecutable(
     Signature signature, std::span<const TensorView> arguments, const Weights& weights,
-    const CallContext& context) {
+    const CallContext& context, CompileOptions& options) {
   if (const absl::StatusOr<Device*> host = OpenDevice({}); host.ok()) pools_.Cover(**host);
   if (options_.reference) return MakeReferenceExecutable(*body_, std::move(signature), weights);
 
@@ -204,7 +236,6 @@ absl::StatusOr<std::shared_ptr<const Executable>> Executables::MakeExecutable(
                                             ? ProgramCache::Purpose::kRunWithoutCompiling
                                             : ProgramCache::Purpose::kRun;
   const Queue queue = QueueOf(context);
-  CompileOptions options = compile_options_;
   options.bake_shapes |= context.bakes_shapes;
   for (;;) {
     SUBJIT_ASSIGN_OR_RETURN(SizedProgram sized,
@@ -260,10 +291,11 @@ absl::Status Executables::StartInBackground(const CallKey& key,
                           weights = std::move(weights)](const LogCallback& log) {
     std::vector<TensorView> views;
     for (const OwnedTensor& layout : layouts) views.push_back(ViewOf(layout));
+    CompileOptions options = compile_options_;
     SUBJIT_ASSIGN_OR_RETURN(
         std::shared_ptr<const Executable> executable,
         MakeExecutable(signature, views, weights,
-                       {.device_index = id.index, .stream = stream, .log = log}));
+                       {.device_index = id.index, .stream = stream, .log = log}, options));
     bindings_.Add(key, weights, std::move(executable));
     return absl::OkStatus();
   });

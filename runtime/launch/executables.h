@@ -53,6 +53,7 @@ class Executables {
   absl::StatusOr<LaunchOp::Warmed> Warm(std::span<const TensorView> arguments, const Target& target,
                                         const CallContext& context, Fit least_fit,
                                         std::span<const FixedAxes> fixed);
+  absl::Status Tune(std::span<const TensorView> arguments, const CallContext& context);
   absl::StatusOr<Compilation> Explain(std::span<const TensorView> arguments, const Target& target,
                                       const CallContext& context, Inspection* inspection);
   absl::StatusOr<Signature> SignatureFor(const Target& target,
@@ -67,9 +68,10 @@ class Executables {
   absl::StatusOr<std::shared_ptr<const Executable>> Resize(const CallKey& key,
                                                            std::span<const TensorView> arguments,
                                                            const CallContext& context);
+  // `options` lose the libraries and the matrix units that the device turns out to lack.
   absl::StatusOr<std::shared_ptr<const Executable>> MakeExecutable(
       Signature signature, std::span<const TensorView> arguments, const Weights& weights,
-      const CallContext& context);
+      const CallContext& context, CompileOptions& options);
   absl::Status StartInBackground(const CallKey& key, std::span<const TensorView> arguments,
                                  const CallContext& context);
 

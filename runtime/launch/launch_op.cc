@@ -144,6 +144,19 @@ class LaunchOp::Impl {
     return Submission::RequestFor(bytes + executable->ScratchBytes(arguments, views));
   }
 
+  // What a CallKey does not cover.
+  absl::Status CheckCall(std::span<const TensorView> arguments, size_t output_count) const {
+    if (output_count != body_.outputs.size()) {
+      return InvalidArgument("got ", output_count, " outputs, but the subgraph has ",
+                             body_.outputs.size());
+    }
+    const std::span<const int> inputs = executables_.argument_inputs();
+    for (size_t i = 0; i < std::min(arguments.size(), inputs.size()); ++i) {
+      if (LacksData(arguments[i])) return NoData(DescribeInput(body_, inputs[i]));
+    }
+    return absl::OkStatus();
+  }
+
  private:
   // A cache may have been warmed with no program that grows these arguments in place. Then the
   // plain one copies them. Any other `failure` to ready the call is returned.
@@ -170,19 +183,6 @@ class LaunchOp::Impl {
       context.log(LogLevel::kWarning,
                   absl::StrCat("each step copies the state, which could grow in place: ",
                                failure.message()));
-    }
-    return absl::OkStatus();
-  }
-
-  // What a CallKey does not cover.
-  absl::Status CheckCall(std::span<const TensorView> arguments, size_t output_count) const {
-    if (output_count != body_.outputs.size()) {
-      return InvalidArgument("got ", output_count, " outputs, but the subgraph has ",
-                             body_.outputs.size());
-    }
-    const std::span<const int> inputs = executables_.argument_inputs();
-    for (size_t i = 0; i < std::min(arguments.size(), inputs.size()); ++i) {
-      if (LacksData(arguments[i])) return NoData(DescribeInput(body_, inputs[i]));
     }
     return absl::OkStatus();
   }
@@ -266,6 +266,7 @@ absl::Status LaunchOp::BindConstant(int input, OwnedTensor tensor) {
 
 absl::Status LaunchOp::Run(std::span<const TensorView> arguments, std::span<OwnedTensor> outputs,
                            const CallContext& context) const {
+  if (context.tuner != nullptr) SUBJIT_RETURN_IF_ERROR(Tune(arguments, context));
   const absl::Status status = impl_->Run(arguments, outputs, context);
   if (context.peers == nullptr || !absl::IsAborted(status)) return status;
   // The ranks' caches gave programs that were planned for other sizes, and that share out the work
@@ -280,6 +281,12 @@ absl::Status LaunchOp::RunInto(std::span<const TensorView> arguments,
                                std::span<const TensorView> outputs,
                                const CallContext& context) const {
   return impl_->RunInto(arguments, outputs, context);
+}
+
+absl::Status LaunchOp::Tune(std::span<const TensorView> arguments,
+                            const CallContext& context) const {
+  SUBJIT_RETURN_IF_ERROR(impl_->CheckCall(arguments, body().outputs.size()));
+  return impl_->executables().Tune(arguments, context);
 }
 
 absl::StatusOr<std::vector<OutputType>> LaunchOp::OutputTypes(std::span<const TensorView> arguments,

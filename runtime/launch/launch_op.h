@@ -73,6 +73,9 @@ class LaunchOp {
   absl::Status RunInto(std::span<const TensorView> arguments, std::span<const TensorView> outputs,
                        const CallContext& context = {}) const;
 
+  // Offers such a call to context.tuner. Later calls take the program that it leaves in the cache.
+  absl::Status Tune(std::span<const TensorView> arguments, const CallContext& context) const;
+
   // The next six run nothing, and read only the elements of arguments that determine shapes. The
   // others may have null data, which counts as aligned.
 

@@ -43,8 +43,10 @@ struct NodePlan {
 };
 
 std::vector<std::string> ToSwitches(const CompileOptions& options, const Signature& signature) {
-  // A new option fails to compile here, until it has a place in the key.
-  const auto& [bake_shapes, libraries, matrix_units, custom_plans, candidate] = options;
+  // A new option fails to compile here, until it has a place in the key. The last two are a
+  // tuner's, whose program takes the key of the untuned one.
+  const auto& [bake_shapes, libraries, matrix_units, custom_plans, candidate, answers,
+               lists_sites] = options;
   std::vector<std::string> switches;
   if (bake_shapes) switches.emplace_back(kBakeShapes);
   if (libraries == Libraries::kNone) switches.emplace_back(kNoLibraries);
@@ -140,6 +142,26 @@ absl::StatusOr<SizedProgram> ProgramSource::Warm(const Signature& signature, Com
   return program;
 }
 
+absl::Status ProgramSource::Replace(const Signature& signature, CompileOptions options,
+                                    const Target& target,
+                                    std::shared_ptr<const CachedProgram> program,
+                                    const LogCallback& log) const {
+  Query query = {signature,     std::move(options),
+                 {&target, 1},  ProgramCache::Purpose::kWarm,
+                 Fit::kPlanned, log};
+  query.replacement = std::move(program);
+  return Ask(query).status();
+}
+
+std::vector<int64_t> ProgramSource::SplitOffSizes(Signature& signature,
+                                                  const CompileOptions& options) const {
+  const Graph& graph = body_.graph();
+  std::vector<int64_t> sizes;
+  for (size_t i = 0; i < signature.size() && !options.bake_shapes; ++i)
+    TakeSizes(graph.values[graph.inputs[i]], signature[i], sizes);
+  return sizes;
+}
+
 absl::StatusOr<SizedProgram> ProgramSource::Ask(Query& query) const {
   CompileOptions& options = query.options;
   const Target& target = query.targets.front();
@@ -152,9 +174,7 @@ absl::StatusOr<SizedProgram> ProgramSource::Ask(Query& query) const {
                          .compiler = CompilerFingerprint()};
   const Graph& graph = body_.graph();
   Signature family = query.signature;
-  std::vector<int64_t> sizes;
-  for (size_t i = 0; i < family.size() && !options.bake_shapes; ++i)
-    TakeSizes(graph.values[graph.inputs[i]], family[i], sizes);
+  const std::vector<int64_t> sizes = SplitOffSizes(family, options);
 
   std::function<absl::Status(const Module&)> try_loading;
   if (query.gpu != nullptr) {
@@ -165,20 +185,26 @@ absl::StatusOr<SizedProgram> ProgramSource::Ask(Query& query) const {
     query.planning = compilation.status();
     return compilation;
   };
-  SizedProgram program;
-  SUBJIT_ASSIGN_OR_RETURN(
-      program.cached,
-      cache_.Get({.recipe = recipe,
-                  .targets = query.targets,
-                  .purpose = query.purpose,
-                  .plan = plan,
-                  .serialize_subgraph = [&] { return Serialize(graph); },
-                  .describe_input = [&](int input) { return DescribeInput(graph, input); },
-                  .log = query.log,
-                  .try_loading = std::move(try_loading),
-                  .sizes = sizes,
-                  .family = ToArguments(family),
-                  .least_fit = query.least_fit}));
+  const auto serialize = [&] { return Serialize(graph); };
+  const auto describe_input = [&](int input) { return DescribeInput(graph, input); };
+  const std::vector<Recipe::Argument> unsized = ToArguments(family);
+  const ProgramCache::Request request = {.recipe = recipe,
+                                         .targets = query.targets,
+                                         .purpose = query.purpose,
+                                         .plan = plan,
+                                         .serialize_subgraph = serialize,
+                                         .describe_input = describe_input,
+                                         .log = query.log,
+                                         .try_loading = std::move(try_loading),
+                                         .sizes = sizes,
+                                         .family = unsized,
+                                         .least_fit = query.least_fit};
+  SizedProgram program = {query.replacement};
+  if (program.cached != nullptr) {
+    cache_.Replace(request, program.cached);
+  } else {
+    SUBJIT_ASSIGN_OR_RETURN(program.cached, cache_.Get(request));
+  }
   if (program.cached->program.sizes.Check(sizes, program.values) == Fit::kNone) {
     return Internal("a cached program does not serve the sizes that it was found for");
   }

@@ -45,6 +45,15 @@ class ProgramSource {
                                     Fit least_fit = Fit::kPlanned,
                                     std::span<const FixedAxes> fixed = {}) const;
 
+  // The sizes that a program's rules take, of a signature that has been translated.
+  std::vector<int64_t> SizesOf(Signature signature, const CompileOptions& options) const {
+    return SplitOffSizes(signature, options);
+  }
+
+  // As ProgramCache::Replace, for a signature and options that have been translated.
+  absl::Status Replace(const Signature& signature, CompileOptions options, const Target& target,
+                       std::shared_ptr<const CachedProgram> program, const LogCallback& log) const;
+
   // Warms the cache with what this compiler makes of the recipe for `target`.
   absl::Status Rebuild(const Recipe& recipe, const Target& target, const LogCallback& log) const;
 
@@ -58,9 +67,11 @@ class ProgramSource {
     Fit least_fit;
     const LogCallback& log;
     Device* gpu = nullptr;
-    std::optional<absl::Status> planning;  // How it went, if the program was not found.
+    std::optional<absl::Status> planning;              // How it went, if the program was not found.
+    std::shared_ptr<const CachedProgram> replacement;  // If it is not null, it is the answer.
   };
 
+  std::vector<int64_t> SplitOffSizes(Signature& signature, const CompileOptions& options) const;
   absl::StatusOr<SizedProgram> Ask(Query& query) const;
   absl::StatusOr<SizedProgram> WarmWithFallbacks(Query& query) const;
   absl::Status WarmOtherSizes(const Query& query, const SizedProgram& first,

@@ -214,6 +214,31 @@ absl::StatusOr<WarmReport> Session::Warm(std::span<const TensorView> inputs,
   return WarmLaunches(*impl_->executor, inputs, impl_->options, context);
 }
 
+absl::StatusOr<TuningReport> Session::Tune(std::span<const TensorView> inputs, double seconds,
+                                           const CallContext& context) const {
+  if (impl_->claimant) return Unimplemented("a model that is split between ranks cannot be tuned");
+  SUBJIT_RETURN_IF_ERROR(CheckTunable(impl_->options, seconds, context));
+  CallContext plain = ContextForTuning(context);
+  if (impl_->options.compile_mode == CompileMode::kNever)
+    SUBJIT_RETURN_IF_ERROR(Warm(inputs, plain).status());
+  const auto run = [&](const CallContext& each) {
+    std::vector<OwnedTensor> outputs(impl_->graph.outputs.size());
+    return Run(inputs, outputs, each);
+  };
+  Profile profile;
+  CallContext profiled = plain;
+  profiled.profile = &profile;
+  // The first run has page faults and the loading of code in its times.
+  SUBJIT_RETURN_IF_ERROR(run(plain));
+  if (impl_->sole.op == nullptr) SUBJIT_RETURN_IF_ERROR(run(profiled));
+  absl::StatusOr<TuningReport> report = TuneLaunches(run, profile, seconds, plain);
+  if (!report.ok() && !absl::IsCancelled(report.status())) return report;
+  // Last, since a tuned program may serve fewer sizes, or call a library.
+  plain.interrupt = nullptr;
+  SUBJIT_RETURN_IF_ERROR(Warm(inputs, plain).status());
+  return report;
+}
+
 absl::StatusOr<std::string> Session::Explain(std::span<const TensorView> inputs,
                                              const ExplainOptions& options,
                                              const CallContext& context) const {

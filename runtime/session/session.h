@@ -29,6 +29,7 @@
 #include "runtime/session/explain.h"
 #include "runtime/session/warm.h"
 #include "runtime/tensor/tensor_view.h"
+#include "runtime/tune/tuning.h"
 
 namespace subjit {
 
@@ -66,6 +67,10 @@ class Session {
   // error the outputs hold nothing.
   absl::Status Run(std::span<const TensorView> inputs, std::span<OwnedTensor> outputs,
                    const CallContext& context = {}) const;
+
+  // Runs the graph on these inputs, tunes its launches for about `seconds` at most, and warms.
+  absl::StatusOr<TuningReport> Tune(std::span<const TensorView> inputs, double seconds,
+                                    const CallContext& context = {}) const;
 
   // The next two run nothing, and need no device if the options name an arch. An input may have
   // null data; a launch whose shapes depend on its elements is then skipped.

@@ -223,6 +223,26 @@ def test_every_mode_is_accepted(mode):
     assert len(partitions) == 1 and reasons(partitions) == {}
 
 
+@pytest.mark.parametrize(
+    ("settings", "launches"),
+    [({}, 0), ({"mode": "max-autotune"}, 2), ({"options": {"tune_seconds": 5}}, 2)],
+)
+def test_max_autotune_tunes_each_launch_in_its_first_call(settings, launches, caplog):
+    def step(x, count):
+        count.add_(1)
+        return x.sin() * 2
+
+    caplog.set_level("INFO", "subjit")
+    compiled = torch.compile(step, backend="subjit", **settings)
+    x, count = torch.randn(200, requires_grad=True), torch.zeros(3)
+    for _ in range(2):
+        compiled(x, count).backward(x.detach())
+    assert_close(x.grad, 4 * x.cos() * x)
+    assert_close(count, torch.full((3,), 2.0))
+    reports = [record.args[1] for record in caplog.records if record.msg.startswith("tuned")]
+    assert len(reports) == launches and all(report["candidates"] > 0 for report in reports)
+
+
 def test_an_unknown_mode_is_refused():
     with pytest.raises(RuntimeError, match=r'no mode "fastest".*reduce-overhead'):
         run(torch.neg, torch.ones(2), mode="fastest")

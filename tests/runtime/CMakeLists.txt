@@ -25,6 +25,11 @@ add_test(NAME loop_hip_graphs COMMAND loop_test)
 set_property(TEST loop_hip_graphs PROPERTY ENVIRONMENT SUBJIT_DEVICE=hip SUBJIT_HIP_GRAPHS=1)
 subjit_use_emulator(loop_hip_graphs 64)
 
+subjit_test(tuning SOURCES tuning_test.cc LIBRARIES subjit_runtime subjit_testing)
+add_test(NAME tuning_cuda COMMAND tuning_test --gtest_filter=*.WinnersAreStoredAndRight)
+set_property(TEST tuning_cuda PROPERTY ENVIRONMENT SUBJIT_DEVICE=cuda)
+subjit_use_emulator(tuning_cuda cuda)
+
 subjit_test(session
   SOURCES
     growing_state_test.cc

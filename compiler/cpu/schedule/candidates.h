@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "compiler/cpu/schedule/schedule.h"
+#include "compiler/kernel/choices.h"
 #include "compiler/kernel/gemm.h"
 #include "compiler/kernel/plan.h"
 #include "compiler/target/target.h"
@@ -41,6 +42,10 @@ std::string ToString(const Config& config);
 // At most `limit` of them, and at least one. The best guess comes first.
 std::vector<Config> Candidates(const Target& target, const kernel::Dispatch& dispatch,
                                const kernel::Plan& plan, int limit);
+
+// The one that `choices` leads to.
+Config ChooseConfig(const Target& target, const kernel::Dispatch& dispatch,
+                    const kernel::Plan& plan, kernel::Choices& choices);
 
 struct Applied {
   Schedule schedule;

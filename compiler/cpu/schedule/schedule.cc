@@ -27,18 +27,23 @@ void ParameterizeSizes(kernel::Kernel& kernel, std::initializer_list<int> vector
   }
 }
 
+Config ChooseConfig(const Target& target, const kernel::Dispatch& dispatch,
+                    const kernel::Plan& plan, kernel::Choices& choices) {
+  if (dispatch.kernel.kind == kernel::Kind::kAttention)
+    return ChooseAttention(target, dispatch.kernel, choices);
+  std::optional<Config> tiles;
+  if (dispatch.kernel.kind == kernel::Kind::kContraction) {
+    if (std::optional<Config> gemv = ChooseGemv(target, dispatch, plan, choices))
+      return *std::move(gemv);
+    tiles = ChooseTiles(target, dispatch, plan, choices);
+  }
+  return tiles ? *std::move(tiles) : ChooseLoops(target, dispatch, plan, choices);
+}
+
 std::vector<Config> Candidates(const Target& target, const kernel::Dispatch& dispatch,
                                const kernel::Plan& plan, int limit) {
   return kernel::Choices::Enumerate(limit, [&](kernel::Choices& choices) {
-    if (dispatch.kernel.kind == kernel::Kind::kAttention)
-      return ChooseAttention(target, dispatch.kernel, choices);
-    std::optional<Config> tiles;
-    if (dispatch.kernel.kind == kernel::Kind::kContraction) {
-      if (std::optional<Config> gemv = ChooseGemv(target, dispatch, plan, choices))
-        return *std::move(gemv);
-      tiles = ChooseTiles(target, dispatch, plan, choices);
-    }
-    return tiles ? *std::move(tiles) : ChooseLoops(target, dispatch, plan, choices);
+    return ChooseConfig(target, dispatch, plan, choices);
   });
 }
 

@@ -4,6 +4,7 @@
 #ifndef SUBJIT_COMPILER_GPU_LIBRARIES_LIBRARIES_H_
 #define SUBJIT_COMPILER_GPU_LIBRARIES_LIBRARIES_H_
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "compiler/gpu/libraries/configs.h"
 #include "compiler/ir/function.h"
@@ -18,8 +19,11 @@ absl::StatusOr<ir::Function> UseLibraryConvolutions(const Target& target, ir::Fu
 // It looks only at the dtype and the extents.
 bool LibraryIsFaster(const Target& target, const LibraryProduct& product);
 
+// Has the last word on a product that is large enough for either answer, given the best guess.
+using LibraryChoice = absl::FunctionRef<bool(const kernel::Dispatch&, bool guess)>;
+
 // Turns contractions into calls of cuBLASLt, each followed by a map if it has an epilogue.
-void UseLibraryProducts(const Target& target, kernel::Plan& plan);
+void UseLibraryProducts(const Target& target, LibraryChoice calls, kernel::Plan& plan);
 
 }  // namespace subjit::gpu
 

@@ -112,8 +112,15 @@ bool IsLargeAndBare(const Kernel& kernel, const LibraryProduct& size, bool is_di
          (is_direct || (size.k >= 8192 && kernel.size() <= kSizeWithTwoCasts));
 }
 
+// Anything smaller loses more by ending a CUDA graph than it could win.
+bool LibraryMayWin(const LibraryProduct& size) {
+  return IsFloat(size.dtype) && AsCall(size).flops >= 1e9 &&
+         std::min({size.m, size.n, size.k}) >= 64;
+}
+
 // Appends the dispatches that replace `dispatch`, unless it is better left as it is.
-bool TryLibrary(const Target& target, const Dispatch& dispatch, kernel::Plan& plan) {
+bool TryLibrary(const Target& target, const Dispatch& dispatch, LibraryChoice calls,
+                kernel::Plan& plan) {
   const Kernel& kernel = dispatch.kernel;
   const auto is_constant = [&](kernel::BufferId id) { return plan.buffers[id].is_constant; };
   if (kernel.kind != kernel::Kind::kContraction ||
@@ -131,7 +138,10 @@ bool TryLibrary(const Target& target, const Dispatch& dispatch, kernel::Plan& pl
   const Dim k = Extent(kernel, gemm.k);
   const LibraryProduct size = {dot.dtype, batch.typical(), m.typical(), n.typical(), k.typical()};
   const std::optional<Matrix> direct = DirectResult(kernel, gemm);
-  if (!(LibraryIsFaster(target, size) || IsLargeAndBare(kernel, size, direct.has_value())) ||
+  const bool guess =
+      LibraryIsFaster(target, size) || IsLargeAndBare(kernel, size, direct.has_value());
+  const bool is_open = guess || (LibraryMayWin(size) && right->dtype == dot.dtype);
+  if (!is_open || !calls(dispatch, guess) ||
       !std::ranges::all_of(Dims{batch, m, n, k},
                            [](Dim size) { return AtMost(size, INT32_MAX); })) {
     return false;
@@ -175,9 +185,9 @@ bool LibraryIsFaster(const Target& target, const LibraryProduct& product) {
          (!target.machine->gemm_tiles_measured || (has_few_tiles && product.k >= 8192));
 }
 
-void UseLibraryProducts(const Target& target, kernel::Plan& plan) {
+void UseLibraryProducts(const Target& target, LibraryChoice calls, kernel::Plan& plan) {
   for (Dispatch& dispatch : std::exchange(plan.dispatches, {})) {
-    if (!TryLibrary(target, dispatch, plan)) plan.dispatches.push_back(std::move(dispatch));
+    if (!TryLibrary(target, dispatch, calls, plan)) plan.dispatches.push_back(std::move(dispatch));
   }
 }
 

@@ -71,15 +71,19 @@ std::string ToString(const Config& config) {
          (config.windows > 1 ? absl::StrCat(", ", config.windows, " windows at once") : "");
 }
 
-std::vector<Config> Candidates(const Target& target, const kernel::Dispatch& dispatch,
-                               const kernel::Plan& plan, int limit) {
+Config ChooseConfig(const Target& target, const kernel::Dispatch& dispatch,
+                    const kernel::Plan& plan, Choices& choices) {
   const bool fits =
       FitsIn32Bits(dispatch.kernel) && std::ranges::all_of(dispatch.parts, FitsIn32Bits);
-  std::vector<Config> configs = Choices::Enumerate(limit, [&](Choices& choices) {
-    Config config = Choose(target, dispatch, plan, choices);
-    config.schedule.wide = !fits || !AtMost(config.schedule.blocks, kMaxGrid);
-    return config;
-  });
+  Config config = Choose(target, dispatch, plan, choices);
+  config.schedule.wide = !fits || !AtMost(config.schedule.blocks, kMaxGrid);
+  return config;
+}
+
+std::vector<Config> Candidates(const Target& target, const kernel::Dispatch& dispatch,
+                               const kernel::Plan& plan, int limit) {
+  std::vector<Config> configs = Choices::Enumerate(
+      limit, [&](Choices& choices) { return ChooseConfig(target, dispatch, plan, choices); });
   // Wide indices are always legal and never faster, so one config of each strategy has them.
   absl::flat_hash_set<size_t> strategies;
   for (size_t i = 0, narrow = configs.size(); i < narrow && std::ssize(configs) < limit; ++i) {

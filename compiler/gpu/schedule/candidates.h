@@ -10,6 +10,7 @@
 
 #include "compiler/gpu/schedule/access.h"
 #include "compiler/gpu/schedule/schedule.h"
+#include "compiler/kernel/choices.h"
 #include "compiler/kernel/plan.h"
 #include "compiler/target/target.h"
 
@@ -30,6 +31,10 @@ std::string ToString(const Config& config);
 // The first `limit`, starting with the best guess. The pass "order-axes" must have run.
 std::vector<Config> Candidates(const Target& target, const kernel::Dispatch& dispatch,
                                const kernel::Plan& plan, int limit);
+
+// The one that `choices` leads to.
+Config ChooseConfig(const Target& target, const kernel::Dispatch& dispatch,
+                    const kernel::Plan& plan, kernel::Choices& choices);
 
 // Rewrites the kernel as `config` needs, and leaves in config.schedule only what its code depends
 // on.

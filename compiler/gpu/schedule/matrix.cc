@@ -1,6 +1,7 @@
 // Schedules for contractions on matrix units.
 
 #include <algorithm>
+#include <span>
 #include <vector>
 
 #include "compiler/gpu/schedule/contraction.h"
@@ -31,6 +32,7 @@ struct TileOption {
   MatrixTiling tiling;
   int64_t steps = 0;  // Along k, for one block.
   double time = 0;
+  double best_case = 0;  // Without the penalty for what may go wrong.
 };
 
 // Every legal tile and split, with the time that it should take.
@@ -69,10 +71,31 @@ std::vector<TileOption> TileOptions(const Target& target, const GemmSize& size, 
       // Blocks that start early go wherever there is room, so a few may crowd together and leave
       // other compute units idle.
       const bool may_crowd = has_wgmma && turns == 1 && !tiling.overlap;
-      options.push_back({tiling, steps, splits_in_vain || may_crowd ? kLastResort : time});
+      options.push_back({tiling, steps, splits_in_vain || may_crowd ? kLastResort : time, time});
     }
   }
   return options;
+}
+
+// More stages hide more latency, and fewer leave room for another block. Only a timing can tell.
+void ChooseStages(const Target& target, int64_t steps, MatrixTiling& tiling, Choices& choices) {
+  constexpr int kFewestToOverlap = 4;
+  const auto with = [tiling](int stages) {
+    MatrixTiling other = tiling;
+    other.stages = stages;
+    other.overlap = SharedBytes(other) > kPortableSharedBytes;
+    return other;
+  };
+  std::vector<int> legal;
+  for (const int stages : {6, 4, 3}) {
+    const MatrixTiling other = with(stages);
+    if (stages <= steps + 1 && SharedBytes(other) <= target.shared_bytes &&
+        (!other.overlap || stages >= kFewestToOverlap)) {
+      legal.push_back(stages);
+    }
+  }
+  if (const int stages = choices.Among(tiling.stages, legal); stages != tiling.stages)
+    tiling = with(stages);
 }
 
 // Fills in the tile, the stages and the split.
@@ -86,11 +109,15 @@ MatrixTiling ChooseTile(const Target& target, const Kernel& kernel, int products
                    OperandType(kernel)},
                   static_cast<int>(Dots(kernel).size()));
   std::iter_swap(options.begin(), std::ranges::min_element(options, {}, &TileOption::time));
-  auto [tiling, steps, time] = options[choices.Position(static_cast<int>(options.size()))];
+  std::ranges::stable_sort(std::span(options).subspan(1), {}, &TileOption::best_case);
+  auto [tiling, steps, time, best_case] =
+      options[choices.Position(static_cast<int>(options.size()))];
   if (steps + 1 < tiling.stages && !kFloat8s.contains(OperandType(kernel)) &&
       choices.Either(true)) {
     tiling.stages = static_cast<int>(steps) + 1;
     tiling.overlap = false;
+  } else if (target.matrix == MatrixInstruction::kWgmma && IsNarrowFloat(OperandType(kernel))) {
+    ChooseStages(target, steps, tiling, choices);
   }
   return tiling;
 }

@@ -60,7 +60,7 @@ Schedule ScheduleRows(const Target& target, const Kernel& kernel, Choices& choic
       std::max(std::min<int64_t>(vectors, target.wave_size), CeilDiv(vectors, each).value());
   sweep.team =
       choices.Among(static_cast<int>(PowerOfTwoAtLeast(std::min<int64_t>(wanted, kMostThreads))),
-                    {4, target.wave_size, kMostThreads});
+                    {kFewestThreads, target.wave_size, 4, kMostThreads});
   Unroll(kernel, vectors, sweep, choices);
   return WithTeams(kernel, sweep, std::max(sweep.team, kFewestThreads));
 }

@@ -109,6 +109,8 @@ void BindEmbedding(nb::module_& module) {
       .def_prop_ro("arguments", &PythonLaunch::arguments)
       .def_prop_ro("constants", &PythonLaunch::constants)
       .def("bound", &PythonLaunch::Bound, nb::arg(), nb::arg().none())
+      .def("tune", &PythonLaunch::Tune, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
+           nb::arg(), nb::arg().none())
       .def("run", &PythonLaunch::Run, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
            nb::arg(), nb::arg().none());
 

@@ -12,6 +12,7 @@
 
 #include "call.h"
 #include "slot.h"
+#include "tuning.h"
 
 namespace subjit::python {
 namespace {
@@ -186,6 +187,20 @@ void PythonLaunch::Run(nb::list& arguments, nb::list& outputs, const nb::list& b
     std::rethrow_exception(raised ? raised : std::current_exception());
   }
   call.IssueWarnings();
+}
+
+nb::dict PythonLaunch::Tune(nb::list& arguments, const nb::list& buffers,
+                            std::optional<uintptr_t> stream, int32_t threads, double seconds,
+                            nb::handle progress) const {
+  Inputs inputs(stream);
+  Inputs wholes(stream);
+  for (const nb::handle buffer : buffers) reader_.Append(buffer_name_, buffer, wholes);
+  reader_.ReadInOrder(arguments, inputs, wholes.tensors);
+  PythonContext call(inputs);
+  call.context().thread_count = threads;
+  return RunTuning(call, progress, [&](const Context& context) {
+    return launch_.Tune(inputs.tensors, seconds, context);
+  });
 }
 
 std::span<std::byte> PythonLaunch::MemoryOf(nb::handle tensor) const {

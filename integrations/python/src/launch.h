@@ -49,6 +49,11 @@ class PythonLaunch {
            const nanobind::callable& allocate, std::optional<uintptr_t> stream, int32_t threads,
            nanobind::handle trace) const;
 
+  // Tunes for such a call, and returns a report. `progress` is as for RunTuning.
+  nanobind::dict Tune(nanobind::list& arguments, const nanobind::list& buffers,
+                      std::optional<uintptr_t> stream, int32_t threads, double seconds,
+                      nanobind::handle progress) const;
+
  private:
   std::span<std::byte> MemoryOf(nanobind::handle tensor) const;
 

@@ -24,6 +24,7 @@
 #include "run.h"
 #include "subjit/subjit.hpp"
 #include "text.h"
+#include "tuning.h"
 #include "variants.h"
 
 namespace subjit::python {
@@ -111,6 +112,16 @@ class PythonSession {
     PythonContext call(inputs);
     WithoutGil([&] { variant.session.Warm(inputs.tensors, call.context()); });
     call.IssueWarnings();
+  }
+
+  nb::dict Tune(nb::handle arrays, double seconds, nb::handle progress) {
+    const Variant& variant = Choose(arrays);
+    Inputs inputs;
+    Read(variant.interface, arrays, inputs);
+    PythonContext call(inputs);
+    return RunTuning(call, progress, [&](const Context& context) {
+      return variant.session.Tune(inputs.tensors, seconds, context);
+    });
   }
 
   nb::str Explain(nb::handle arrays, bool ir, bool code, bool assembly, bool times,
@@ -291,6 +302,9 @@ void BindSession(nb::module_& module) {
 
       .def("warm", &PythonSession::Warm, "inputs"_a,
            "Fills the cache for inputs of these dtypes and shapes, and runs nothing.")
+      .def("tune", &PythonSession::Tune, "inputs"_a, nb::kw_only(), "seconds"_a = 20.0,
+           "progress"_a = nb::none(),
+           "Times other schedules on these inputs, and leaves the fastest in the cache.")
       .def("explain", &PythonSession::Explain, "inputs"_a, nb::kw_only(), "ir"_a = false,
            "code"_a = false, "asm"_a = false, "times"_a = false, "dump_after"_a = "",
            "Tells which launches and kernels would run for such inputs.")

@@ -65,6 +65,13 @@ class Session:
     ) -> dict[str, Any]: ...
     def wait(self, *, stream: int | None = None) -> None: ...
     def warm(self, inputs: _Inputs) -> None: ...
+    def tune(
+        self,
+        inputs: _Inputs,
+        *,
+        seconds: float = 20.0,
+        progress: Callable[[str], object] | None = None,
+    ) -> dict[str, float]: ...
     def explain(
         self,
         inputs: _Inputs,
@@ -110,6 +117,16 @@ class Launch:
     @property
     def constants(self) -> list[str]: ...
     def bound(self, tensors: list[Any], stream: int | None, /) -> Launch: ...
+    def tune(
+        self,
+        arguments: list[Any],
+        buffers: list[Any],
+        stream: int | None,
+        threads: int,
+        seconds: float,
+        progress: Callable[[str], object] | None,
+        /,
+    ) -> dict[str, float]: ...
     def run(
         self,
         arguments: list[Any],

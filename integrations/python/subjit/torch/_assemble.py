@@ -20,11 +20,16 @@ from subjit.torch._translate import Step, Translation
 
 class _Assembler:
     def __init__(
-        self, original: fx.Graph, translation: Translation, launches: Launches, follows_torch: bool
+        self,
+        original: fx.Graph,
+        translation: Translation,
+        launches: Launches,
+        follows_torch: bool,
+        tune_seconds: float,
     ) -> None:
         self.graph = fx.Graph()
         self._translation, self._launches = translation, launches
-        self._follows_torch = follows_torch
+        self._follows_torch, self._tune_seconds = follows_torch, tune_seconds
         # These are the module's attributes, since FX keeps the globals of its code for ever.
         self._held: dict[str, Any] = {}
         arguments = self.graph.placeholder("arguments")
@@ -97,6 +102,7 @@ class _Assembler:
             places_of(launch.arguments),
             places_of(step.outputs),
             self._follows_torch,
+            self._tune_seconds,
         )
         tensors = tuple(
             self._argument(name)
@@ -204,6 +210,7 @@ def assemble(
     launches: Launches,
     is_inference: bool,
     follows_torch_threads: bool,
+    tune_seconds: float,
 ) -> fx.GraphModule:
     """`module` has the attributes that `graph` reads."""
     mutations, results = translation.mutations, results_of(graph)
@@ -215,7 +222,7 @@ def assemble(
     steps = [step for step in launches.steps if step.launch or step.name in nodes]
     in_place = _find_in_place(translation, steps, results)
 
-    assembler = _Assembler(graph, translation, launches, follows_torch_threads)
+    assembler = _Assembler(graph, translation, launches, follows_torch_threads, tune_seconds)
     for step in steps:
         if step.launch:
             assembler.add_launch(step, step.launch, in_place)

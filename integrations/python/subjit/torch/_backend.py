@@ -1,6 +1,7 @@
 """From Dynamo's graph to the forward and backward graphs of AOTAutograd, and each to launches."""
 
 import copy
+import math
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -23,6 +24,7 @@ from subjit.torch._subgraphs import lower_bodies
 from subjit.torch._translate import partition
 
 _MODES = ("default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
+_TUNE_SECONDS = 20
 
 
 def backend(
@@ -33,20 +35,21 @@ def backend(
     options: Mapping[str, OptionValue] | None = None,
     name: str | None = None,
 ) -> Any:
-    """`options` are "fallback_random", "frozen_parameters" and the library's. Each graph's tensors
-    choose its device.
+    """`options` are "fallback_random", "frozen_parameters", "tune_seconds" and the library's. Each
+    graph's tensors choose its device.
 
-    `mode` tunes Inductor and `name` labels its output, so neither changes anything here.
+    The "max-autotune" modes tune each launch in its first call. `name` changes nothing.
     """
     if mode is not None and mode not in _MODES:
         raise ValueError(f'there is no mode "{mode}"; the modes are {", ".join(_MODES)}')
     options = dict(options or {})
     fallback_random = _pop_flag(options, "fallback_random")
+    tune_seconds = _pop_tune_seconds(options, mode)
     frozen = frozen_positions(example_inputs) if _pop_flag(options, "frozen_parameters") else {}
 
     def compiler(kind: str) -> Any:
         return cached_compiler(
-            lambda graph: compile_graph(graph, kind, options, frozen.get(kind, ()))
+            lambda graph: compile_graph(graph, kind, options, frozen.get(kind, ()), tune_seconds)
         )
 
     compile_module = aot_autograd(
@@ -58,7 +61,11 @@ def backend(
         keep_inference_input_mutations=True,
     )
     with (
-        caching(module, {**options, "fallback_random": fallback_random}, frozen),
+        caching(
+            module,
+            {**options, "fallback_random": fallback_random, "tune": str(tune_seconds)},
+            frozen,
+        ),
         capturing(not fallback_random),
     ):
         return compile_module(module, example_inputs)
@@ -71,11 +78,21 @@ def _pop_flag(options: dict[str, OptionValue], name: str) -> bool:
     return value
 
 
+def _pop_tune_seconds(options: dict[str, OptionValue], mode: str | None) -> float:
+    """PyTorch refuses a mode together with options, so the option alone asks for tuning too."""
+    default = _TUNE_SECONDS if mode is not None and mode.startswith("max-autotune") else 0
+    value: object = options.pop("tune_seconds", default)
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < math.inf:
+        raise ValueError(f'the option "tune_seconds" is {value!r}; expected a number from 0 up')
+    return value
+
+
 def compile_graph(
     module: fx.GraphModule,
     kind: str,
     options: Mapping[str, OptionValue],
     frozen: Sequence[int] = (),
+    tune_seconds: float = 0,
 ) -> CompiledGraph:
     """`module` holds ATen ops, and each of its nodes has an example value. `frozen` has positions
     among the inputs of Dynamo's graph."""
@@ -94,6 +111,8 @@ def compile_graph(
             launches = launches.with_constants(constants)
         reports.append(describe(kind, translation, launches.steps))
         publish(reports[-1])
-        return assemble(module, graph, translation, launches, is_inference, follows_torch)
+        return assemble(
+            module, graph, translation, launches, is_inference, follows_torch, tune_seconds
+        )
 
     return CompiledGraph(compile_module(module, frozen), reports)

@@ -1,6 +1,7 @@
 """Runs a launch on PyTorch's tensors, memory and stream."""
 
 import functools
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
@@ -22,6 +23,7 @@ Layout = tuple[Shape, Shape, torch.dtype]  # Sizes and strides.
 Place = tuple[int, int, Shape, Shape, torch.dtype]  # A buffer's number, an offset, and a layout.
 
 _SHAPES_REMEMBERED = 256
+_log = logging.getLogger("subjit")
 
 
 class SizeBinder:
@@ -51,6 +53,7 @@ class LaunchCall:
     argument_places: Mapping[int, Place]
     output_places: Mapping[int, Place]
     follows_torch_threads: bool
+    tune_seconds: float  # For the first call. 0 for no tuning.
 
     def __post_init__(self) -> None:
         self._launch = self.launches.all[self.index]
@@ -66,6 +69,7 @@ class LaunchCall:
         self._arguments = _slots(self.argument_places, len(self._launch.arguments))
         self._outputs = _slots(self.output_places, len(self.layouts))
         self._last: tuple[Sizes | None, list[Any], list[Any]] = None, [], []
+        self._awaits_tuning = self.tune_seconds > 0
 
     def __reduce__(self) -> tuple[Any, ...]:
         return LaunchCall, tuple(getattr(self, field.name) for field in fields(self))
@@ -97,6 +101,14 @@ class LaunchCall:
         threads = torch.get_num_threads() if gpu is None and self.follows_torch_threads else 0
         launch = self._bound.find(constants, stream) if constants else self._launch
         try:
+            if self._awaits_tuning and (
+                gpu is None or not torch.cuda.is_current_stream_capturing()
+            ):
+                self._awaits_tuning = False
+                report = launch.tune(
+                    arguments, buffers, stream, threads, self.tune_seconds, _log.info
+                )
+                _log.info("tuned %s: %s", self.name, report)
             if profiler._is_profiler_enabled:
                 with profiled(self.name) as trace:
                     launch.run(arguments, outputs, buffers, self._allocate, stream, threads, trace)
