@@ -27,7 +27,7 @@ namespace subjit {
 template <typename Candidates, typename Choose>
 auto ChooseCandidate(const kernel::Dispatch& dispatch, Unit& unit, Candidates candidates,
                      Choose choose) {
-  if (IsTuned(unit)) {
+  if (IsTuned(unit) && !RunsOnce(dispatch, unit.plan)) {
     const auto describe = [](const auto& config) { return ToString(config); };
     return Decide({SiteOf(dispatch, unit.plan)}, dispatch.sources, choose, describe, unit);
   }

@@ -33,18 +33,24 @@ DuelResult Summarize(const std::vector<double>& times, const std::vector<double>
 
 }  // namespace
 
+absl::StatusOr<double> TimeWarm(TestBench& bench, const Trial& trial, double seconds,
+                                Interrupt* interrupt) {
+  double least = INFINITY;
+  for (int run = 0; run < kWarmUps && seconds > 0; ++run) {
+    SUBJIT_ASSIGN_OR_RETURN(const double time, bench.Time(trial, interrupt));
+    least = std::min(least, time);
+    seconds -= time;
+  }
+  return least;
+}
+
 absl::StatusOr<DuelResult> Duel(TestBench& bench, const Trial& holder, const Trial& challenger,
                                 double margin, double seconds, Interrupt* interrupt) {
-  double spent = 0;
-  for (int i = 0; i < kWarmUps && spent < seconds; ++i) {
-    for (const Trial* trial : {&holder, &challenger}) {
-      SUBJIT_ASSIGN_OR_RETURN(const double time, bench.Time(*trial, interrupt));
-      spent += time;
-    }
-  }
+  for (const Trial* trial : {&holder, &challenger})
+    SUBJIT_RETURN_IF_ERROR(TimeWarm(bench, *trial, seconds, interrupt).status());
   std::vector<double> times;
   std::vector<double> gains;
-  spent = 0;
+  double spent = 0;
   for (int pairs = 1;; ++pairs) {
     SUBJIT_ASSIGN_OR_RETURN(const double held, bench.Time(holder, interrupt));
     SUBJIT_ASSIGN_OR_RETURN(const double challenged, bench.Time(challenger, interrupt));

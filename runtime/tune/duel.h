@@ -15,6 +15,10 @@ struct DuelResult {
   double noise = 0;   // The standard error of that.
 };
 
+// Runs it a few times, or for about `seconds`, and returns the least time.
+absl::StatusOr<double> TimeWarm(TestBench& bench, const Trial& trial, double seconds,
+                                Interrupt* interrupt = nullptr);
+
 // It ends once it is clear on which side of `margin` the gain is, or after about `seconds`.
 absl::StatusOr<DuelResult> Duel(TestBench& bench, const Trial& holder, const Trial& challenger,
                                 double margin, double seconds, Interrupt* interrupt);

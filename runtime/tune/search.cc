@@ -68,6 +68,7 @@ class Search {
     SUBJIT_ASSIGN_OR_RETURN(best_, Load(compiler_.Build(Answers())));
     SUBJIT_ASSIGN_OR_RETURN(std::vector<Tensor> outputs, bench_.Outputs(best_));
     expected_.emplace(call_.body, call_.signature, std::move(outputs));
+    SUBJIT_ASSIGN_OR_RETURN(run_seconds_, TimeWarm(bench_, best_, kDuelSeconds));
     if (!answers.empty()) TryAdopting(answers);
     report_.is_complete = false;
     while (!report_.is_complete && !deadline_.HasPassed()) {
@@ -188,7 +189,6 @@ class Search {
     const std::vector<ProgramOr> programs = compiler_.Build(trials, &deadline_);
     // Again, since the device has been idle meanwhile.
     SUBJIT_ASSIGN_OR_RETURN(steps_, bench_.TimeSteps(best_, &deadline_));
-    SUBJIT_ASSIGN_OR_RETURN(run_seconds_, bench_.Time(best_, &deadline_));
     for (Candidate& candidate : candidates) candidate.before = SecondsOf(*candidate.site, steps_);
     for (size_t i = 0; i < groups.size() && !deadline_.HasPassed(); ++i) {
       if (groups[i].front()->site->changes_plan) continue;
@@ -283,12 +283,13 @@ class Search {
   bool TryAdopting(const Answers& answers) {
     const absl::Status status = [&]() -> absl::Status {
       SUBJIT_ASSIGN_OR_RETURN(Trial trial, Load(compiler_.Build(answers)));
-      SUBJIT_ASSIGN_OR_RETURN(const std::vector<Tensor> outputs, bench_.Outputs(trial));
-      if (!expected_->AgreeWith(outputs))
-        return absl::FailedPreconditionError("its outputs differ from the untuned ones");
       SUBJIT_ASSIGN_OR_RETURN(const DuelResult duel,
                               Duel(bench_, best_, trial, /*margin=*/0, kDuelSeconds, nullptr));
       if (duel.gain < -duel.noise) return absl::FailedPreconditionError("it is slower");
+      // After the duel, so that a GPU runs it as a graph.
+      SUBJIT_ASSIGN_OR_RETURN(const std::vector<Tensor> outputs, bench_.Outputs(trial));
+      if (!expected_->AgreeWith(outputs))
+        return absl::FailedPreconditionError("its outputs differ from the untuned ones");
       best_ = std::move(trial);
       answers_ = answers;
       return absl::OkStatus();
@@ -303,11 +304,11 @@ class Search {
   TrialCompiler compiler_;
   std::optional<ExpectedOutputs> expected_;
 
-  // The best program so far, with the times of its steps and of a run.
+  // The best program so far, with the times of its steps.
   Answers answers_;
   Trial best_;
   std::vector<StepTime> steps_;
-  double run_seconds_ = 0;
+  double run_seconds_ = 0;  // Of the untuned one.
 
   absl::flat_hash_map<Digest, absl::flat_hash_set<Digest>> tried_;  // Outcomes, by site.
   absl::flat_hash_set<Digest> changed_;

@@ -107,10 +107,11 @@ absl::StatusOr<std::vector<StepTime>> TestBench::TimeSteps(const Trial& trial,
   constexpr int kMostRuns = 12;
   constexpr double kEnoughSeconds = 0.04;
   std::vector<StepTime> steps;
-  const Clock::time_point start = Clock::now();
+  Clock::time_point start;
   for (int run = 0;
        run < kFewestRuns || (run < kMostRuns && Seconds(Clock::now() - start) < kEnoughSeconds);
        ++run) {
+    if (run == 1) start = Clock::now();
     Profile profile;
     SUBJIT_RETURN_IF_ERROR(CheckInterrupt(interrupt));
     SUBJIT_RETURN_IF_ERROR(Run(trial, interrupt, &profile));

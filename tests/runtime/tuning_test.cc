@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "cache/counters.h"
 #include "runtime/launch/cache_folder.h"
 #include "runtime/tune/expected_outputs.h"
@@ -220,6 +221,46 @@ TEST_F(TuningTest, AnInterruptKeepsWhatWasWon) {
   EXPECT_GT(rest.candidates, 0);
   EXPECT_TRUE(rest.is_complete);
   EXPECT_EQ(KernelsFor(*op, x), tuned);
+}
+
+// It plans for a GPU that need not be there.
+TEST(SitesTest, EachNeighbourIsAnotherProgram) {
+  const Graph body = ParseGraph(R"(
+      (float16[512, 1024] x, float16[1024, 1024] v, float16[1024, 1024] w) => (float16[512, 1024] y) {
+        p = MatMul(x, v)
+        a = Relu(p)
+        q = MatMul(a, w)
+        y = Relu(q)
+      })");
+  const Signature signature = {{DType::kFloat16, {512, 1024}},
+                               {DType::kFloat16, {1024, 1024}},
+                               {DType::kFloat16, {1024, 1024}}};
+  const Target target = ParseTarget(Platform::kCuda, "sm_90").value();
+  const auto compile = [&](Answers answers, bool lists_sites = false) {
+    return Compile(body, signature, target,
+                   {.libraries = Libraries::kAll,
+                    .answers = std::move(answers),
+                    .lists_sites = lists_sites})
+        .value();
+  };
+  const Digest untuned = Digest::Of(compile({}).program);
+  const std::vector<Site> sites = compile({}, /*lists_sites=*/true).sites;
+  ASSERT_EQ(sites.size(), 3);  // Split-K, the library and the schedule, each for both products.
+  absl::flat_hash_set<Digest> programs = {untuned};
+  int library_calls = 0;
+  for (const Site& site : sites) {
+    EXPECT_EQ(site.sources.back().front(), 2);
+    EXPECT_EQ(Digest::Of(compile({{site.key, site.chosen.positions}}).program), untuned);
+    EXPECT_EQ(Digest::Of(compile({{site.key, {-1, 1000}}}).program), untuned);
+    EXPECT_FALSE(site.neighbours.empty());
+    for (const Variant& variant : site.neighbours) {
+      const Program program = compile({{site.key, variant.positions}}).program;
+      EXPECT_OK(Verify(program));
+      EXPECT_TRUE(programs.insert(Digest::Of(program)).second) << variant.description;
+      library_calls += FewerLibraries(program) ? 1 : 0;
+    }
+  }
+  EXPECT_EQ(library_calls, 1);
 }
 
 TEST(ExpectedOutputsTest, AllowsRoundingAndNothingElse) {
