@@ -34,6 +34,9 @@ constexpr double kGpuSlackSeconds = 1e-6;
 // Where a duel is too noisy to tell, a candidate wins if it saved this much step by step.
 constexpr double kClearSaving = 0.05;
 
+// Inputs are poor if more than this share of the time leads to no output that shows a mistake.
+constexpr double kMostUnchecked = 0.75;
+
 constexpr double kDuelSeconds = 0.05;
 constexpr double kFinalDuelSeconds = 0.3;
 
@@ -88,7 +91,7 @@ class Search {
   }
 
   const TuningReport& report() const { return report_; }
-  bool checked_all() const { return checked_all_; }
+  bool has_poor_inputs() const { return has_poor_inputs_; }
 
  private:
   void Log(const std::string& message, LogLevel level = LogLevel::kInfo) const {
@@ -110,6 +113,7 @@ class Search {
     const double start = deadline_.elapsed();
     SUBJIT_ASSIGN_OR_RETURN(const std::vector<Site> sites, compiler_.Sites(answers_));
     SUBJIT_ASSIGN_OR_RETURN(steps_, bench_.TimeSteps(best_, &deadline_));
+    WarnOfPoorInputs();
     std::vector<Candidate> candidates = Pick(sites);
     report_.is_complete = candidates.empty();
     if (candidates.empty()) return absl::OkStatus();
@@ -130,16 +134,24 @@ class Search {
     return static_cast<size_t>(std::clamp(deadline_.left() / *seconds_per_candidate_, 1.0, most));
   }
 
-  bool CanCheck(const Site& site) {
-    const bool is_covered = std::ranges::any_of(site.sources, [&](const std::vector<int>& sources) {
+  bool CanCheck(const Site& site) const {
+    return std::ranges::any_of(site.sources, [&](const std::vector<int>& sources) {
       return !sources.empty() && expected_->Covers(sources.back());
     });
-    if (!is_covered && std::exchange(checked_all_, false)) {
-      Log("some kernels are not tuned, since their outputs are constant or NaN, and would show no "
-          "mistake; tune with real inputs",
-          LogLevel::kWarning);
+  }
+
+  // Most models have some outputs that are constant for any input, which are no cause to warn.
+  void WarnOfPoorInputs() {
+    double unchecked = 0;
+    for (const StepTime& step : steps_) {
+      if (!step.sources.empty() && !expected_->Covers(step.sources.back()))
+        unchecked += step.seconds;
     }
-    return is_covered;
+    if (unchecked <= kMostUnchecked * SecondsOf(steps_) || std::exchange(has_poor_inputs_, true))
+      return;
+    Log("most of a launch is not tuned, since its outputs are constant or NaN, and would show no "
+        "mistake; tune with real inputs",
+        LogLevel::kWarning);
   }
 
   // A site's nth candidate ranks by its time over n. A plan's come after a few schedules, so that
@@ -253,6 +265,7 @@ class Search {
     const bool may_be_hidden = duel.gain > -duel.noise &&
                                duel.gain + kErrors * duel.noise > saved &&
                                kErrors * duel.noise > margin;
+    candidate.gain = saved;
     return saved > kClearSaving * candidate.before && may_be_hidden;
   }
 
@@ -313,7 +326,7 @@ class Search {
   absl::flat_hash_map<Digest, absl::flat_hash_set<Digest>> tried_;  // Outcomes, by site.
   absl::flat_hash_set<Digest> changed_;
   std::optional<double> seconds_per_candidate_;
-  bool checked_all_ = true;
+  bool has_poor_inputs_ = false;
   TuningReport report_;
 };
 
@@ -331,7 +344,7 @@ absl::StatusOr<TuningReport> TuneCall(const TunableCall& call, TestBench& bench,
   Search search(call, bench, deadline);
   SUBJIT_ASSIGN_OR_RETURN(const std::shared_ptr<const CachedProgram> program, search.Run(answers));
   // The next tuning goes on after an interrupt, and may have inputs that check more.
-  const bool was_cut_short = !deadline.interruption().ok() || !search.checked_all();
+  const bool was_cut_short = !deadline.interruption().ok() || search.has_poor_inputs();
   const double served = was_cut_short ? 0 : search.report().is_complete ? INFINITY : limit;
   call.cache.KeepTuning(program->program, {std::move(answers), device, served}, call.log);
   return search.report();

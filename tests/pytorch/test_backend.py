@@ -218,8 +218,8 @@ def test_an_index_out_of_range_is_an_error(index, device):
 
 @pytest.mark.parametrize("mode", torch._inductor.list_mode_options())
 def test_every_mode_is_accepted(mode):
-    got, partitions = run(torch.neg, torch.ones(2), mode=mode)
-    assert_close(got, -torch.ones(2))
+    got, partitions = run(torch.neg, torch.arange(2.0), mode=mode)
+    assert_close(got, -torch.arange(2.0))
     assert len(partitions) == 1 and reasons(partitions) == {}
 
 
@@ -234,11 +234,11 @@ def test_max_autotune_tunes_each_launch_in_its_first_call(settings, launches, ca
 
     caplog.set_level("INFO", "subjit")
     compiled = torch.compile(step, backend="subjit", **settings)
-    x, count = torch.randn(200, requires_grad=True), torch.zeros(3)
+    x, count = torch.randn(200, requires_grad=True), torch.arange(3.0)
     for _ in range(2):
         compiled(x, count).backward(x.detach())
     assert_close(x.grad, 4 * x.cos() * x)
-    assert_close(count, torch.full((3,), 2.0))
+    assert_close(count, torch.arange(3.0) + 2)
     reports = [record.args[1] for record in caplog.records if record.msg.startswith("tuned")]
     assert len(reports) == launches and all(report["candidates"] > 0 for report in reports)
 
