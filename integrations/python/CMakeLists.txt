@@ -13,7 +13,13 @@ find_package(nanobind 3 CONFIG REQUIRED HINTS ${Python_SITELIB})
 
 set(package ${PROJECT_BINARY_DIR}/python/subjit)
 
-nanobind_add_module(subjit_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN subjit
+# A wheel keeps to the stable ABI, so that one file serves every Python. nanobind can do that for 3.11
+# only in its split mode, where its own run time comes from the package nanobind-backend.
+if(SKBUILD_SABI_VERSION)
+  set(split_mode BACKEND_MODULE nanobind_backend)
+endif()
+
+nanobind_add_module(subjit_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN subjit ${split_mode}
   src/communicator.cc
   src/custom_ops.cc
   src/embedding.cc
@@ -42,6 +48,10 @@ file(WRITE ${package}-0.dist-info/METADATA "Name: subjit\nVersion: 0\n")
 file(WRITE ${package}-0.dist-info/entry_points.txt
   "[torch_dynamo_backends]\nsubjit = subjit.torch:backend\n")
 add_dependencies(subjit_python subjit_python_layout)
+# The Python in which the built command's `compare` runs the engines.
+file(GENERATE OUTPUT ${PROJECT_BINARY_DIR}/bin/subjit-python CONTENT "#!/bin/sh
+PYTHONPATH=\"$(dirname \"$0\")/../python\" exec \"${Python_EXECUTABLE}\" \"$@\"
+" FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
 
 if(SKBUILD)
   include(Wheel.cmake)

@@ -4,9 +4,7 @@ install(TARGETS subjit_python DESTINATION . COMPONENT wheel)
 install(TARGETS subjit_cli DESTINATION bin COMPONENT wheel)
 install(TARGETS subjit RUNTIME_DEPENDENCY_SET bundled
   LIBRARY DESTINATION lib COMPONENT wheel NAMELINK_SKIP)
-if(TARGET subjit_onnxruntime)
-  install(TARGETS subjit_onnxruntime DESTINATION lib COMPONENT wheel)
-endif()
+install(TARGETS subjit_onnxruntime DESTINATION lib COMPONENT wheel)
 
 # The C and C++ run-time libraries must be the system's, since its GPU drivers use them too.
 install(RUNTIME_DEPENDENCY_SET bundled DESTINATION lib COMPONENT wheel
@@ -23,6 +21,8 @@ foreach(dependency libabsl-dev libcli11-dev libdlpack-dev libonnx-dev libprotobu
   install(FILES /usr/share/doc/${dependency}/copyright
     DESTINATION licenses/${dependency} COMPONENT wheel OPTIONAL)
 endforeach()
+install(FILES ${PROJECT_SOURCE_DIR}/third_party/onnxruntime/LICENSE
+  DESTINATION licenses/onnxruntime COMPONENT wheel)
 file(GLOB nanobind_licence ${nanobind_DIR}/../../nanobind-*.dist-info/licenses/LICENSE)
 install(FILES ${nanobind_licence} DESTINATION licenses/nanobind COMPONENT wheel)
 # nanobind's hash map has its licence only at the top of its headers.

@@ -55,7 +55,7 @@ class Releaser {
   Releaser(nb::list& arguments, Inputs& inputs)
       : arguments_(arguments), is_worth_(inputs.tensors.size(), false, &inputs.arena) {
     for (size_t i = 0; i < is_worth_.size(); ++i) {
-      is_worth_[i] = Py_REFCNT(PyList_GET_ITEM(arguments.ptr(), i)) == 1 &&
+      is_worth_[i] = Py_REFCNT(PyList_GetItem(arguments.ptr(), i)) == 1 &&
                      ByteSize(inputs.tensors[i]) >= kLeastReleasedBytes;
     }
   }

@@ -27,10 +27,7 @@ def library_path() -> str:
     """The plugin, as onnxruntime.register_execution_provider_library takes it."""
     path = Path(__file__).parent / "lib" / "libsubjit_onnxruntime.so"
     if not path.exists():
-        raise FileNotFoundError(
-            f"{path} is missing, since subjit was built without ONNX Runtime's headers; "
-            "docs/onnxruntime.md says how to supply them"
-        )
+        raise FileNotFoundError(f"{path} is missing; build it with ./dev build subjit_onnxruntime")
     return str(path)
 
 
