@@ -4,6 +4,11 @@ find_package(nlohmann_json REQUIRED)
 add_executable(subjit_cli
   cache.cc
   commands.cc
+  compare/cases.cc
+  compare/compare.cc
+  compare/engine.cc
+  compare/first_difference.cc
+  compare/report.cc
   console.cc
   files.cc
   hipify.cc
@@ -24,6 +29,9 @@ add_executable(subjit_cli
 file(READ device/rotate.inc rotate)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS device/rotate.inc)
 file(CONFIGURE OUTPUT rotate_source.h CONTENT "inline constexpr char kRotateSource[] = R\"cu(@rotate@)cu\";\n" @ONLY)
+file(READ compare/run_engine.py run_engine)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS compare/run_engine.py)
+file(CONFIGURE OUTPUT run_engine_source.h CONTENT "inline constexpr char kRunEngineSource[] = R\"py(@run_engine@)py\";\n" @ONLY)
 set_target_properties(subjit_cli PROPERTIES OUTPUT_NAME subjit)
 target_include_directories(subjit_cli PRIVATE ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(subjit_cli PRIVATE subjit::subjit Threads::Threads CLI11::CLI11 nlohmann_json::nlohmann_json)

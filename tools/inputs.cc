@@ -2,6 +2,7 @@
 
 #include <charconv>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -103,8 +104,8 @@ void Agree(std::map<std::string, Given<T>>& known, const std::string& noun, cons
 // Whether it agrees with the model is for the session to say.
 class InputMaker {
  public:
-  InputMaker(const InputRequest& request, const InputFiles& files, GraphView model)
-      : seed_(request.seed), files_(files.by_name) {
+  InputMaker(const InputRequest& request, const InputFiles& files, GraphView model, SizeGuess guess)
+      : seed_(request.seed), files_(files.by_name), guess_(std::move(guess)) {
     Names names;
     AddNames(model, names);
     for (const ValueId id : model.inputs()) inputs_.push_back(model.value(id));
@@ -169,11 +170,23 @@ class InputMaker {
     }
   }
 
-  int64_t SizeOf(const std::string& symbol) {
+  // Requires that the input declares a shape.
+  int64_t SizeOf(const Value& input, size_t axis) {
+    const auto given = shapes_.find(input.name);
+    if (given != shapes_.end() && axis < given->second.value.size())
+      return given->second.value[axis];
+    const auto& [declared, symbol] = (*input.shape)[axis];
+    if (declared != SUBJIT_DYNAMIC) return declared;
     if (dimensions_.contains(symbol)) return dimensions_.at(symbol).value;
-    const auto [size, guessed] = implied_sizes_.try_emplace(symbol, 1);
-    if (guessed) Note("dimension " + Quote(symbol) + " is 1; set it with --shape");
-    return size->second;
+    if (!symbol.empty() && implied_sizes_.contains(symbol)) return implied_sizes_.at(symbol);
+
+    const int64_t size =
+        guess_ ? guess_(input, axis, std::bind_front(&InputMaker::SizeOf, this)) : 1;
+    implied_sizes_[symbol] = size;
+    const std::string name =
+        symbol.empty() ? std::to_string(axis) + " of input " + Quote(input.name) : Quote(symbol);
+    Note("dimension " + name + " is " + std::to_string(size) + "; set it with --shape");
+    return size;
   }
 
   Shape ShapeOf(const Value& input) {
@@ -184,23 +197,14 @@ class InputMaker {
       throw std::runtime_error("the model gives no shape for input " + Quote(input.name) +
                                "; pass --shape or --input for it");
     }
-    Shape shape;
-    for (const Dim& dim : *input.shape) {
-      if (dim.size != SUBJIT_DYNAMIC) {
-        shape.push_back(dim.size);
-      } else if (!dim.symbol.empty()) {
-        shape.push_back(SizeOf(dim.symbol));
-      } else {
-        Note("dimension " + std::to_string(shape.size()) + " of input " + Quote(input.name) +
-             " is 1; set it with --shape");
-        shape.push_back(1);
-      }
-    }
+    Shape shape(input.shape->size());
+    for (size_t axis = 0; axis < shape.size(); ++axis) shape[axis] = SizeOf(input, axis);
     return shape;
   }
 
   uint64_t seed_;
   const std::map<std::string, InputFile>& files_;
+  SizeGuess guess_;
   std::vector<Value> inputs_;
   std::map<std::string, Given<Shape>> shapes_;
   std::map<std::string, Given<int64_t>> dimensions_;
@@ -245,8 +249,8 @@ void CheckNames(const InputRequest& request, const InputFiles& files,
 }
 
 Inputs MakeInputs(const InputRequest& request, const InputFiles& files, GraphView model,
-                  bool data_matters) {
-  return InputMaker(request, files, model).Make(data_matters);
+                  bool data_matters, const SizeGuess& guess) {
+  return InputMaker(request, files, model, guess).Make(data_matters);
 }
 
 }  // namespace subjit::tools

@@ -3,6 +3,9 @@
 #ifndef SUBJIT_TOOLS_INPUTS_H_
 #define SUBJIT_TOOLS_INPUTS_H_
 
+#include <cstddef>
+#include <cstdint>
+#include <functional>
 #include <span>
 #include <string>
 #include <vector>
@@ -27,11 +30,17 @@ struct Inputs {
   std::vector<Tensor> made;
 };
 
+using SizeOfAxis = std::function<int64_t(const Value& input, size_t axis)>;
+
+// Picks the size of a dynamic axis. It may ask for those of others.
+using SizeGuess =
+    std::function<int64_t(const Value& input, size_t axis, const SizeOfAxis& size_of)>;
+
 // An input with no file is random. A named dimension takes its size from --shape or from another
-// input, and a size that nothing gives is 1. Each such guess gets a note, and so does random data
-// if `data_matters`. Names that the model lacks are passed over.
+// input, and a size that nothing gives is `guess`'s, or else 1. Each such guess gets a note, and so
+// does random data if `data_matters`. Names that the model lacks are passed over.
 Inputs MakeInputs(const InputRequest& request, const InputFiles& files, GraphView model,
-                  bool data_matters);
+                  bool data_matters, const SizeGuess& guess = {});
 
 }  // namespace subjit::tools
 

@@ -21,6 +21,7 @@
 #include "subjit/subjit.hpp"
 #include "tools/cache.h"
 #include "tools/commands.h"
+#include "tools/compare/compare.h"
 #include "tools/console.h"
 #include "tools/hipify.h"
 #include "tools/input_files.h"
@@ -169,6 +170,24 @@ void AddCacheCommands(CLI::App& app, Request& request, Command& chosen) {
   add("clear", "Remove every entry", ClearCache);
 }
 
+void AddCompareFlags(CLI::App& app, Request& request) {
+  constexpr int kMostNewShapes = 1000;
+  app.remove_option(app.get_option("--stats"));
+  app.remove_option(app.get_option("--verbose"));
+  WithVariable(app.add_flag("--json", request.prints_json, "Print the report as JSON"));
+  AddValue(app, "--tolerance", "X", request.tolerance,
+           "The relative L2 error to accept (default: by precision, 1e-4 for float32)")
+      ->check(Expect("a number from 0 up", IsNonNegative));
+  AddValue(app, "--seconds", "X", request.seconds, "How long to time each engine for (default 1)")
+      ->check(Expect("a number from 0 up", IsNonNegative));
+  AddValue(app, "--runs", "N", request.runs, "Time this many runs instead")
+      ->check(CLI::Range(1, std::numeric_limits<int>::max()).description(""));
+  AddValue(app, "--new-shapes", "N", request.new_shapes, "How many new shapes to try (default 8)")
+      ->check(CLI::Range(0, kMostNewShapes).description(""));
+  AddValue(app, "--python", "PROGRAM", request.python,
+           "A Python that has the packages subjit and onnxruntime");
+}
+
 void AddRunFlags(CLI::App& app, Request& request) {
   AddValue(app, "--output-dir", "DIR", request.output_dir,
            "Write DIR/output_<i>.<format>, in the model's order of outputs");
@@ -209,6 +228,11 @@ void DefineCommands(CLI::App& app, Request& request, Command& chosen) {
   app.option_defaults()->take_last();
   app.require_subcommand(0, 1);
   app.formatter(std::make_shared<HelpFormatter>());
+
+  CLI::App& compare = AddCommand(app, "compare", "Check and time a model beside ONNX Runtime",
+                                 CompareEngines, chosen);
+  AddModelFlags(compare, request);
+  AddCompareFlags(compare, request);
 
   CLI::App& run = AddCommand(app, "run", "Run a model once", RunModel, chosen);
   AddModelFlags(run, request);

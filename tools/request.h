@@ -39,6 +39,11 @@ struct Request {
   // warm
   std::vector<std::string> warm_sources;
 
+  // compare, with `tolerance`, `seconds` and `runs`
+  bool prints_json = false;
+  int new_shapes = 8;
+  std::string python;
+
   // hipify, with `output_dir`
   std::vector<std::string> kernel_files;
 

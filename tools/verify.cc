@@ -52,21 +52,23 @@ Precision PrecisionOf(const Node& node) {
   return coarsest;
 }
 
-std::string DescribeElement(const Tensor& got, const Tensor& want, size_t at) {
-  return "element " + std::to_string(at) + " is " + FormatElements(got, at, 1) +
-         ", and the reference has " + FormatElements(want, at, 1);
+std::string DescribeElement(const Tensor& got, const Tensor& want, size_t at,
+                            const std::string& source) {
+  return "element " + std::to_string(at) + " is " + FormatElements(got, at, 1) + ", and " + source +
+         " has " + FormatElements(want, at, 1);
 }
 
-Verdict CompareExactly(const Tensor& got, const Tensor& want) {
+Verdict CompareExactly(const Tensor& got, const Tensor& want, const std::string& source) {
   const size_t width = got.dtype().bits / 8;
   const std::span bytes(static_cast<const std::byte*>(got.data()), got.size() * width);
   const auto* wanted = static_cast<const std::byte*>(want.data());
   const auto differs = std::mismatch(bytes.begin(), bytes.end(), wanted).first;
-  if (differs == bytes.end()) return {true, "equal"};
-  return {false, DescribeElement(got, want, (differs - bytes.begin()) / width)};
+  if (differs == bytes.end()) return {true, "equal", 0};
+  return {false, DescribeElement(got, want, (differs - bytes.begin()) / width, source)};
 }
 
-Verdict CompareFloats(const Tensor& got, const Tensor& want, double tolerance) {
+Verdict CompareFloats(const Tensor& got, const Tensor& want, double tolerance,
+                      const std::string& source) {
   const Tensor wide_got = Cast(got, DTypeOf<double>());
   const Tensor wide_want = Cast(want, DTypeOf<double>());
   const std::span<const double> a = wide_got.elements<double>();
@@ -77,10 +79,12 @@ Verdict CompareFloats(const Tensor& got, const Tensor& want, double tolerance) {
   long double squared_norm = 0;
   long double worst_error = 0;
   size_t worst = 0;
+  size_t not_finite = 0;
   for (size_t i = 0; i < a.size(); ++i) {
     if (!std::isfinite(a[i]) || !std::isfinite(b[i])) {
+      ++not_finite;
       if (a[i] == b[i] || (std::isnan(a[i]) && std::isnan(b[i]))) continue;
-      return {false, DescribeElement(got, want, i)};
+      return {false, DescribeElement(got, want, i, source), std::nullopt, tolerance};
     }
     const long double wanted = b[i];
     const long double error = std::abs(a[i] - wanted);
@@ -91,12 +95,14 @@ Verdict CompareFloats(const Tensor& got, const Tensor& want, double tolerance) {
       worst = i;
     }
   }
-  if (squared_error == 0) return {true, "equal"};
+  if (squared_error == 0) return {true, "equal", 0, tolerance, not_finite};
   const auto relative = static_cast<double>(std::sqrt(squared_error / squared_norm));
   const std::string detail = "relative L2 error " + FormatNumber(relative);
-  if (relative <= tolerance) return {true, detail};
-  return {false, detail + " is over " + FormatNumber(tolerance) + "; " +
-                     DescribeElement(got, want, worst)};
+  if (relative <= tolerance) return {true, detail, relative, tolerance, not_finite};
+  return {false,
+          detail + " is over " + FormatNumber(tolerance) + "; " +
+              DescribeElement(got, want, worst, source),
+          relative, tolerance};
 }
 
 }  // namespace
@@ -111,16 +117,17 @@ Precision PrecisionOf(GraphView model) {
 }
 
 Verdict Compare(const Tensor& got, const Tensor& want, std::optional<double> tolerance,
-                Precision precision) {
+                Precision precision, const std::string& source) {
   if (FormatType(got) != FormatType(want)) {
-    return {false, "it is " + FormatType(got) + ", and the reference has " + FormatType(want)};
+    return {false, "it is " + FormatType(got) + ", and " + source + " has " + FormatType(want)};
   }
   const bool is_quantized =
       precision == Precision::kQuantized &&
       (SameDType(got.dtype(), DTypeOf<uint8_t>()) || SameDType(got.dtype(), DTypeOf<int8_t>()));
-  if (!IsFloat(got.dtype()) && !is_quantized) return CompareExactly(got, want);
+  if (!IsFloat(got.dtype()) && !is_quantized) return CompareExactly(got, want, source);
   precision = std::max(precision, PrecisionOf(got.dtype()));
-  return CompareFloats(got, want, tolerance.value_or(kTolerances[static_cast<int>(precision)]));
+  return CompareFloats(got, want, tolerance.value_or(kTolerances[static_cast<int>(precision)]),
+                       source);
 }
 
 }  // namespace subjit::tools

@@ -236,7 +236,7 @@ def test_a_full_standard_output_is_an_error():
     assert done.returncode == 1
 
 
-@pytest.mark.parametrize("command", ["run", "bench", "explain", "warm"])
+@pytest.mark.parametrize("command", ["compare", "run", "bench", "explain", "warm"])
 def test_the_manual_has_every_flag(command):
     listing = subjit(command, "--help").stdout.replace("[no-]", "")
     flags = re.findall(r"^  (--[a-z-]+)", listing, re.M)

@@ -8,6 +8,7 @@ import importlib
 import io
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -84,6 +85,17 @@ def read_constants(model: str | bytes) -> dict[str, bool]:
     """For the name of each initializer and Constant node, whether its data is external."""
     with _opened(model) as proto:
         return dict(_constants(proto.child(7)))
+
+
+def with_outputs(path: str, names: list[str]) -> tuple[bytes, list[str]]:
+    """The model with these values as outputs too, and those of them that its main graph has."""
+    with _opened(path) as proto:
+        graph = proto.child(7)
+        computed = {name for node in graph.children(1) for name in node.texts(2)}
+        outputs = {value.text(1) for value in graph.children(12)}
+    found = [name for name in names if name in computed]
+    added = b"".join(field(12, field(1, name)) for name in found if name not in outputs)
+    return Path(path).read_bytes() + field(7, added), found  # A reader merges the two graphs.
 
 
 def write_model(graph: bytes) -> bytes:

@@ -63,6 +63,9 @@ class Fields:
         found = self._messages(number)
         return found[-1].text() if found else ""
 
+    def texts(self, number: int) -> list[str]:
+        return [message.text() for message in self._messages(number)]
+
     def child(self, number: int) -> "Fields":
         found = self._messages(number)
         return Fields(found[-1] if found else None)
