@@ -7,8 +7,11 @@ install(TARGETS subjit RUNTIME_DEPENDENCY_SET bundled
 install(TARGETS subjit_onnxruntime DESTINATION lib COMPONENT wheel)
 
 # The C and C++ run-time libraries must be the system's, since its GPU drivers use them too.
-install(RUNTIME_DEPENDENCY_SET bundled DESTINATION lib COMPONENT wheel
-  PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|dl|gcc_s|m|pthread|rt|stdc\\+\\+)\\.so")
+option(SUBJIT_BUNDLE_LIBRARIES "Off for a wheel that auditwheel will bundle them into" ON)
+if(SUBJIT_BUNDLE_LIBRARIES)
+  install(RUNTIME_DEPENDENCY_SET bundled DESTINATION lib COMPONENT wheel
+    PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|dl|gcc_s|m|pthread|rt|stdc\\+\\+)\\.so")
+endif()
 
 # Unlike a RUNPATH, an RPATH also serves the libraries that this one loads, which have neither.
 set_target_properties(subjit PROPERTIES INSTALL_RPATH $ORIGIN)

@@ -88,6 +88,15 @@ def test_the_first_node_that_differs_is_one_that_the_wrong_output_depends_on():
     ) in text
 
 
+def test_a_difference_that_only_fusion_makes_is_traced_to_its_node():
+    """ONNX Runtime turns 1 / a * a into a / a, which does not overflow."""
+    path = model("""(float[1] x) => (float[1] y) <float one = {1}, float tiny = {1e-20}> {
+        small = Mul(x, tiny)  a = Abs(small)  inverse = Div(one, a)  b = Mul(inverse, a)  y = Neg(b)
+    }""")
+    found = report(path, "--input", f"x={array([1e-19])}", status=1)["first_difference"]
+    assert (found["op"], found["output"], found["fused"]) == ("Div", "inverse", True)
+
+
 def test_other_shapes_nans_and_integers_differ_at_any_tolerance():
     path = model("""(float[4000] x) => (int64[1, ?] shape, float[4000] nan, int64[4000] whole) {
         r = RandomUniformLike<low = -2.0, high = 2.0, seed = 1.0>(x)

@@ -185,21 +185,17 @@ class Comparison {
     wrong_case_ = case_number;
   }
 
-  // This uses the model up.
   Json FirstDifference() {
     if (wrong_.empty()) return nullptr;
     ShowProgress("looking for the first node that differs");
     try {
       const std::optional<NodeDifference> found =
-          FindFirstDifference(std::move(model_), wrong_, wrong_case_, request_.tolerance, engines_);
-      if (!found) {
-        return {{"error",
-                 "none differs when every value is an output, so the difference comes from "
-                 "fusing nodes in one of the engines, or from an earlier run"}};
-      }
+          FindFirstDifference(model_, wrong_, wrong_case_, request_.tolerance, engines_);
+      if (!found) return {{"error", "the results match when new sessions run these inputs once"}};
       return {{"node", found->name},
               {"op", found->op},
               {"output", found->output},
+              {"fused", found->is_fused},
               {"detail", found->detail}};
     } catch (const std::runtime_error& error) {
       return {{"error", std::string("the search failed: ") + error.what()}};

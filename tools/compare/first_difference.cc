@@ -1,9 +1,11 @@
 #include "tools/compare/first_difference.h"
 
 #include <algorithm>
+#include <filesystem>
+#include <map>
+#include <numeric>
 #include <set>
 #include <stdexcept>
-#include <utility>
 #include <vector>
 
 #include "tools/tensors.h"
@@ -46,42 +48,82 @@ Verdict CompareValues(const Tensor& ours, const Tensor& theirs, std::optional<do
   return Compare(ours, theirs, tolerance, precision, "ONNX Runtime");
 }
 
+// Runs both engines on one case, with more values as outputs.
+struct Probe {
+  // The verdict on each of `values` that differs.
+  std::map<ValueId, Verdict> Differences(const std::set<ValueId>& values) const {
+    Graph exposed = model.Override({});
+    for (const ValueId id : values) {
+      if (std::ranges::count(model.outputs(), id) == 0) exposed.AddOutput(id);
+    }
+    const std::vector<Tensor> inputs = engines.LoadCase(case_number);
+    const std::vector<Tensor> ours = Session(exposed, engines.options())
+                                         .Run(std::vector<DLTensor>(inputs.begin(), inputs.end()));
+
+    EngineJob job = {.engine = "onnxruntime", .cases = {case_number}, .exposes = true};
+    std::vector<size_t> asked;  // Positions in `ours`.
+    for (size_t i = 0; i < ours.size(); ++i) {
+      if (!values.contains(exposed.outputs()[i]) || !NumPyHas(ours[i].dtype())) continue;
+      asked.push_back(i);
+      job.outputs.push_back(exposed.value(exposed.outputs()[i]).name);
+    }
+    const EngineRun run = engines.Run(job);
+    if (!run.error.empty()) throw std::runtime_error("ONNX Runtime: " + run.error);
+
+    const Precision precision = PrecisionOf(model);
+    std::map<ValueId, Verdict> differences;
+    for (size_t k = 0; k < asked.size(); ++k) {
+      const std::optional<Tensor> theirs = run.Output("first", k);
+      if (!theirs) continue;  // It is inside a function, which only subjit inlines by that name.
+      const Verdict verdict = CompareValues(ours[asked[k]], *theirs, tolerance, precision);
+      if (!verdict.matches) differences[exposed.outputs()[asked[k]]] = verdict;
+    }
+    std::filesystem::remove_all(run.folder);
+    return differences;
+  }
+
+  GraphView model;
+  int case_number;
+  std::optional<double> tolerance;
+  Engines& engines;
+};
+
 }  // namespace
 
-std::optional<NodeDifference> FindFirstDifference(Graph model, std::span<const size_t> wrong,
+std::optional<NodeDifference> FindFirstDifference(GraphView model, std::span<const size_t> wrong,
                                                   int case_number, std::optional<double> tolerance,
                                                   Engines& engines) {
-  const Precision precision = PrecisionOf(model);
   const std::vector<Suspect> suspects = SuspectsOf(model, wrong);
-  std::vector<size_t> positions;  // Of the suspects, among the outputs.
+  const auto differences_with_first = [&](size_t count) {
+    std::set<ValueId> values;
+    for (const size_t position : wrong) values.insert(model.outputs()[position]);
+    for (size_t i = 0; i < count; ++i) values.insert(suspects[i].value);
+    return Probe{model, case_number, tolerance, engines}.Differences(values);
+  };
+  const auto describe = [&](const Suspect& suspect, const std::string& detail, bool is_fused) {
+    const Node node = model.node(suspect.node);
+    return NodeDifference{node.name, node.op_type, model.value(suspect.value).name, detail,
+                          is_fused};
+  };
+
+  const std::map<ValueId, Verdict> differences = differences_with_first(suspects.size());
   for (const Suspect& suspect : suspects) {
-    const std::span<const ValueId> outputs = model.outputs();
-    positions.push_back(std::ranges::find(outputs, suspect.value) - outputs.begin());
-    if (positions.back() == outputs.size()) model.AddOutput(suspect.value);
+    if (differences.contains(suspect.value))
+      return describe(suspect, differences.at(suspect.value).detail, /*is_fused=*/false);
   }
-  const std::vector<Tensor> inputs = engines.LoadCase(case_number);
-  const std::vector<Tensor> ours =
-      Session(model, engines.options()).Run(std::vector<DLTensor>(inputs.begin(), inputs.end()));
 
-  EngineJob job = {.engine = "onnxruntime", .cases = {case_number}, .exposes = true};
-  std::vector<size_t> asked;  // Positions in `suspects`.
-  for (size_t i = 0; i < suspects.size(); ++i) {
-    if (!NumPyHas(ours[positions[i]].dtype())) continue;
-    asked.push_back(i);
-    job.outputs.push_back(model.value(suspects[i].value).name);
+  // An output is not fused away, so bisect for the one that makes the difference disappear.
+  if (suspects.empty() || differences_with_first(0).empty()) return std::nullopt;
+  size_t differs = 0;
+  size_t matches = suspects.size();
+  while (matches - differs > 1) {
+    const size_t middle = std::midpoint(differs, matches);
+    (differences_with_first(middle).empty() ? matches : differs) = middle;
   }
-  const EngineRun run = engines.Run(job);
-  if (!run.error.empty()) throw std::runtime_error("ONNX Runtime: " + run.error);
-
-  for (size_t k = 0; k < asked.size(); ++k) {
-    const std::optional<Tensor> theirs = run.Output("first", k);
-    if (!theirs) continue;  // It is inside a function, which only subjit inlines by that name.
-    Verdict verdict = CompareValues(ours[positions[asked[k]]], *theirs, tolerance, precision);
-    if (verdict.matches) continue;
-    const Node node = model.node(suspects[asked[k]].node);
-    return NodeDifference{node.name, node.op_type, job.outputs[k], std::move(verdict.detail)};
-  }
-  return std::nullopt;
+  return describe(suspects[differs],
+                  "the results match once this and earlier values are outputs too, so the "
+                  "difference comes from how an engine fuses the node with later ones",
+                  /*is_fused=*/true);
 }
 
 }  // namespace subjit::tools

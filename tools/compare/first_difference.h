@@ -18,12 +18,13 @@ struct NodeDifference {
   std::string op;
   std::string output;
   std::string detail;
+  bool is_fused;  // The node is right by itself, and the difference needs it to be fused.
 };
 
 // Runs both engines on a case again, with each value that the `wrong` outputs depend on as an
-// output too, and gives the earliest node whose value differs. That keeps nodes from being fused,
-// so a difference that fusion makes is not found. Throws if an engine refuses that model.
-std::optional<NodeDifference> FindFirstDifference(Graph model, std::span<const size_t> wrong,
+// output too, and gives the earliest node whose value differs. If none does, it gives a node whose
+// fusion makes the difference, or nothing if the outputs now match. Throws if an engine refuses.
+std::optional<NodeDifference> FindFirstDifference(GraphView model, std::span<const size_t> wrong,
                                                   int case_number, std::optional<double> tolerance,
                                                   Engines& engines);
 
