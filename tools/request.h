@@ -41,6 +41,11 @@ struct Request {
   bool tune = false;
   double tune_seconds = 20;
 
+  // compare, with `tolerance`, `seconds` and `runs`
+  bool prints_json = false;
+  int new_shapes = 8;
+  std::string python;
+
   // hipify, with `output_dir`
   std::vector<std::string> kernel_files;
 
