@@ -6,12 +6,14 @@ add_library(subjit SHARED
   call.cc
   custom_op.cc
   dlpack.cc
+  explain.cc
   gradients.cc
   graph_build.cc
   graph_handle.cc
   graph_read.cc
   launch.cc
   options.cc
+  profile.cc
   ranks.cc
   session.cc
   state.cc

@@ -5,6 +5,7 @@
 
 #include "api/boundary.h"
 #include "api/dlpack.h"
+#include "api/profile_handle.h"
 #include "compiler/ops/signature.h"
 #include "graph/printable.h"
 #include "runtime/device/cpu/thread_pool.h"
@@ -55,6 +56,7 @@ absl::Status HostCall::Import(const DLTensor* tensors, size_t count, const char*
   if (host_->interrupt != nullptr || host_->trace != nullptr || host_->release != nullptr) {
     context_.interrupt = this;
   }
+  if (host_->profile != nullptr) context_.profile = &times_;
   if (host_->log != nullptr) {
     context_.log = [this](LogLevel level, std::string_view message) {
       host_->log(host_->logger, level == LogLevel::kInfo ? SUBJIT_LOG_INFO : SUBJIT_LOG_WARNING,
@@ -62,6 +64,10 @@ absl::Status HostCall::Import(const DLTensor* tensors, size_t count, const char*
     };
   }
   return CheckInterrupt(context_.interrupt);
+}
+
+void HostCall::AddToHostsProfile(const Profile& times) const {
+  if (host_ != nullptr && host_->profile != nullptr) host_->profile->totals.Add(times);
 }
 
 absl::Status HostCall::ImportThreads() {

@@ -21,7 +21,7 @@
 
 namespace subjit::api {
 
-// Lives on the stack for one call, and takes nothing from the heap.
+// Lives on the stack for one call, and takes nothing from the heap unless it is profiled.
 class HostCall final : private ParallelFor,
                        private OutputAllocator,
                        private ScratchAllocator,
@@ -53,6 +53,12 @@ class HostCall final : private ParallelFor,
 
   void CountKernelsIn(int64_t& count) { context_.kernels_launched = &count; }
 
+  // Comes after a run that succeeded.
+  void Finish() const {
+    if (!times_.empty()) AddToHostsProfile(times_);
+  }
+  void AddToHostsProfile(const Profile& times) const;
+
   std::span<const TensorView> tensors() const { return tensors_; }
   const CallContext& context() const { return context_; }
 
@@ -80,6 +86,7 @@ class HostCall final : private ParallelFor,
   const subjit_context* host_ = nullptr;
   subjit_context resized_;  // The host's, if it is from another version of the header.
   CallContext context_;
+  Profile times_;
   bool releases_ = false;
 };
 

@@ -92,6 +92,7 @@ extern "C" subjit_status* subjit_launch_run(const subjit_launch* launch, const D
     call.AllowRelease();
     OwnedTensors results(output_count);
     SUBJIT_RETURN_IF_ERROR(launch->op->Run(call.tensors(), results, call.context()));
+    call.Finish();
     if (outputs != nullptr) ExportOwned(results, outputs);
     return absl::OkStatus();
   });
@@ -107,7 +108,9 @@ extern "C" subjit_status* subjit_launch_run_into(const subjit_launch* launch,
     SUBJIT_RETURN_IF_ERROR(call.Import(arguments, argument_count, "argument", context));
     TensorViews results;
     SUBJIT_RETURN_IF_ERROR(ImportViews(outputs, output_count, "output", results));
-    return launch->op->RunInto(call.tensors(), results, call.context());
+    SUBJIT_RETURN_IF_ERROR(launch->op->RunInto(call.tensors(), results, call.context()));
+    call.Finish();
+    return absl::OkStatus();
   });
 }
 

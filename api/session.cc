@@ -98,34 +98,6 @@ extern "C" subjit_status* subjit_session_warm(const subjit_session* session, con
   });
 }
 
-extern "C" subjit_status* subjit_session_explain(const subjit_session* session,
-                                                 const DLTensor* inputs, size_t input_count,
-                                                 uint32_t details, subjit_text_visitor visit,
-                                                 void* user) {
-  return subjit_session_explain_pass(session, inputs, input_count, details, "", visit, user);
-}
-
-extern "C" subjit_status* subjit_session_explain_pass(const subjit_session* session,
-                                                      const DLTensor* inputs, size_t input_count,
-                                                      uint32_t details, const char* pass,
-                                                      subjit_text_visitor visit, void* user) {
-  return Enter([&] {
-    SUBJIT_REQUIRE(pass);
-    SUBJIT_REQUIRE(session);
-    SUBJIT_REQUIRE(visit);
-    HostCall call;
-    SUBJIT_RETURN_IF_ERROR(call.Import(session->graph.graph(), inputs, input_count, nullptr));
-    const ExplainOptions options = {.ir = (details & SUBJIT_EXPLAIN_IR) != 0,
-                                    .source = (details & SUBJIT_EXPLAIN_CODE) != 0,
-                                    .assembly = (details & SUBJIT_EXPLAIN_ASM) != 0,
-                                    .times = (details & SUBJIT_EXPLAIN_TIMES) != 0,
-                                    .dump_after = pass};
-    SUBJIT_ASSIGN_OR_RETURN(const std::string text,
-                            session->session->Explain(call.tensors(), options));
-    return ImportStatus(visit(user, Printable(text).c_str()));
-  });
-}
-
 extern "C" subjit_status* subjit_session_profile(const subjit_session* session,
                                                  const DLTensor* inputs, size_t input_count,
                                                  const subjit_context* context,
@@ -141,6 +113,7 @@ extern "C" subjit_status* subjit_session_profile(const subjit_session* session,
     OwnedTensors results(session->graph.graph().outputs.size());
     const auto began = std::chrono::steady_clock::now();
     SUBJIT_RETURN_IF_ERROR(session->session->Run(call.tensors(), results, profiled));
+    call.AddToHostsProfile(profile);
     for (const KernelTime& time : profile) {
       using Seconds = std::chrono::duration<double>;
       const std::string ops = Printable(time.OpTypes());

@@ -31,6 +31,7 @@ absl::Status RunAndExport(auto& runner, HostCall& call, LastKernels& last_kernel
   call.CountKernelsIn(kernels);
   OwnedTensors results(output_count);
   SUBJIT_RETURN_IF_ERROR(runner.Run(call.tensors(), results, call.context()));
+  call.Finish();
   // Threads that share a session would otherwise pass this cache line around on every run.
   if (last_kernels.load(std::memory_order_relaxed) != kernels) last_kernels = kernels;
   if (outputs != nullptr) ExportOwned(results, outputs);

@@ -8,6 +8,7 @@
 #include <span>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -24,8 +25,12 @@
 namespace subjit::tools {
 namespace {
 
+constexpr FileKind kPictureKind = {"an SVG picture from subjit", [](std::string_view contents) {
+                                     return contents.starts_with("<svg class=\"subjit\"");
+                                   }};
+
 // The request's one model and its input files. Making it checks the request's names, and the paths
-// of --stats and --trace.
+// of --stats, --trace and --svg.
 struct Job {
   explicit Job(const Request& request)
       : options(MakeOptions(request)),
@@ -46,6 +51,7 @@ struct Job {
     paths.insert(paths.end(), model.files().begin(), model.files().end());
     CheckPath(request.stats_file, kStatsKind, paths);
     CheckPath(request.trace_file, kTraceKind, paths);
+    CheckPath(request.svg_file, kPictureKind, paths);
   }
 
   // Rank 0 alone prints results and writes files, unless it only plans.
@@ -238,7 +244,8 @@ void BenchModel(const Request& request) {
 }
 
 void ExplainModel(const Request& request) {
-  const Job job(request);
+  Job job(request);
+  job.options.Set("allow_unsupported", "true");
   const Session session(job.model, job.options);
   if (!request.save_file.empty()) {
     session.graph().Save(request.save_file);
@@ -249,14 +256,17 @@ void ExplainModel(const Request& request) {
       return Note(
           "the model is saved, but not explained, since an input is a sequence or an optional");
   }
-  const Inputs inputs = MakeInputs(request.inputs, job.files, job.model, /*data_matters=*/false);
+  const Inputs whole = MakeInputs(request.inputs, job.files, job.model, /*data_matters=*/false);
+  const Inputs inputs = job.PartsOf(whole, session);
   ShowProgress("planning");
-  Print(session.Explain(job.PartsOf(inputs, session).views,
+  Print(session.Explain(inputs.views,
                         (request.show_ir ? SUBJIT_EXPLAIN_IR : 0) |
                             (request.show_code ? SUBJIT_EXPLAIN_CODE : 0) |
                             (request.show_asm ? SUBJIT_EXPLAIN_ASM : 0) |
                             (request.show_times ? SUBJIT_EXPLAIN_TIMES : 0),
                         request.dump_after));
+  if (!request.svg_file.empty() && job.Reports())
+    WriteText(request.svg_file, session.Explain(inputs.views, SUBJIT_EXPLAIN_SVG), kPictureKind);
   WriteStats(session.Stats(), request.stats_file);
 }
 

@@ -187,7 +187,8 @@ void AddBenchFlags(CLI::App& app, Request& request) {
       ->check(Expect("a number from 0 up", IsNonNegative));
   AddValue(app, "--runs", "N", request.runs, "Measure this many runs instead")
       ->check(CLI::Range(1, std::numeric_limits<int>::max()).description(""));
-  WithVariable(app.add_flag("--profile", request.profile, "Show each kernel's time and rates"));
+  WithVariable(
+      app.add_flag("--profile", request.profile, "Show the time by kernel and by op type"));
   AddValue(app, "--trace", "FILE", request.trace_file, "Write a run's kernels as a Chrome trace");
 }
 
@@ -199,6 +200,7 @@ void AddExplainFlags(CLI::App& app, Request& request) {
   AddValue(app, "--dump-after", "PASS", request.dump_after,
            "Show the whole IR after this pass, or all");
   AddValue(app, "--save", "FILE", request.save_file, "Save the partitioned model as ONNX");
+  AddValue(app, "--svg", "FILE", request.svg_file, "Draw the partition and its kernels");
 }
 
 void DefineCommands(CLI::App& app, Request& request, Command& chosen) {

@@ -1,13 +1,13 @@
 #include "tools/profile.h"
 
+#include <sys/ioctl.h>
+#include <unistd.h>
+
 #include <algorithm>
-#include <iomanip>
-#include <map>
+#include <cstdint>
 #include <nlohmann/json.hpp>
-#include <sstream>
 #include <string>
 #include <string_view>
-#include <tuple>
 
 #include "tools/console.h"
 #include "tools/files.h"
@@ -26,60 +26,36 @@ struct Launch {
   std::vector<double> seconds;
 };
 
-// Launches of one size that compute the same ops, as those of equal layers do.
-struct Row {
-  const Launch* first = nullptr;
-  int count = 0;
-  double seconds = 0;
-};
-
 std::vector<Launch> Measure(const Session& session, const std::vector<DLTensor>& inputs,
-                            size_t runs) {
+                            size_t runs, const Context& context = {}) {
   std::vector<Launch> launches;
   for (size_t run = 0; run < runs; ++run) {
     size_t position = 0;
-    session.Profile(inputs, [&](const subjit_kernel_time* time) {
-      if (position == launches.size()) {
-        launches.push_back({time->ops, time->nodes, time->flops, time->bytes});
-      }
-      launches[position].start = time->start;
-      launches[position++].seconds.push_back(time->seconds);
-    });
+    session.Profile(
+        inputs,
+        [&](const subjit_kernel_time* time) {
+          if (position == launches.size()) {
+            launches.push_back({time->ops, time->nodes, time->flops, time->bytes});
+          }
+          launches[position].start = time->start;
+          launches[position++].seconds.push_back(time->seconds);
+        },
+        context);
   }
   return launches;
+}
+
+int32_t TableColumns() {
+  constexpr int32_t kFewest = 60;
+  constexpr int32_t kUsual = 80;
+  winsize size = {};
+  ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
+  return size.ws_col == 0 ? kUsual : std::max<int32_t>(size.ws_col, kFewest);
 }
 
 double Median(std::vector<double> values) {
   std::ranges::sort(values);
   return values[values.size() / 2];
-}
-
-void PrintTable(const std::vector<Launch>& launches) {
-  std::map<std::tuple<std::string, double, double>, Row> alike;
-  double total = 0;
-  for (const Launch& launch : launches) {
-    Row& row = alike.try_emplace({launch.ops, launch.flops, launch.bytes}, &launch).first->second;
-    const double seconds = Median(launch.seconds);
-    ++row.count;
-    row.seconds += seconds;
-    total += seconds;
-  }
-  std::vector<Row> rows;
-  rows.reserve(alike.size());
-  for (const auto& [key, row] : alike) rows.push_back(row);
-  std::ranges::sort(rows, std::greater(), &Row::seconds);
-
-  std::ostringstream table;
-  table << "\n share  launches       each  GFLOP/s    GB/s  ops, and the first launch's nodes\n"
-        << std::fixed << std::setprecision(1);
-  for (const Row& row : rows) {
-    const double each = row.seconds / row.count;
-    table << std::setw(5) << 100 * row.seconds / total << '%' << std::setw(10) << row.count
-          << std::setw(11) << FormatDuration(each) << std::setw(9) << row.first->flops / each / 1e9
-          << std::setw(8) << row.first->bytes / each / 1e9 << "  " << row.first->ops << ' '
-          << Quote(row.first->nodes) << '\n';
-  }
-  Print(table.str());
 }
 
 // In the Trace Event Format, whose times are in microseconds.
@@ -119,8 +95,12 @@ void ProfileRuns(const Request& request, const Session& session,
                  const std::vector<DLTensor>& inputs, size_t runs) {
   if (!request.profile && request.trace_file.empty()) return;
   ShowProgress("profiling");
-  const std::vector<Launch> launches = Measure(session, inputs, std::min(runs, kMostRuns));
-  if (request.profile) PrintTable(launches);
+  runs = std::min(runs, kMostRuns);
+  const KernelProfile profile;
+  Context context;
+  context.profile = profile.get();
+  const std::vector<Launch> launches = Measure(session, inputs, runs, context);
+  if (request.profile) Print("\n" + profile.Format(static_cast<int32_t>(runs), TableColumns()));
   if (!request.trace_file.empty()) WriteTrace(launches, request.trace_file);
 }
 

@@ -50,6 +50,7 @@ struct Request {
   bool show_times = false;
   std::string dump_after;
   std::string save_file;
+  std::string svg_file;
 };
 
 }  // namespace subjit::tools

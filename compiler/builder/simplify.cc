@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "compiler/builder/builder.h"
+#include "compiler/ir/index_fault.h"
 #include "compiler/ir/verify.h"
 
 namespace subjit::ir {
@@ -212,7 +213,7 @@ class Rewriter {
         return std::nullopt;
       }
     }
-    if (!IsInBounds(view, x().dims(), type_.dims)) return FailToIndex();
+    if (!IsInBounds(view, x().dims(), type_.dims)) return FailToIndex(view);
     return builder_.Add(std::move(view), {x()}, type_);
   }
 
@@ -250,7 +251,21 @@ class Rewriter {
   Value Fill(Value scalar) const { return builder_.Add(View{}, {scalar}, type_); }
 
   Value FailToIndex() const {
-    return builder_.Fail(absl::OutOfRangeError("an index is out of range for " + Describe(x())));
+    return builder_.Fail(absl::OutOfRangeError("index out of range: no index is valid for " +
+                                               Describe(x()) + ", which is empty"));
+  }
+
+  // For a view that is not in bounds.
+  Value FailToIndex(const View& view) const {
+    Dims lowest = view.offsets;
+    Dims highest = lowest;
+    for (const auto [result_axis, axis, step] : view.terms)
+      (step.example() < 0 ? lowest : highest)[axis] += step * (type_.dims[result_axis] - 1);
+    int axis = 0;
+    while (axis + 1 < x().rank() && lowest[axis] >= 0 && highest[axis] < x().dim(axis)) ++axis;
+    const Dim index = lowest[axis] < 0 ? lowest[axis] : highest[axis];
+    return builder_.Fail(
+        IndexOutOfRange(index.example(), x().dim(axis).example(), /*counts_from_end=*/false));
   }
 
   Rewrite EmptySum() const {

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "compiler/builder/builder.h"
+#include "compiler/builder/simplify.h"
 #include "compiler/builder/value.h"
 
 namespace subjit::ops {
@@ -11,6 +12,16 @@ namespace {
 using Values = absl::InlinedVector<Value, 6>;
 
 Value AsIndices(Value indices) {
+  // PyTorch's back end makes indices unsigned where they must not count from the end.
+  if (const auto* view = indices.instruction().As<ir::View>();
+      view != nullptr && indices.dtype() == DType::kUInt64) {
+    return indices.builder().Add(*view, {AsIndices(indices.operand(0))},
+                                 {DType::kInt64, indices.dims()});
+  }
+  if (ir::IsFn(indices, Fn::kBitcast) && indices.operand(0).dtype() == DType::kInt64 &&
+      IsInteger(indices.dtype())) {
+    return indices.operand(0);
+  }
   if (IsInteger(indices.dtype())) return Cast(indices, DType::kInt64);
   return indices.builder().Invalid("indices must be integers, not ", Describe(indices));
 }
@@ -34,7 +45,14 @@ bool CountsFromStart(Value indices) {
 
 Value WrapIndices(Value indices, Dim extent) {
   const Value wide = AsIndices(indices);
-  return CountsFromStart(indices) ? wide : Select(wide < 0, wide + extent, wide);
+  if (CountsFromStart(indices)) return wide;
+  const Value wrapped = wide + extent;
+  // This form folds whatever the extent is.
+  const Value origin = wide.instruction().Is<ir::View>() ? wide.operand(0) : wide;
+  if (origin.instruction().Is<ir::Literal>()) return Select(wide < 0, wrapped, wide);
+  // A bad index stays as it was written, for the error. ir::CountsFromEnd knows this form.
+  const Value limit = wide.builder().Integer(extent);
+  return Select(Bitcast(wrapped, DType::kUInt64) < Bitcast(limit, DType::kUInt64), wrapped, wide);
 }
 
 Value Gather(Value x, absl::Span<const Value> indices) {

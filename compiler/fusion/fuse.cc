@@ -11,6 +11,7 @@
 #include "compiler/fusion/rounding.h"
 #include "compiler/fusion/routines.h"
 #include "compiler/fusion/trace.h"
+#include "compiler/ir/index_fault.h"
 #include "compiler/kernel/simplify.h"
 #include "support/status.h"
 
@@ -124,7 +125,8 @@ absl::StatusOr<kernel::Plan> Fuse(ir::Function function, std::vector<Declined>* 
 
   absl::flat_hash_map<ir::Id, kernel::BufferId> buffer_ids;
   auto describe = [&](ir::Id id) -> PlanBuffer {
-    if (id == kStatusBuffer) return {.role = PlanBuffer::Role::kStatus, .bytes = 4};
+    if (id == kStatusBuffer)
+      return {.role = PlanBuffer::Role::kStatus, .bytes = sizeof(IndexFault)};
     PlanBuffer buffer = DescribeBuffer(function[id], is_constant[id]);
     if (is_output[id]) {
       buffer.role = PlanBuffer::Role::kOutput;

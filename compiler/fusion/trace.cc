@@ -9,6 +9,7 @@
 #include "compiler/builder/value.h"
 #include "compiler/fusion/domain.h"
 #include "compiler/fusion/roots.h"
+#include "compiler/ir/index_fault.h"
 #include "compiler/kernel/analysis.h"
 #include "compiler/kernel/builder.h"
 #include "compiler/kernel/simplify.h"
@@ -288,12 +289,13 @@ class Tracer final : public Tracing {
     Position result;
     const Dims& dims = function_[instruction.operands[0]].type.dims;
     for (int axis = 0; axis < dims.size(); ++axis) {
-      Index index =
-          builder_.AsIndex(Read(instruction.operands[first_index + axis], position, guard));
+      const ir::Id indices = instruction.operands[first_index + axis];
+      Index index = builder_.AsIndex(Read(indices, position, guard));
       if (const NodeId valid = builder_.InRange(index, dims[axis]); valid != kNoNode) {
         const NodeId invalid = builder_.Apply(Fn::kNot, DType::kBool, {valid});
         builder_.Fault(Buffer(kStatusBuffer, /*written=*/true), builder_.And(guard, invalid),
-                       Dim::Varying(std::max(instruction.source, 0) + 1));
+                       Dim::Varying(std::max(instruction.source, 0) + 1), index,
+                       ir::CountsFromEnd(function_, indices) ? -dims[axis] : dims[axis]);
         if (all_valid != nullptr) *all_valid = builder_.And(*all_valid, valid);
         index = builder_.Confine(index, valid, dims[axis]);
         if (kind() == Kind::kContraction) Fail(DType::kInt64, "an epilogue cannot check indices");

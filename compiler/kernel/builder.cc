@@ -231,9 +231,13 @@ void Builder::Store(int buffer, Index index, NodeId value, std::optional<Fn> com
           .index = std::move(index)});
 }
 
-void Builder::Fault(int buffer, NodeId guard, Dim code) {
-  Intern(
-      {.op = Op::kFault, .dtype = DType::kInt32, .guard = guard, .buffer = buffer, .bits = code});
+void Builder::Fault(int buffer, NodeId guard, Dim code, const Index& index, Dim extent) {
+  Intern({.op = Op::kFault,
+          .dtype = DType::kInt32,
+          .operands = {Value(index), Constant(DType::kInt64, extent)},
+          .guard = guard,
+          .buffer = buffer,
+          .bits = code});
 }
 
 NodeId Builder::Append(Node node) {

@@ -81,7 +81,8 @@ class Builder {
   NodeId Intern(Node node);
   void Store(int buffer, Index index, NodeId value, std::optional<Fn> combine = std::nullopt,
              NodeId guard = kNoNode);
-  void Fault(int buffer, NodeId guard, Dim code);
+  // The last three are as in IndexFault.
+  void Fault(int buffer, NodeId guard, Dim code, const Index& index, Dim extent);
 
  private:
   Index Bounded(NodeId id, Range range);

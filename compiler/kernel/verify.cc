@@ -24,6 +24,7 @@ size_t Arity(const Node& node) {
     return std::clamp<size_t>(node.operands.size(), ir::Attention::kFactors + 1,
                               ir::Attention::kFactors + 2);
   if (node.op == Op::kRowState) return 1;
+  if (node.op == Op::kFault) return 2;
   return node.op == Op::kReduce || node.op == Op::kScan || node.op == Op::kStore ? 1 : 0;
 }
 

@@ -7,6 +7,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "compiler/ir/index_fault.h"
 #include "compiler/reference/evaluate_convolution.h"
 #include "compiler/reference/evaluate_scalar.h"
 #include "support/status.h"
@@ -356,10 +357,8 @@ class Interpreter {
       for (size_t axis = 0; axis < indices.size(); ++axis) {
         const int64_t index = indices[axis].GetInt(i);
         const int64_t extent = x().shape()[axis];
-        if (index < 0 || index >= extent) {
-          return absl::OutOfRangeError(absl::StrCat("an index is out of range for axis ", axis,
-                                                    " of ", FormatType(x().dtype(), x().shape())));
-        }
+        if (index < 0 || index >= extent)
+          return IndexOutOfRange(index, extent, /*counts_from_end=*/false);
         offset = offset * extent + index;
       }
       visit(i, offset);
@@ -427,6 +426,21 @@ absl::StatusOr<std::vector<Tensor>> RunLoop(const Callee& callee,
   return results;
 }
 
+// Fails for a bad index of a Gather or a Scatter, with the range that the model's op allows.
+absl::Status CheckIndices(const Function& function, const Instruction& instruction,
+                          std::span<const std::vector<Tensor>> values) {
+  if (!instruction.Is<Gather>() && !instruction.Is<Scatter>()) return absl::OkStatus();
+  const Shape& shape = values[instruction.operands[0]][0].shape();
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const Id id = instruction.operands[instruction.operands.size() - shape.size() + axis];
+    for (int64_t i = 0; i < values[id][0].size(); ++i) {
+      if (const int64_t index = values[id][0].GetInt(i); index < 0 || index >= shape[axis])
+        return IndexOutOfRange(index, shape[axis], CountsFromEnd(function, id));
+    }
+  }
+  return absl::OkStatus();
+}
+
 // `values` has the results of each earlier instruction.
 absl::StatusOr<std::vector<Tensor>> ResultsOf(const Instruction& instruction,
                                               std::span<const std::vector<Tensor>> values,
@@ -478,6 +492,7 @@ absl::StatusOr<std::vector<Tensor>> Evaluate(const Function& function,
     absl::StatusOr<std::vector<Tensor>> result = ResultsOf(instruction, values, arguments);
     if (!result.ok()) {
       if (failed_source != nullptr) *failed_source = instruction.source;
+      SUBJIT_RETURN_IF_ERROR(CheckIndices(function, instruction, values));
       return result.status();
     }
     values[id] = *std::move(result);

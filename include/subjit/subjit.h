@@ -346,6 +346,8 @@ typedef enum subjit_completion {
 
 typedef void (*subjit_task)(void* state, int64_t index);
 
+typedef struct subjit_profile subjit_profile;
+
 // Wherever a context is taken, NULL gives every default.
 typedef struct subjit_context {
   size_t struct_size;
@@ -419,6 +421,9 @@ typedef struct subjit_context {
   // and strides, and memory that it shares with another argument or an output, must stay valid.
   void (*release)(void* releaser, size_t argument);
   void* releaser;
+
+  // A run adds the times of its kernels to this. It then waits for each, even if it is queued.
+  subjit_profile* profile;
 } subjit_context;
 
 // Waits for all work on a GPU's stream, or on its default one for NULL. It returns, once, the first
@@ -493,7 +498,8 @@ subjit_status* subjit_launch_poll(const subjit_launch* launch, const DLTensor* a
 // order.
 typedef struct subjit_session subjit_session;
 
-// Fails if subjit cannot run some of the graph's ops, and lists them all.
+// Fails if subjit cannot run some of the graph's ops, and lists them all. With the option
+// "allow_unsupported", only its runs fail, and it can be explained.
 subjit_status* subjit_session_create(const subjit_graph* graph, const subjit_options* options,
                                      subjit_session** session);
 void subjit_session_destroy(subjit_session* session);
@@ -525,12 +531,14 @@ subjit_status* subjit_session_warm(const subjit_session* session, const DLTensor
 
 typedef enum subjit_explain_detail {
   SUBJIT_EXPLAIN_IR = 1,
-  SUBJIT_EXPLAIN_CODE = 2,   // LLVM IR, or GPU source.
-  SUBJIT_EXPLAIN_TIMES = 4,  // How long each of the compiler's passes takes.
-  SUBJIT_EXPLAIN_ASM = 8,    // Machine code. It compiles each kernel.
+  SUBJIT_EXPLAIN_CODE = 2,          // LLVM IR, or GPU source.
+  SUBJIT_EXPLAIN_TIMES = 4,         // How long each of the compiler's passes takes.
+  SUBJIT_EXPLAIN_ASM = 8,           // Machine code. It compiles each kernel.
+  SUBJIT_EXPLAIN_SVG = 16,          // A picture of the launches and kernels, in place of the text.
+  SUBJIT_EXPLAIN_OPS_BY_NAME = 32,  // As for subjit_profile_create.
 } subjit_explain_detail;
 
-// Tells people what would run for such inputs: launches, kernels with the nodes that they compute,
+// Tells people what would run for such inputs: a summary, kernels with the nodes that they compute,
 // and why other nodes stay with the host. `details` is a sum of subjit_explain_detail. The text
 // may come in several pieces, and its form may change between versions.
 typedef subjit_status* (*subjit_text_visitor)(void* user, const char* text);
@@ -543,6 +551,11 @@ subjit_status* subjit_session_explain(const subjit_session* session, const DLTen
 subjit_status* subjit_session_explain_pass(const subjit_session* session, const DLTensor* inputs,
                                            size_t input_count, uint32_t details, const char* pass,
                                            subjit_text_visitor visit, void* user);
+
+// The same for one launch. `pass` may be "".
+subjit_status* subjit_launch_explain(const subjit_launch* launch, const DLTensor* arguments,
+                                     size_t argument_count, uint32_t details, const char* pass,
+                                     subjit_text_visitor visit, void* user);
 
 typedef struct subjit_kernel_time {
   size_t struct_size;
@@ -563,6 +576,37 @@ subjit_status* subjit_session_profile(const subjit_session* session, const DLTen
 // "launch_ops" and "host_ops" count nodes, and "kernels" the kernels that the last run launched.
 subjit_status* subjit_session_list_stats(const subjit_session* session,
                                          subjit_counter_visitor visit, void* user);
+
+// ---- Profiles
+
+// A profile adds up the kernels of the runs whose context names it, which may be under way at once.
+//
+// `ops_by_name` is for a host that lowers each of its own ops to several nodes of one name, such as
+// "addmm_3". That name, less any "_N" at its end, then stands for their op type.
+subjit_status* subjit_profile_create(int ops_by_name, subjit_profile** profile);
+void subjit_profile_destroy(subjit_profile* profile);
+
+// Kernels with equal ops and work, or an op type. The numbers are sums over its calls in a run, and
+// each call counts with its kernel's median time.
+typedef struct subjit_profile_row {
+  size_t struct_size;
+  const char* ops;    // For people. The leading op comes first: a product, or else a reduction...
+  const char* nodes;  // Those of the first such kernel. Empty for an op type.
+  double calls;
+  double seconds;        // An op type has all the time of the kernels that it leads.
+  double fused_seconds;  // That of all kernels that have the op type, whichever op leads them.
+  double flops;
+  double bytes;
+} subjit_profile_row;
+
+// The slowest row comes first. The sums are divided by `runs`.
+typedef subjit_status* (*subjit_profile_row_visitor)(void* user, const subjit_profile_row* row);
+subjit_status* subjit_profile_list(const subjit_profile* profile, int by_op_type, int32_t runs,
+                                   subjit_profile_row_visitor visit, void* user);
+
+// Both kinds of row as tables for people, within `columns` of a terminal, which is 60 or more.
+subjit_status* subjit_profile_format(const subjit_profile* profile, int32_t runs, int32_t columns,
+                                     subjit_text_visitor visit, void* user);
 
 // ---- State
 

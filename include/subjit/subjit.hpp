@@ -565,6 +565,30 @@ std::vector<Tensor> Produce(auto function, auto* handle, List<DLTensor> inputs, 
 
 }  // namespace detail
 
+// Adds up the kernels of the runs whose Context::profile is its get().
+class KernelProfile {
+ public:
+  explicit KernelProfile(bool ops_by_name = false)
+      : profile_(detail::Make<subjit_profile>(subjit_profile_create, ops_by_name ? 1 : 0)) {}
+
+  // Calls visit(const subjit_profile_row*), for the slowest first.
+  void ForEachRow(bool by_op_type, int32_t runs, auto visit) const {
+    detail::Visit<subjit_profile_row>(visit, subjit_profile_list, get(), by_op_type ? 1 : 0, runs);
+  }
+
+  std::string Format(int32_t runs = 1, int32_t columns = 80) const {
+    std::string text;
+    detail::Visit<char>([&](const char* piece) { text += piece; }, subjit_profile_format, get(),
+                        runs, columns);
+    return text;
+  }
+
+  subjit_profile* get() const { return profile_.get(); }
+
+ private:
+  detail::Handle<subjit_profile, subjit_profile_destroy> profile_;
+};
+
 class Launch {
  public:
   explicit Launch(const std::string& compilation_key, const Options& options = {})
@@ -625,6 +649,14 @@ class Launch {
     detail::Check(
         subjit_launch_scratch_bytes(get(), arguments.data(), arguments.size(), &context, &bytes));
     return bytes;
+  }
+
+  std::string Explain(List<DLTensor> arguments, uint32_t details = 0,
+                      const std::string& dump_after = {}) const {
+    std::string text;
+    detail::Visit<char>([&](const char* piece) { text += piece; }, subjit_launch_explain, get(),
+                        arguments.data(), arguments.size(), details, dump_after.c_str());
+    return text;
   }
 
   // The two launches that take its gradients. Backward is called on the forward one.

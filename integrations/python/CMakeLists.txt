@@ -22,6 +22,7 @@ nanobind_add_module(subjit_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN subji
   src/module.cc
   src/numpy_arrays.cc
   src/outputs.cc
+  src/profile.cc
   src/queued_run.cc
   src/run.cc
   src/session.cc)

@@ -16,13 +16,15 @@
 
 namespace subjit {
 
+struct IndexFault;
+
 // Whose queued calls they are.
 class CallOwner {
  public:
   virtual ~CallOwner() = default;
 
-  // The error for a status word that is not 0.
-  virtual absl::Status DescribeFault(int32_t code) const = 0;
+  // The error for a fault whose code is not 0.
+  virtual absl::Status DescribeFault(const IndexFault& fault) const = 0;
 };
 
 // It is set once a wait has reported a fault of a call that was given it.

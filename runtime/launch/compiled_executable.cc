@@ -237,7 +237,7 @@ class CompiledExecutable final : public Executable {
     const auto add = [&](size_t base, int64_t size) {
       if (runner_.Uses(base)) bytes += Submission::ScratchFor(size);
     };
-    add(StepRunner::kStatusBase, sizeof(int32_t));
+    add(StepRunner::kStatusBase, sizeof(IndexFault));
     add(StepRunner::kArenaBase, arena_bytes_);
     for (size_t i = 0; i < arguments.size(); ++i) {
       if (!arguments_[i].in_place) add(StepRunner::kFirstArgumentBase + i, ByteSize(arguments[i]));

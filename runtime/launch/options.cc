@@ -163,6 +163,9 @@ constexpr auto kOptions = std::to_array<OptionInfo>({
      ParseList<&Options::allow_ops>},
     {"min_cluster_size", "N", "Leave smaller clusters of nodes to the host. The default is 1.",
      ParseInteger<&Options::min_cluster_size, 1, INT32_MAX>},
+    {"allow_unsupported", "BOOL",
+     "Accept a model with unsupported ops, to explain it. It cannot be run. Off by default.",
+     ParseSwitch<&Options::allow_unsupported>},
     {"shard", "NAME=AXIS",
      "Inputs, weights and outputs to split between the ranks, with commas between them. * in a "
      "name "

@@ -53,6 +53,7 @@ struct Options {
   std::vector<std::string> deny_ops;
   std::vector<std::string> allow_ops;  // Empty allows all.
   int min_cluster_size = 1;
+  bool allow_unsupported = false;  // A session with such ops can be explained, and not run.
 
   std::vector<std::pair<std::string, int>> shard;  // Patterns of names, with their axes.
   std::shared_ptr<Communicator> communicator;  // Null for that of the launcher, if there is one.

@@ -1,5 +1,6 @@
 #include "runtime/launch/queued_calls.h"
 
+#include <cstdlib>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -13,13 +14,14 @@ std::string CulpritOf(const Graph& body, int32_t code) {
   return names_node ? DescribeNode(body, body.nodes[code - 1]) : "the subgraph";
 }
 
-absl::Status IndexOutOfRange(const std::string& culprit) {
-  return absl::OutOfRangeError(absl::StrCat(
-      culprit, ": index out of range; check the indices against the shape that they index"));
+absl::Status Describe(const IndexFault& fault, const std::string& culprit) {
+  return Annotate(IndexOutOfRange(fault.index, std::abs(fault.extent), fault.extent < 0), culprit);
 }
 
 std::string EncodeTable(const std::vector<std::string>& culprits) {
+  constexpr size_t kMessageBytes = 96;
   std::vector<int32_t> head = {-1, static_cast<int32_t>(culprits.size())};
+  head.resize(head.size() + kMessageBytes / sizeof head[0]);
   const size_t head_bytes = (head.size() + culprits.size()) * sizeof head[0];
   std::string texts;
   for (const std::string& culprit : culprits) {
@@ -31,8 +33,8 @@ std::string EncodeTable(const std::vector<std::string>& culprits) {
 
 }  // namespace
 
-absl::Status FaultIn(const Graph& body, int32_t code) {
-  return IndexOutOfRange(CulpritOf(body, code));
+absl::Status FaultIn(const Graph& body, const IndexFault& fault) {
+  return Describe(fault, CulpritOf(body, fault.code));
 }
 
 void QueuedCalls::Register(Device& device, bool can_fault) {
@@ -68,8 +70,9 @@ void QueuedCalls::Await() {
   for (Device* const device : devices) device->streams()->Await(this);
 }
 
-absl::Status QueuedCalls::DescribeFault(int32_t code) const {
-  return IndexOutOfRange(culprits_[code > 0 && code < culprits_.size() ? code : 0]);
+absl::Status QueuedCalls::DescribeFault(const IndexFault& fault) const {
+  return Describe(fault,
+                  culprits_[fault.code > 0 && fault.code < culprits_.size() ? fault.code : 0]);
 }
 
 const std::vector<std::string>& QueuedCalls::Culprits() {

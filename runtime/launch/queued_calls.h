@@ -3,10 +3,10 @@
 // A kernel cannot name a node, since its code is shared between graphs. So a call whose faults are
 // to fail the stream gets a table on the device as its status word:
 //
-//   int32 -1, int32 count, int32 offsets[count], texts
+//   int32 -1, int32 count, char message[96], int32 offsets[count], texts
 //
-// The text for a code starts offsets[code] bytes into the table. See Fault in
-// compiler/gpu/device/functions.h.
+// The text for a code starts offsets[code] bytes into the table, and the kernel writes the message.
+// See compiler/gpu/device/fault.h.
 
 #ifndef SUBJIT_RUNTIME_LAUNCH_QUEUED_CALLS_H_
 #define SUBJIT_RUNTIME_LAUNCH_QUEUED_CALLS_H_
@@ -20,6 +20,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "compiler/ir/index_fault.h"
 #include "graph/graph.h"
 #include "runtime/device/device.h"
 #include "runtime/device/device_buffer.h"
@@ -27,8 +28,8 @@
 
 namespace subjit {
 
-// The error for a status word that is not 0.
-absl::Status FaultIn(const Graph& body, int32_t code);
+// The error for a fault whose code is not 0.
+absl::Status FaultIn(const Graph& body, const IndexFault& fault);
 
 class QueuedCalls final : public CallOwner {
  public:
@@ -44,7 +45,7 @@ class QueuedCalls final : public CallOwner {
   // Waits for the calls that are in flight, which those of a host's graph are not.
   void Await();
 
-  absl::Status DescribeFault(int32_t code) const override;
+  absl::Status DescribeFault(const IndexFault& fault) const override;
 
  private:
   const std::vector<std::string>& Culprits();

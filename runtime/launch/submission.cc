@@ -109,7 +109,7 @@ absl::StatusOr<std::byte*> Submission::StatusWord() {
     completion_ = Completion::kBeforeReturn;
   }
   if (status_word_ == nullptr) {
-    static constexpr int32_t kNoFault = 0;
+    static constexpr IndexFault kNoFault;
     SUBJIT_ASSIGN_OR_RETURN(status_word_, Allocate(sizeof kNoFault));
     SUBJIT_RETURN_IF_ERROR(device_.Copy(Device::Direction::kToDevice, status_word_, &kNoFault,
                                         sizeof kNoFault, queue_));
@@ -157,7 +157,7 @@ absl::Status Submission::Finish(const Graph& body) {
   }
   finished_ = true;
   SUBJIT_RETURN_IF_ERROR(device_.Wait(queue_));
-  return fault_ == 0 ? absl::OkStatus() : FaultIn(body, fault_);
+  return fault_.code == 0 ? absl::OkStatus() : FaultIn(body, fault_);
 }
 
 // Even a call that failed may have left work in the graph.

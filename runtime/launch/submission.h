@@ -10,6 +10,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "compiler/ir/index_fault.h"
 #include "graph/graph.h"
 #include "runtime/device/cpu/memory_pool.h"
 #include "runtime/device/device.h"
@@ -96,7 +97,7 @@ class Submission {
   PooledVector<DeviceBuffer, 4> temporaries_;
   std::vector<std::shared_ptr<std::byte>> captured_outputs_;
   std::byte* status_word_ = nullptr;  // Null if no fault can be read back.
-  int32_t fault_ = 0;
+  IndexFault fault_;
   bool finished_ = false;
 };
 

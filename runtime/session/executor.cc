@@ -6,7 +6,6 @@
 #include <utility>
 #include <variant>
 
-#include "compiler/lower/op_table.h"
 #include "compiler/ops/native/mark_ops.h"
 #include "passes/growths.h"
 #include "passes/launch_node.h"
@@ -17,45 +16,13 @@
 #include "runtime/launch/from_node.h"
 #include "runtime/session/host/kernel.h"
 #include "runtime/session/host_ops.h"
+#include "runtime/session/unsupported.h"
 #include "support/status.h"
 
 namespace subjit {
 namespace {
 
 constexpr int kNoSlot = -1;
-
-// The nodes that cannot be run for one reason.
-struct Obstacle {
-  std::string first_node;
-  int count = 0;
-};
-
-void FindObstacles(const Graph& graph, std::map<std::string, Obstacle>& obstacles) {
-  for (const GraphNode& node : graph.nodes) {
-    if (IsLaunch(node)) continue;
-    for (const auto& [name, attribute] : node.attributes) {
-      const auto* body = std::get_if<std::shared_ptr<const Graph>>(&attribute);
-      if (body != nullptr) FindObstacles(**body, obstacles);
-    }
-    if (host::FindHostOp(node) != nullptr) continue;
-    if (const absl::Status status = ops::FindOp(node).status(); !status.ok()) {
-      Obstacle& obstacle = obstacles[std::string(status.message())];
-      if (obstacle.count++ == 0) obstacle.first_node = DescribeNode(graph, node);
-    }
-  }
-}
-
-absl::Status CheckRunnable(const Graph& graph) {
-  std::map<std::string, Obstacle> obstacles;
-  FindObstacles(graph, obstacles);
-  if (obstacles.empty()) return absl::OkStatus();
-  std::string message = "the model has nodes that cannot be run:";
-  for (const auto& [reason, obstacle] : obstacles) {
-    absl::StrAppend(&message, "\n  ", reason, ": ", obstacle.first_node);
-    if (obstacle.count > 1) absl::StrAppend(&message, " and ", obstacle.count - 1, " more");
-  }
-  return absl::UnimplementedError(message);
-}
 
 // An executor can bind only what the graph has data for, so it passes the rest on each call.
 void PassUnboundConstants(const Graph& graph, GraphNode& launch) {
@@ -156,7 +123,7 @@ absl::Status RunOp(const Graph& graph, const Executor::Step& step, Operands inpu
 
 absl::StatusOr<std::unique_ptr<const Executor>> Executor::Create(const Graph& graph,
                                                                  const Options& options) {
-  SUBJIT_RETURN_IF_ERROR(CheckRunnable(graph));
+  if (!options.allow_unsupported) SUBJIT_RETURN_IF_ERROR(CheckRunnable(graph));
   SUBJIT_ASSIGN_OR_RETURN(std::unique_ptr<Executor> executor, Build(graph, options));
   executor->FindGrowingInputs();
   return executor;
@@ -175,6 +142,10 @@ absl::StatusOr<std::unique_ptr<Executor>> Executor::Build(const Graph& graph,
     Step& step = executor->steps_.emplace_back(Step{&node, node.inputs, node.outputs});
     const auto prepare = [&]() -> absl::Status {
       if (IsLaunch(node)) return SetOp(step, graph, node, options);
+      if (absl::Status support = CheckSupported(node); !support.ok()) {
+        step.runner = MakeRefusingRunner(std::move(support));
+        return absl::OkStatus();
+      }
       const host::HostOp* host_op = host::FindHostOp(node);
       if (host_op == nullptr) {
         std::erase(step.outputs, kNoValue);

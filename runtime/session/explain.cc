@@ -1,147 +1,138 @@
 #include "runtime/session/explain.h"
 
+#include <algorithm>
 #include <utility>
 
-#include "absl/strings/str_split.h"
+#include "absl/strings/str_join.h"
 #include "compiler/compile.h"
-#include "compiler/lower/lower.h"
 #include "passes/launch_node.h"
+#include "runtime/report/explanation.h"
+#include "runtime/report/fused_nodes.h"
+#include "runtime/report/picture.h"
+#include "runtime/report/summary.h"
+#include "runtime/report/text.h"
+#include "runtime/session/launch_listing.h"
 #include "runtime/session/shape_inference.h"
+#include "runtime/session/stated_types.h"
+#include "runtime/session/unsupported.h"
 #include "support/status.h"
 
 namespace subjit {
 namespace {
 
-std::string Counted(size_t count, const char* noun) {
-  return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
+using Place = report::ExplainedNode::Place;
+
+std::vector<std::string> NamesOf(const Graph& graph, std::span<const ValueId> ids) {
+  std::vector<std::string> names;
+  for (const ValueId id : ids) names.push_back(id == kNoValue ? "" : graph.values[id].name);
+  return names;
+}
+
+int64_t WeightBytes(const Graph& graph) {
+  int64_t bytes = 0;
+  for (const GraphValue& value : graph.values) bytes += value.data ? value.data->byte_size() : 0;
+  return bytes;
+}
+
+// With no nodes yet.
+report::Explanation Begin(const Graph& graph, std::span<const TensorView> inputs,
+                          const Target& target, const ExplainOptions& detail) {
+  report::Explanation explanation = {.arch = target.arch, .ops_by_name = detail.ops_by_name};
+  for (const std::string& name : NamesOf(graph, graph.inputs)) explanation.inputs.insert(name);
+  for (const std::string& name : NamesOf(graph, graph.outputs)) explanation.outputs.insert(name);
+  for (const TensorView& input : inputs)
+    explanation.input_bytes += ElementCount(input.shape) * SizeOf(input.dtype);
+  return explanation;
+}
+
+std::string Finish(const report::Explanation& explanation, const std::string& listing,
+                   const ExplainOptions& detail) {
+  constexpr int kColumns = 80;
+  if (detail.svg) return report::DrawSvg(explanation);
+  return absl::StrCat(absl::StrJoin(report::Summarize(explanation, kColumns), "\n"), "\n\n",
+                      listing);
 }
 
 class Explainer final : public ShapeInference {
  public:
-  Explainer(Target target, const ExplainOptions& detail, const CallContext& context)
-      : ShapeInference(context), target_(std::move(target)), detail_(detail) {}
+  Explainer(const Graph& graph, std::span<const TensorView> inputs, Target target,
+            const Options& options, const ExplainOptions& detail, const CallContext& context)
+      : ShapeInference(context),
+        target_(std::move(target)),
+        detail_(detail),
+        allows_unsupported_(options.allow_unsupported),
+        stated_(graph, inputs),
+        explanation_(Begin(graph, inputs, target_, detail)) {
+    explanation_.weight_bytes = WeightBytes(graph);
+  }
 
-  const std::string& text() const { return text_; }
+  std::string text() const { return Finish(explanation_, listing_, detail_); }
 
  private:
-  void Print(int indent, const std::string& lines) {
-    for (const absl::string_view line : absl::StrSplit(lines, '\n', absl::SkipEmpty())) {
-      absl::StrAppend(&text_, std::string(4 * depth() + 2 * indent, ' '), line, "\n");
-    }
-  }
-
-  void PrintTitle(const Executor::Step& step) {
-    Print(0, absl::StrCat("Launch \"", step.node->name,
-                          "\": ", Counted(step.op->body().nodes.size(), "node"), ", key ",
-                          LaunchKey(*step.node).ToHex()));
-  }
-
-  void PrintNode(int indent, const Graph& graph, const GraphNode& node) {
-    const bool goes_by_output = node.name.empty() && node.outputs[0] != kNoValue;
-    Print(indent,
-          absl::StrCat(node.op_type, " \"",
-                       goes_by_output ? graph.values[node.outputs[0]].name : node.name, "\""));
-  }
-
-  // A kernel's IR and source are shown where it is first launched.
-  absl::Status PrintStep(const Graph& body, const KernelSet& code, const Step& step,
-                         const std::string& when, std::vector<bool>& is_shown) {
-    const KernelLaunch* const launch = step.launch();
-    if (launch == nullptr) {
-      const bool is_custom = std::holds_alternative<CustomCall>(*step.routine());
-      Print(1, is_custom ? "a custom op's host function" : ToString(*step.routine()));
-    } else {
-      Print(1, absl::StrCat("kernel ", launch->kernel, when, ": ",
-                            launch->custom ? ToString(CustomCall{.plan = *launch->custom})
-                                           : code.Summary(launch->kernel)));
-    }
-    for (const int source : step.sources) PrintNode(2, body, body.nodes[source]);
-    if (launch == nullptr || is_shown[launch->kernel]) return absl::OkStatus();
-    is_shown[launch->kernel] = true;
-    if (detail_.ir) Print(3, code.Ir(launch->kernel));
-    if (detail_.source) {
-      SUBJIT_ASSIGN_OR_RETURN(const std::string source, code.Source(launch->kernel));
-      Print(3, source);
-    }
-    if (detail_.assembly) {
-      SUBJIT_ASSIGN_OR_RETURN(const std::string assembly, code.Assembly(launch->kernel));
-      if (target_.is_gpu() && !launch->custom) {
-        Print(3, absl::StrCat("; ", Counted(launch->geometry.group, "thread"), " a block, and ",
-                              Counted(launch->geometry.scratch_bytes, "more byte"),
-                              " of shared memory"));
-      }
-      Print(3, assembly);
-    }
-    return absl::OkStatus();
-  }
-
-  void PrintTraffic(const Program& program) {
-    size_t count = 0;
-    int64_t bytes = 0;
-    for (const Step& step : program.steps) {
-      const auto* collective = std::get_if<Collective>(step.routine());
-      if (collective == nullptr) continue;
-      ++count;
-      bytes += BytesOf(*collective);
-    }
-    Print(1, absl::StrCat(Counted(count, "collective"), " per run, of ", Counted(bytes, "byte")));
+  report::ExplainedNode& AddNode(const Graph& graph, const GraphNode& node,
+                                 std::span<const ValueId> inputs) {
+    return explanation_.nodes.emplace_back(
+        report::ExplainedNode{.name = report::NameOf(graph, node),
+                              .op_type = node.op_type,
+                              .inputs = NamesOf(graph, inputs),
+                              .outputs = NamesOf(graph, node.outputs),
+                              .depth = depth(),
+                              .opens = std::exchange(opened_body_, "")});
   }
 
   absl::StatusOr<OutputTypes> OnLaunch(const Graph& graph, const Executor::Step& step,
                                        std::span<const TensorView> arguments) override {
-    Inspection inspection = {detail_.dump_after, detail_.times};
-    SUBJIT_ASSIGN_OR_RETURN(const Compilation compilation,
-                            step.op->Explain(arguments, target_, context(), &inspection));
-    const Program& program = compilation.program;
-    const Graph& body = step.op->compiled_body();
-    PrintTitle(step);
-    for (size_t i = 0; i < arguments.size(); ++i) {
-      Print(1, absl::StrCat("input \"", graph.values[step.inputs[i]].name,
-                            "\": ", FormatType(arguments[i].dtype, arguments[i].shape)));
+    AddNode(graph, *step.node, step.inputs);
+    LaunchListing listing(*step.op, detail_, explanation_, listing_);
+    absl::StatusOr<OutputTypes> types = listing.Plan(arguments, target_, context());
+    if (types.ok()) return types;
+    // An op may support only some dtypes or attributes, and a stated type may be wrong.
+    const bool is_unsupported = allows_unsupported_ && absl::IsUnimplemented(types.status());
+    if (is_unsupported || (is_past_unsupported_ && RefusesSizes(types.status()))) {
+      is_past_unsupported_ = true;
+      listing.Skip(std::string(types.status().message()));
+      return OutputTypes();
     }
-    for (size_t i = 0; i < program.outputs.size(); ++i) {
-      Print(1, absl::StrCat("output \"", body.values[body.outputs[i]].name, "\": ",
-                            FormatType(program.outputs[i].dtype, program.outputs[i].shape)));
-    }
-    Print(1, absl::StrCat("for ", target_.arch, ": ", Counted(program.kernels.size(), "kernel"),
-                          ", ", Counted(program.steps.size(), "call"), " per run, ",
-                          Counted(program.arena_bytes, "byte"), " of scratch memory"));
-    if (program.sharding) PrintTraffic(program);
-    Print(1, compilation.shardings);
-    Print(1, inspection.text);
-    std::vector<bool> is_shown(program.kernels.size());
-    for (const Derived& derived : program.derived) {
-      for (const Step& call : derived.steps) {
-        SUBJIT_RETURN_IF_ERROR(PrintStep(body, *compilation.code, call, ", once", is_shown));
-      }
-    }
-    for (size_t i = 0; i < program.steps.size(); ++i) {
-      const StepLoop* const loop = program.LoopOf(i);
-      const std::string when = loop ? ", " + Counted(loop->count.example, "time") : "";
-      SUBJIT_RETURN_IF_ERROR(PrintStep(body, *compilation.code, program.steps[i], when, is_shown));
-    }
-    for (const int probe : program.probes)
-      Print(1, absl::StrCat("kernel ", probe,
-                            ", once for a device: ", compilation.code->Summary(probe)));
-    return program.outputs;
+    opened_body_ = explanation_.nodes.back().opens;  // It may yet come to OnSkippedLaunch.
+    explanation_.nodes.pop_back();
+    return types;
   }
 
-  void OnSkippedLaunch(const Graph& /*graph*/, const Executor::Step& step,
+  void OnSkippedLaunch(const Graph& graph, const Executor::Step& step,
                        const std::string& why) override {
-    PrintTitle(step);
-    Print(1, "its kernels are not planned: " + why);
-    for (const GraphNode& node : step.op->body().nodes) PrintNode(2, step.op->body(), node);
+    AddNode(graph, *step.node, step.inputs);
+    LaunchListing(*step.op, detail_, explanation_, listing_)
+        .Skip(why + (is_past_unsupported_ ? "; a shape in the model's value_info would do" : ""));
   }
 
   void OnHostNode(const Graph& graph, const GraphNode& node) override {
-    Print(0, absl::StrCat("On the host: ", DescribeNode(graph, node), ": ", HostReason(node)));
+    const absl::Status support = CheckSupported(node);
+    is_past_unsupported_ |= !support.ok();
+    report::ExplainedNode& added = AddNode(graph, node, node.inputs);
+    added.place = support.ok() ? Place::kHost : Place::kUnsupported;
+    added.reason = support.ok() ? HostReason(node) : std::string(support.message());
+    AppendIndented(listing_, 4 * depth(),
+                   report::OneLine(absl::StrCat(support.ok() ? "On the host: " : "Unsupported: ",
+                                                DescribeNode(graph, node), ": ", added.reason)));
   }
 
-  void OnBody(const std::string& name) override { Print(1, name + ":"); }
+  void OnBody(const std::string& name) override {
+    opened_body_ = name;
+    AppendIndented(listing_, 4 * depth() + 2, name + ":");
+  }
+
+  InferredValue Assume(const GraphValue& value) const override {
+    return is_past_unsupported_ ? stated_.Of(value) : std::nullopt;
+  }
 
   const Target target_;
   const ExplainOptions detail_;
-  std::string text_;
+  const bool allows_unsupported_;
+  const StatedTypes stated_;
+  bool is_past_unsupported_ = false;
+  std::string opened_body_;
+  report::Explanation explanation_;
+  std::string listing_;
 };
 
 }  // namespace
@@ -151,9 +142,25 @@ absl::StatusOr<std::string> ExplainNodes(const Executor& executor,
                                          const ExplainOptions& detail, const CallContext& context) {
   SUBJIT_ASSIGN_OR_RETURN(Target target, TargetOf(options));
   SUBJIT_RETURN_IF_ERROR(CheckPassName(target, detail.dump_after));
-  Explainer explainer(std::move(target), detail, context);
+  Explainer explainer(executor.graph(), inputs, std::move(target), options, detail, context);
   SUBJIT_RETURN_IF_ERROR(explainer.Walk(executor, inputs));
   return explainer.text();
+}
+
+absl::StatusOr<std::string> ExplainLaunch(const LaunchOp& op, std::span<const TensorView> arguments,
+                                          const ExplainOptions& detail) {
+  SUBJIT_ASSIGN_OR_RETURN(const Target target, TargetOf(op.options()));
+  SUBJIT_RETURN_IF_ERROR(CheckPassName(target, detail.dump_after));
+  const Graph& body = op.body();
+  report::Explanation explanation = Begin(body, arguments, target, detail);
+  report::ExplainedNode& node = explanation.nodes.emplace_back(report::ExplainedNode{
+      .name = "launch_" + op.key().ToHex().substr(0, 16), .outputs = NamesOf(body, body.outputs)});
+  for (const int input : op.argument_inputs())
+    node.inputs.push_back(body.values[body.inputs[input]].name);
+  std::string listing;
+  SUBJIT_RETURN_IF_ERROR(
+      LaunchListing(op, detail, explanation, listing).Plan(arguments, target, {}).status());
+  return Finish(explanation, listing, detail);
 }
 
 }  // namespace subjit

@@ -12,6 +12,7 @@
 #include "runtime/session/handover.h"
 #include "runtime/session/input_checker.h"
 #include "runtime/session/ranks.h"
+#include "runtime/session/unsupported.h"
 #include "support/status.h"
 
 namespace subjit {
@@ -125,6 +126,7 @@ struct Session::Impl {
 
   absl::Status RunSteps(std::span<const TensorView> inputs, std::span<OwnedTensor> outputs,
                         const CallContext& context) const {
+    SUBJIT_RETURN_IF_ERROR(refusal);
     SUBJIT_RETURN_IF_ERROR(CheckPlaces(context, inputs.size(), outputs.size()));
     Handover handover(graph, inputs, DeviceOf(context), context);
     SUBJIT_RETURN_IF_ERROR(handover.Begin());
@@ -155,6 +157,7 @@ struct Session::Impl {
   std::optional<Claimant> claimant;  // If the graph is a rank's share.
   std::unique_ptr<const Executor> executor;
   SoleLaunch sole;
+  absl::Status refusal;  // Of every run, if the options let unsupported ops in.
 };
 
 absl::StatusOr<std::unique_ptr<Session>> Session::Create(Graph graph, Options options) {
@@ -166,6 +169,7 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Create(Graph graph, Options op
     SUBJIT_ASSIGN_OR_RETURN(impl->claimant, Claimant::Create(impl->graph, options));
   }
   SUBJIT_ASSIGN_OR_RETURN(impl->executor, Executor::Create(impl->graph, options));
+  if (options.allow_unsupported) impl->refusal = CheckRunnable(impl->graph);
   impl->sole = FindSoleLaunch(*impl->executor);
   return std::unique_ptr<Session>(new Session(std::move(impl)));
 }
@@ -211,6 +215,7 @@ absl::Status Session::Run(std::span<const TensorView> inputs, std::span<OwnedTen
 absl::StatusOr<WarmReport> Session::Warm(std::span<const TensorView> inputs,
                                          const CallContext& context) const {
   SUBJIT_RETURN_IF_ERROR(CheckInputs(impl_->graph, inputs));
+  SUBJIT_RETURN_IF_ERROR(impl_->refusal);
   return WarmLaunches(*impl_->executor, inputs, impl_->options, context);
 }
 

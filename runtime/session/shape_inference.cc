@@ -52,8 +52,10 @@ absl::StatusOr<InferredValues> ShapeInference::WalkGraph(const Executor& executo
     SUBJIT_ASSIGN_OR_RETURN(const InferredValues results, step.op != nullptr
                                                               ? WalkOp(graph, step, operands)
                                                               : WalkRunner(step, operands));
-    for (size_t i = 0; i < std::min(results.size(), step.outputs.size()); ++i) {
-      if (step.outputs[i] != kNoValue) values[step.outputs[i]] = results[i];
+    for (size_t i = 0; i < step.outputs.size(); ++i) {
+      const ValueId id = step.outputs[i];
+      if (id == kNoValue) continue;
+      values[id] = i < results.size() && results[i] ? results[i] : Assume(graph.values[id]);
     }
   }
   return Gather(values, graph.outputs);

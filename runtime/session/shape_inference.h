@@ -43,6 +43,9 @@ class ShapeInference {
   virtual void OnHostNode(const Graph& /*graph*/, const GraphNode& /*node*/) {}
   virtual void OnBody(const std::string& /*name*/) {}
 
+  // What to take for a node's output whose type cannot be inferred.
+  virtual InferredValue Assume(const GraphValue& /*value*/) const { return std::nullopt; }
+
   const CallContext& context() const { return context_; }
   int depth() const { return depth_; }
 

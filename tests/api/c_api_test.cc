@@ -82,7 +82,8 @@ TEST(CApi, NullArgumentsAreStatuses) {
       subjit_graph_get_attribute, subjit_graph_partition, subjit_launch_create,
       subjit_launch_create_for_node, subjit_launch_get_info, subjit_launch_bind, subjit_launch_run,
       subjit_launch_run_into, subjit_launch_infer, subjit_session_create, subjit_session_get_graph,
-      subjit_session_run, subjit_session_warm, subjit_session_explain, subjit_session_list_stats);
+      subjit_session_run, subjit_session_warm, subjit_session_explain, subjit_session_list_stats,
+      subjit_launch_explain, subjit_profile_create, subjit_profile_list, subjit_profile_format);
 
   subjit_options_destroy(nullptr);
   subjit_graph_destroy(nullptr);

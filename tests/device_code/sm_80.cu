@@ -4,6 +4,7 @@
 #define SUBJIT_CAPABILITY 80
 
 int __shfl_xor_sync(unsigned lanes, int x, int mask);
+int atomicCAS(int* place, int expected, int x);
 unsigned long __cvta_generic_to_shared(const void* place);
 #undef __shared__
 #define __shared__
@@ -11,6 +12,7 @@ unsigned long __cvta_generic_to_shared(const void* place);
 
 // clang-format off: the order matters.
 #include "compiler/gpu/device/ptx.h"
+#include "compiler/gpu/device/fault.h"
 #include "compiler/gpu/device/mma.h"
 #include "compiler/gpu/device/wave_product.h"
 // clang-format on

@@ -101,8 +101,8 @@ const T* OpaqueAddress(const T* place) {
 }
 inline float DivideInRange(float a, float b) { return a / b; }
 inline void GridDependencyWait() {}
-inline void FailStream(const char* where) {
-  subjit_emulator_registers.fail_assertion("index out of range", where);
+inline void FailStream(const char* message, const char* where) {
+  subjit_emulator_registers.fail_assertion(message, where);
 }
 
 inline float FromF16Bits(unsigned short x) { return __builtin_bit_cast(_Float16, x); }

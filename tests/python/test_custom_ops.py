@@ -170,7 +170,7 @@ def test_the_source_is_part_of_the_key():
     first = between(device=GPU)
     register(SCALE.replace("* factor", "* 0"))
     second = between(device=GPU)
-    assert len({s.explain({"x": X}).splitlines()[0] for s in (first, second)}) == 2
+    assert len({s.explain({"x": X}).split(", key ")[1][:64] for s in (first, second)}) == 2
     check(first)
     assert not second.run({"x": X})["y"].any()
 

@@ -33,7 +33,9 @@ def never_blocking():
 
 
 def raises_the_fault():
-    return pytest.raises(subjit.Error, match=r"\(ScatterElements\): index out of range")
+    return pytest.raises(
+        subjit.Error, match=r"\(ScatterElements\): index out of range: -?\d+ is not in \[-6, 5\]"
+    )
 
 
 @pytest.fixture

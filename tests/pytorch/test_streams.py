@@ -245,5 +245,5 @@ print("finished", flush=True)
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert "queued" in done.stdout and "finished" not in done.stdout, done.stderr
     assert "device-side assert" in done.stderr
-    assert '"embedding"' in done.stderr and "index out of range" in done.stderr
+    assert '"embedding"' in done.stderr and "index out of range: 5 is not in [0, 4]" in done.stderr
     assert done.returncode == 1

@@ -21,6 +21,7 @@ WRITERS = {
     "stats": ("run m.onnx --stats out/f", "out/f"),
     "trace": ("bench m.onnx --runs 1 --trace out/f", "out/f"),
     "model": ("explain m.onnx --save out/f", "out/f"),
+    "picture": ("explain m.onnx --svg out/f", "out/f"),
     "bundle": ("warm m.onnx --bundle out/f", "out/f"),
     "npy": ("run m.onnx --output-dir out", "out/output_0.npy"),
     "pb": ("run m.onnx --output-dir out --output-format pb", "out/output_0.pb"),

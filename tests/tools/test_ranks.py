@@ -155,6 +155,20 @@ session.run({{"x": x}})"""
     assert cause in python_ranks(script, succeeds=False)
 
 
+def test_an_index_into_a_split_axis_is_reported_for_the_whole_axis():
+    with_weights("(int64[N] i) => (float[N, 6] y) { y = Gather(table, i) }", table=(9, 6))
+    python_ranks("""
+session = subjit.Session("m.onnx", shard={"table": 0})
+good = {"i": np.array([8, -9, 4, 5])}
+close(session.run(good)["y"], whole.run(good)["y"])
+for bad in 9, -10:
+    try:
+        session.run({"i": np.array([0, bad, 8, 1])})
+        sys.exit("it ran")
+    except subjit.Error as error:
+        assert f"{bad} is not in [-9, 8]" in str(error), error""")
+
+
 def test_both_passes_over_mpi():
     mlp()
     python_ranks("import subjit.distributed as d; communicator = d.from_mpi()" + BOTH_WAYS)

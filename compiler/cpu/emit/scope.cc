@@ -2,9 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <cstddef>
+#include <limits>
 
 #include "compiler/cpu/math/math.h"
+#include "compiler/ir/index_fault.h"
 #include "llvm/Analysis/VectorUtils.h"
+#include "llvm/IR/MDBuilder.h"
 
 namespace subjit::cpu {
 namespace {
@@ -15,6 +19,24 @@ using kernel::Op;
 
 bool IsVector(const llvm::Value* value) {
   return value != nullptr && value->getType()->isVectorTy();
+}
+
+// Fills in the IndexFault, unless another point has. Of a vector, it takes an `active` lane.
+void ReportFault(Code& code, const Node& fault, llvm::Value* index, llvm::Value* extent,
+                 llvm::Value* active) {
+  if (IsVector(index)) {
+    llvm::Value* least =
+        llvm::ConstantInt::getSigned(index->getType(), std::numeric_limits<int64_t>::min());
+    index = code.CreateIntMaxReduce(code.CreateSelect(active, index, least), /*IsSigned=*/true);
+  }
+  llvm::Value* status = code.buffer(fault.buffer);
+  llvm::Value* exchange = code.CreateAtomicCmpXchg(
+      status, code.getInt32(0), code.CreateTrunc(code(fault.bits).value(), code.getInt32Ty()),
+      llvm::Align(4), llvm::AtomicOrdering::Monotonic, llvm::AtomicOrdering::Monotonic);
+  code.If(code.CreateExtractValue(exchange, 1), [&] {
+    code.Write(index, code.Element(code.getInt8Ty(), status, code(offsetof(IndexFault, index))));
+    code.Write(extent, code.Element(code.getInt8Ty(), status, code(offsetof(IndexFault, extent))));
+  });
 }
 
 }  // namespace
@@ -289,10 +311,17 @@ void Scope::Run(NodeId id, bool streaming) {
   const Node& node = (*kernel_)[id];
   if (node.op == Op::kStore) return Store(node, streaming);
   llvm::Value* guard = values_[node.guard];
-  code.If(IsVector(guard) ? code.CreateOrReduce(ActiveLanes(node)) : guard, [&] {
-    code.Write(code.CreateTrunc(code(node.bits).value(), code.getInt32Ty()),
-               code.buffer(node.buffer));
+  llvm::Value* active = IsVector(guard) ? ActiveLanes(node) : nullptr;
+  llvm::Value* any = active != nullptr ? code.CreateOrReduce(active) : guard;
+  llvm::BasicBlock* const before = code.GetInsertBlock();
+  code.If(any, [&] {
+    ReportFault(code, node, values_[node.operands[0]], values_[node.operands[1]], active);
   });
+  if (!llvm::isa<llvm::ConstantInt>(any)) {
+    before->getTerminator()->setMetadata(
+        llvm::LLVMContext::MD_prof,
+        llvm::MDBuilder(code.getContext()).createUnlikelyBranchWeights());
+  }
 }
 
 }  // namespace subjit::cpu

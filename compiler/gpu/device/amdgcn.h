@@ -102,7 +102,9 @@ INLINE u32 MulAddPairs(u32 a, u32 b, u32 c) {
 }
 
 // A message would need the host to serve calls from the device.
-[[noreturn]] INLINE void FailStream(const char* /*where*/) { __builtin_trap(); }
+[[noreturn]] INLINE void FailStream(const char* /*message*/, const char* /*where*/) {
+  __builtin_trap();
+}
 
 }  // namespace subjit
 

@@ -8,26 +8,6 @@
 
 namespace subjit {
 
-// Reports a code that is not 0 when its scope ends. Earlier, with values still live, the mere
-// chance of a call would make the assembler spill them.
-//
-// A status word that starts as 0 takes the code. One that starts as -1 heads the table of
-// runtime/launch/queued_calls.h: the first thread to come fails the stream, and the others go on
-// until that stops them.
-struct Fault {
-  __device__ __forceinline__ ~Fault() {
-    if (code == 0) return;
-    if (status[0] >= 0) {
-      status[0] = code;
-    } else if (atomicExch(status, -2) == -1) {
-      FailStream((const char*)status + status[2 + ((u32)code < (u32)status[1] ? code : 0)]);
-    }
-  }
-
-  s32* status;
-  s32 code;
-};
-
 // Signed overflow is undefined, and narrow types promote to int, so integers compute in a Word.
 template <bool kWide>
 struct WordOf {

@@ -15,8 +15,8 @@ namespace subjit {
 INLINE int ShuffleXor(int x, int mask) { return __shfl_xor_sync(0xffffffffu, x, mask); }
 
 // Fails the stream as a device assert does.
-[[noreturn]] INLINE void FailStream(const char* where) {
-  __assertfail("index out of range", "subjit", 0, where, 1);
+[[noreturn]] INLINE void FailStream(const char* message, const char* where) {
+  __assertfail(message, "subjit", 0, where, 1);
   asm volatile("trap;");
   __builtin_unreachable();
 }

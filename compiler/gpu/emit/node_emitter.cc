@@ -111,12 +111,13 @@ void NodeEmitter::Emit(std::span<const NodeId> nodes, const std::string& conditi
 // They share one report, whose code is long and seldom runs.
 void NodeEmitter::EmitFaults(std::span<const NodeId> faults, const std::string& condition) {
   const std::string report = absl::StrCat("fault", faults.front());
-  writer_.Line("Fault ", report, " = {b", kernel_[faults.front()].buffer, ", 0};");
+  writer_.Line("Fault ", report, " = {b", kernel_[faults.front()].buffer, ", {}};");
   for (NodeId id : faults) {
     for (int u = 0; u < (IsUnrolled(id) ? points_.unroll : 1); ++u) {
       for (int lane = 0; lane < Lanes(id); ++lane) {
-        writer_.Line(Condition(id, u, lane, condition), report, ".code = (s32)",
-                     Int64(kernel_[id].bits), ";");
+        writer_.Line(Condition(id, u, lane, condition), report, ".seen = {(s32)",
+                     Int64(kernel_[id].bits), ", ", Value(kernel_[id].operands[0], u, lane), ", ",
+                     Value(kernel_[id].operands[1], u, lane), "};");
       }
     }
   }

@@ -101,6 +101,15 @@ bool HasByteProducts(std::span<const NamedKernel> kernels) {
   });
 }
 
+bool ChecksIndices(std::span<const NamedKernel> kernels) {
+  const auto checks = [](const kernel::Kernel& kernel) {
+    return std::ranges::count(kernel.nodes, kernel::Op::kFault, &kernel::Node::op) > 0;
+  };
+  return std::ranges::any_of(kernels, [&](const NamedKernel& named) {
+    return checks(named.kernel->kernel) || std::ranges::any_of(named.kernel->parts, checks);
+  });
+}
+
 // In their order.
 std::vector<const char*> HeadersOf(const Target& target, std::span<const NamedKernel> kernels) {
   const bool is_cuda = target.platform == Platform::kCuda;
@@ -113,6 +122,7 @@ std::vector<const char*> HeadersOf(const Target& target, std::span<const NamedKe
   const bool attends = HasStrategy<Attention>(kernels);
   const bool attends_on_units = attends && target.matrix != MatrixInstruction::kNone;
   const bool is_packed = HasStrategy<PackedTiling>(kernels);
+  include(ChecksIndices(kernels), {"fault"});
   include(HasStrategy<Gemvs>(kernels), {"gemv"});
   include(HasStrategy<Tiling>(kernels), {"tile"});
   include(HasStrategy<MatrixTiling>(kernels) || is_packed || attends_on_units ||

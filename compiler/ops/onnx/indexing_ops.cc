@@ -4,16 +4,36 @@
 #include <optional>
 #include <vector>
 
+#include "compiler/builder/simplify.h"
+#include "compiler/ir/index_fault.h"
 #include "compiler/ops/onnx/op_families.h"
 #include "compiler/ops/op_context.h"
 
 namespace subjit::ops {
 namespace {
 
+// The positions on an axis of the data. Constant indices are checked here, while they are still as
+// the model wrote them.
+Value PositionsOn(OpContext& op, int axis, Value indices) {
+  const Value x = op.Input(0);
+  const Dim extent = x.dim(axis);
+  const bool is_splat = indices.instruction().Is<ir::View>() && indices.operand(0).rank() == 0;
+  const auto* literal = (is_splat ? indices.operand(0) : indices).instruction().As<ir::Literal>();
+  if (literal != nullptr && IsInteger(indices.dtype()) && !x.size().Is(0)) {
+    const bool counts_from_end = !IsUnsigned(indices.dtype());
+    for (int64_t i = 0; i < literal->value.size(); ++i) {
+      const Dim index = (*literal)[i];
+      if (index < extent && index >= (counts_from_end ? -extent : 0)) continue;
+      return op.builder().Fail(IndexOutOfRange(index.example(), extent.example(), counts_from_end));
+    }
+  }
+  return WrapIndices(indices, extent);
+}
+
 Value BuildGather(OpContext& op) {
   const Value x = op.Input(0);
   const int axis = op.Axis(op.Int("axis", 0), x.rank());
-  return Take(x, axis, WrapIndices(op.Input(1), x.dim(axis)));
+  return Take(x, axis, PositionsOn(op, axis, op.Input(1)));
 }
 
 // The index tensors of GatherElements and ScatterElements.
@@ -24,13 +44,15 @@ std::vector<Value> ElementIndices(OpContext& op) {
     op.Invalid("the indices ", Describe(indices), " must have the rank of the data ", Describe(x));
   }
   const int axis = op.Axis(op.Int("axis", 0), x.rank());
-  return IndicesAlong(axis, WrapIndices(indices, x.dim(axis)));
+  return IndicesAlong(axis, PositionsOn(op, axis, indices));
 }
 
 // Item `position` of each tuple. If a Concat joins the items, this is its operand, so that one that
 // only counts along an axis stays affine.
 Value Coordinate(Value tuples, int position) {
   const int last = tuples.rank() - 1;
+  if (ir::IsFn(tuples, Fn::kBitcast) && tuples.operand(0).dtype() == DType::kInt64)
+    return Bitcast(Coordinate(tuples.operand(0), position), tuples.dtype());
   if (const auto* concat = tuples.instruction().As<ir::Concat>(); concat && concat->axis == last) {
     for (int i = 0; i <= position && tuples.operand(i).dim(last).Is(1); ++i) {
       if (i == position) return Squeeze(tuples.operand(i), last);
@@ -58,7 +80,7 @@ std::vector<Value> TupleIndices(OpContext& op, int64_t batch_rank) {
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (axis >= batch_rank && axis < first_free) {
       const Value coordinate = Coordinate(tuples, axis - static_cast<int>(batch_rank));
-      indices.push_back(Broadcast(WrapIndices(coordinate, x.dim(axis)), dims, AxisRange(0, last)));
+      indices.push_back(Broadcast(PositionsOn(op, axis, coordinate), dims, AxisRange(0, last)));
     } else {
       const int target = axis < batch_rank ? axis : last + axis - first_free;
       indices.push_back(Broadcast(op.builder().Iota(x.dim(axis)), dims, {target}));

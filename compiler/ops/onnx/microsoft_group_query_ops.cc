@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 
+#include "compiler/ir/index_fault.h"
 #include "compiler/ops/attention.h"
 #include "compiler/ops/checks.h"
 #include "compiler/ops/onnx/microsoft.h"
@@ -145,7 +146,8 @@ Value Present(Value past, Value x, const Placement& at) {
     past = at.total == rows + x.dim(2) ? Concat({past, x}, 2)
                                        : PadAxis(past, 2, 0, at.total - rows, 0);
   }
-  return x.dim(2).Is(0) ? past : WriteRows(past, x, Select(at.is_valid, at.positions, -1));
+  const Value impossible = past.builder().Integer(kImpossibleIndex);
+  return x.dim(2).Is(0) ? past : WriteRows(past, x, Select(at.is_valid, at.positions, impossible));
 }
 
 AttentionOptions ReadOptions(OpContext& op, const Placement& at, Value q) {
@@ -201,7 +203,8 @@ Value BuildGroupQueryAttention(OpContext& op) {
     x.v = Present(op.Input(kPastKey + 1), x.v, at);
   }
   if (!has_past || !adds_keys) {  // With no scatter, another index fails for impossible lengths.
-    at.lengths = TakeAlong(at.lengths, 1, Cast(Not(at.is_valid), DType::kInt64));
+    at.lengths =
+        TakeAlong(at.lengths, 1, Select(at.is_valid, 0, op.builder().Integer(kImpossibleIndex)));
   }
   op.SetOutput(1, x.k);
   op.SetOutput(2, x.v);

@@ -147,17 +147,35 @@ class Localizer {
     return builder_.Add(instruction.primitive, operands, type);
   }
 
+  // Fails the run for an index outside [0, extent). What is only broadcast is checked once.
+  Value Checked(Value index, Dim extent) const {
+    const auto* view = index.instruction().As<ir::View>();
+    if (view == nullptr || !ReadsEveryElement(*view, index.operand(0).dims(), index.dims()))
+      return Gather(builder_.Iota(extent), {index});
+    return builder_.Add(*view, {Checked(index.operand(0), extent)}, index.type());
+  }
+
+  static bool ReadsEveryElement(const ir::View& view, const Dims& from, const Dims& to) {
+    Dims read(from.size(), 1);
+    std::vector<bool> is_taken(to.size());
+    for (const auto [result_axis, axis, step] : view.terms) {
+      if (!step.Is(1) || is_taken[result_axis]) return false;
+      is_taken[result_axis] = true;
+      read[axis] = to[result_axis];
+    }
+    return Same(read, from);
+  }
+
   // `index` is the operand that points into the split axis. Another rank's index goes to an element
-  // that does not count, and one that is out of range stays so.
+  // that does not count. So does one that is out of range, which is reported for the whole axis.
   Value IndexOwnRange(const ir::Instruction& instruction, std::vector<Value>& operands,
                       Value& index, Dim extent, const Sharding& split) const {
     const Value x = operands[0];
     const Dim count = x.dim(split.axis);
     const Value own = index - ShareOf(split.units, ranks_).first.AsVarying() * split.unit;
-    const Value is_own = (own >= 0) & (own < count);
+    const Value is_own = (own >= 0) & (own < count) & Equal(Checked(index, extent), index);
     const bool gathers = instruction.Is<ir::Gather>();
-    const Value spare = builder_.Integer(gathers ? 0 : count);
-    index = Select(is_own, own, Select((index >= 0) & (index < extent), spare, -1));
+    index = Select(is_own, own, builder_.Integer(gathers ? 0 : count));
     if (!gathers) {
       const Value zero = FromSum(builder_.Scalar(SumType(x.dtype()), 0), x.dtype());
       operands[0] = PadAxis(x, split.axis, 0, 1, zero);

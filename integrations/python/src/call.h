@@ -58,6 +58,12 @@ inline DLDataType DTypeNamed(const std::string& name) {
   return {};
 }
 
+inline uint32_t ExplainDetails(bool ir, bool code, bool assembly, bool times, bool svg) {
+  return (ir ? SUBJIT_EXPLAIN_IR : 0) | (code ? SUBJIT_EXPLAIN_CODE : 0) |
+         (assembly ? SUBJIT_EXPLAIN_ASM : 0) | (times ? SUBJIT_EXPLAIN_TIMES : 0) |
+         (svg ? SUBJIT_EXPLAIN_SVG : 0);
+}
+
 auto WithoutGil(auto work) {
   const nanobind::gil_scoped_release released;
   return work();

@@ -110,7 +110,10 @@ void BindEmbedding(nb::module_& module) {
       .def_prop_ro("constants", &PythonLaunch::constants)
       .def("bound", &PythonLaunch::Bound, nb::arg(), nb::arg().none())
       .def("run", &PythonLaunch::Run, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
-           nb::arg(), nb::arg().none());
+           nb::arg(), nb::arg().none(), nb::arg().none())
+      .def("explain", &PythonLaunch::Explain, nb::arg(), nb::arg(), nb::arg().none(),
+           nb::arg("svg"), nb::arg("ir") = false, nb::arg("code") = false, nb::arg("asm") = false,
+           nb::arg("times") = false, nb::arg("dump_after") = "");
 
   nb::class_<Slot>(module, "Slot")
       .def("__init__", [](Slot* self, size_t buffer, int64_t offset, Sizes shape, Sizes strides,

@@ -12,6 +12,7 @@
 
 #include "call.h"
 #include "slot.h"
+#include "text.h"
 
 namespace subjit::python {
 namespace {
@@ -116,11 +117,10 @@ PythonLaunch PythonLaunch::Bound(const nb::list& tensors, std::optional<uintptr_
 
 void PythonLaunch::Run(nb::list& arguments, nb::list& outputs, const nb::list& buffers,
                        const nb::callable& allocate, std::optional<uintptr_t> stream,
-                       int32_t threads, nb::handle trace) const {
+                       int32_t threads, nb::handle trace, const KernelProfile* profile) const {
   Inputs inputs(stream);
   Inputs wholes(stream);
-  for (const nb::handle buffer : buffers) reader_.Append(buffer_name_, buffer, wholes);
-  reader_.ReadInOrder(arguments, inputs, wholes.tensors);
+  Read(arguments, buffers, inputs, wholes);
   std::pmr::vector<std::optional<std::span<std::byte>>> given(&inputs.arena);
   given.reserve(outputs.size());
   for (const nb::handle output : outputs) {
@@ -180,12 +180,30 @@ void PythonLaunch::Run(nb::list& arguments, nb::list& outputs, const nb::list& b
   context.releaser = &releaser;
   context.trace = trace.is_none() ? nullptr : Trace;
   context.tracer = trace.ptr();
+  context.profile = profile != nullptr ? profile->get() : nullptr;
   try {
     call.Run([&] { launch_.RunWithAllocator(inputs.tensors, context); });
   } catch (const Error&) {
     std::rethrow_exception(raised ? raised : std::current_exception());
   }
   call.IssueWarnings();
+}
+
+nb::str PythonLaunch::Explain(nb::list& arguments, const nb::list& buffers,
+                              std::optional<uintptr_t> stream, bool svg, bool ir, bool code,
+                              bool assembly, bool times, const std::string& dump_after) const {
+  Inputs inputs(stream);
+  Inputs wholes(stream);
+  Read(arguments, buffers, inputs, wholes);
+  const uint32_t details =
+      ExplainDetails(ir, code, assembly, times, svg) | SUBJIT_EXPLAIN_OPS_BY_NAME;
+  return Decode(WithoutGil([&] { return launch_.Explain(inputs.tensors, details, dump_after); }));
+}
+
+void PythonLaunch::Read(nb::list& arguments, const nb::list& buffers, Inputs& inputs,
+                        Inputs& wholes) const {
+  for (const nb::handle buffer : buffers) reader_.Append(buffer_name_, buffer, wholes);
+  reader_.ReadInOrder(arguments, inputs, wholes.tensors);
 }
 
 std::span<std::byte> PythonLaunch::MemoryOf(nb::handle tensor) const {

@@ -44,12 +44,20 @@ class PythonLaunch {
   // An argument or an output may be a Slot in `buffers`, which are vectors of bytes.
   //
   // On a CPU, a large argument that only the list holds becomes None once it has been read.
-  // `threads` and `trace`, which may be None, are as in subjit_context.
+  // `threads`, and `trace` and `profile`, which may be None, are as in subjit_context.
   void Run(nanobind::list& arguments, nanobind::list& outputs, const nanobind::list& buffers,
            const nanobind::callable& allocate, std::optional<uintptr_t> stream, int32_t threads,
-           nanobind::handle trace) const;
+           nanobind::handle trace, const KernelProfile* profile) const;
+
+  // What Run would do for these arguments.
+  nanobind::str Explain(nanobind::list& arguments, const nanobind::list& buffers,
+                        std::optional<uintptr_t> stream, bool svg, bool ir, bool code,
+                        bool assembly, bool times, const std::string& dump_after) const;
 
  private:
+  // `wholes` receives the buffers.
+  void Read(nanobind::list& arguments, const nanobind::list& buffers, Inputs& inputs,
+            Inputs& wholes) const;
   std::span<std::byte> MemoryOf(nanobind::handle tensor) const;
 
   std::shared_ptr<const PartitionedGraph> source_;

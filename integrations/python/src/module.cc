@@ -11,6 +11,7 @@
 #include "custom_ops.h"
 #include "embedding.h"
 #include "outputs.h"
+#include "profile.h"
 #include "session.h"
 #include "subjit/subjit.hpp"
 #include "text.h"
@@ -46,6 +47,7 @@ void Bind(nb::module_& module) {
   BindCommunicator(module);
   BindCustomOps(module);
   BindEmbedding(module);
+  BindProfile(module);
   BindSession(module);
 
   module.attr("version") = subjit_version();

@@ -114,15 +114,27 @@ class PythonSession {
   }
 
   nb::str Explain(nb::handle arrays, bool ir, bool code, bool assembly, bool times,
-                  const std::string& dump_after) {
+                  const std::string& dump_after, bool svg) {
     const Variant& variant = variants_.For(arrays);
     Inputs inputs(/*stream=*/0);
     Read(variant.interface, arrays, inputs);
-    const uint32_t details = (ir ? SUBJIT_EXPLAIN_IR : 0) | (code ? SUBJIT_EXPLAIN_CODE : 0) |
-                             (assembly ? SUBJIT_EXPLAIN_ASM : 0) |
-                             (times ? SUBJIT_EXPLAIN_TIMES : 0);
+    const uint32_t details = ExplainDetails(ir, code, assembly, times, svg);
     return Decode(
         WithoutGil([&] { return variant.session.Explain(inputs.tensors, details, dump_after); }));
+  }
+
+  // The first run compiles and prepares, and is not timed.
+  void Profile(nb::handle arrays, int32_t runs, const KernelProfile& profile) {
+    const Variant& variant = Choose(arrays);
+    Inputs inputs;
+    Read(variant.interface, arrays, inputs);
+    PythonContext call(inputs);
+    call.Run([&] {
+      variant.session.Run(inputs.tensors, call.context());
+      call.context().profile = profile.get();
+      for (int32_t run = 0; run < runs; ++run) variant.session.Run(inputs.tensors, call.context());
+    });
+    call.IssueWarnings();
   }
 
   nb::list DescribeValues(bool outputs) const {
@@ -151,7 +163,7 @@ class PythonSession {
   }
 
  private:
-  // For a call that runs nothing, but may wait to read the inputs that determine shapes.
+  // For a call that is not queued. It may read the inputs that determine shapes, if no others.
   static void Read(const Interface& interface, nb::handle arrays, Inputs& inputs) {
     interface.reader.Read(arrays, inputs);
     QueuedRun::Settle({interface.device, inputs.stream.value_or(0)});
@@ -293,7 +305,9 @@ void BindSession(nb::module_& module) {
            "Fills the cache for inputs of these dtypes and shapes, and runs nothing.")
       .def("explain", &PythonSession::Explain, "inputs"_a, nb::kw_only(), "ir"_a = false,
            "code"_a = false, "asm"_a = false, "times"_a = false, "dump_after"_a = "",
-           "Tells which launches and kernels would run for such inputs.")
+           "svg"_a = false,
+           "Tells which launches and kernels would run for such inputs, or draws them.")
+      .def("_profile", &PythonSession::Profile)
       .def(
           "stats", [](const PythonSession& self) { return self.session().Stats(); },
           "The numbers of launch_ops and host_ops, and of kernels in the last run.")

@@ -10,6 +10,7 @@ from subjit._custom import OpPlan, TensorType, register_op
 from subjit._devices import DeviceInfo, devices
 from subjit._errors import Code, Error
 from subjit._inference_session import InferenceSession
+from subjit._profile import Profile, ProfileRow
 from subjit._session import Session, State, ValueInfo
 
 __all__ = [
@@ -20,6 +21,8 @@ __all__ = [
     "Error",
     "InferenceSession",
     "OpPlan",
+    "Profile",
+    "ProfileRow",
     "Session",
     "State",
     "TensorType",

@@ -41,6 +41,14 @@ class CancelToken:
 @final
 class Communicator: ...
 
+@final
+class Profile:
+    def __init__(self, ops_by_name: bool, /) -> None: ...
+    def format(self, runs: int, columns: int, /) -> str: ...
+    def rows(
+        self, by_op_type: bool, runs: int, /
+    ) -> list[tuple[str, str, float, float, float, float, float]]: ...
+
 class Session:
     @overload
     def __init__(
@@ -74,7 +82,9 @@ class Session:
         asm: bool = False,
         times: bool = False,
         dump_after: str = "",
+        svg: bool = False,
     ) -> str: ...
+    def _profile(self, inputs: _Inputs, runs: int, profile: Profile, /) -> None: ...
     def stats(self) -> dict[str, float]: ...
     def _forward(self, inputs: _Inputs, wrt: Sequence[str], /) -> Session: ...
     def _backward(self, outputs: Sequence[int], /) -> Session: ...
@@ -119,7 +129,21 @@ class Launch:
         stream: int | None,
         threads: int,
         trace: Callable[[str | None], None] | None,
+        profile: Profile | None,
     ) -> None: ...
+    def explain(
+        self,
+        arguments: list[Any],
+        buffers: list[Any],
+        stream: int | None,
+        /,
+        svg: bool,
+        ir: bool = False,
+        code: bool = False,
+        asm: bool = False,
+        times: bool = False,
+        dump_after: str = "",
+    ) -> str: ...
 
 # A node's name, outputs, compilation key and reason, and its launch if it has a key.
 _Step = tuple[str, list[str], str, str, Launch | None]

@@ -7,6 +7,7 @@ from typing import Any
 
 from subjit import _core
 from subjit._gradients import Gradients, Pullback
+from subjit._profile import Profile
 
 OptionValue = bool | int | str | os.PathLike[str] | Iterable[str] | Mapping[str, int] | None
 
@@ -46,6 +47,14 @@ class Session(_core.Session):
             source, not isinstance(model, bytes), encode_options(options), communicator
         )
         self._gradients: dict[object, Gradients] = {}
+
+    def profile(self, inputs: Mapping[str, Any], *, runs: int = 10) -> Profile:
+        """Runs the model once, and then times each kernel of so many runs. Gives one run's."""
+        if runs < 1:
+            raise ValueError(f"runs is {runs}; expected 1 or more")
+        totals = _core.Profile(False)
+        self._profile(inputs, runs, totals)
+        return Profile(totals, runs)
 
     def vjp(self, inputs: Mapping[str, Any], wrt: Iterable[str]) -> tuple[dict[str, Any], Pullback]:
         """Runs the model, and returns its outputs and a function that takes gradients.

@@ -4,6 +4,7 @@
 #include <ranges>
 #include <utility>
 
+#include "compiler/ir/index_fault.h"
 #include "support/status.h"
 
 namespace subjit::gpu {
@@ -36,12 +37,12 @@ absl::Status InFlight::Track(void* stream, const QueuedCall& call) {
 // Under the lock, the events of a stream are recorded in the order of their serial numbers.
 absl::Status InFlight::Append(void* stream, const QueuedCall& call) {
   SUBJIT_RETURN_IF_ERROR(Replenish(call.status_word != nullptr));
-  int32_t* fault = nullptr;
+  IndexFault* fault = nullptr;
   if (call.status_word != nullptr) {
     // After a failure the slot is not used again, since the copy may yet land in it.
     fault = free_fault_slots_.back();
     free_fault_slots_.pop_back();
-    *fault = 0;
+    *fault = {};
     SUBJIT_RETURN_IF_ERROR(driver_.Check(
         driver_.api().copy_to_host(fault, call.status_word, sizeof *fault, stream), kAction));
   }
@@ -65,10 +66,11 @@ absl::Status InFlight::Replenish(bool needs_fault_slot) {
   }
   if (void* memory = nullptr; needs_fault_slot && free_fault_slots_.empty()) {
     SUBJIT_RETURN_IF_ERROR(driver_.Check(
-        driver_.api().allocate_pinned(&memory, kFaultSlotsAtOnce * sizeof(int32_t), 0), kAction));
+        driver_.api().allocate_pinned(&memory, kFaultSlotsAtOnce * sizeof(IndexFault), 0),
+        kAction));
     pinned_.push_back(memory);
     for (int i = 0; i < kFaultSlotsAtOnce; ++i) {
-      free_fault_slots_.push_back(static_cast<int32_t*>(memory) + i);
+      free_fault_slots_.push_back(static_cast<IndexFault*>(memory) + i);
     }
   }
   return absl::OkStatus();
@@ -151,8 +153,9 @@ void InFlight::RetireFirst(size_t count, Stream& stream, Retired& retired) {
   for (; count > 0; --count) {
     auto& [serial, event, fault, call] = stream.records.front();
     if (fault != nullptr) {
-      if (*fault != 0) stream.fault.Update(call.owner->DescribeFault(*fault));
-      if (*fault != 0 && call.fault_flag != nullptr) stream.fault_flags.push_back(call.fault_flag);
+      if (fault->code != 0) stream.fault.Update(call.owner->DescribeFault(*fault));
+      if (fault->code != 0 && call.fault_flag != nullptr)
+        stream.fault_flags.push_back(call.fault_flag);
       free_fault_slots_.push_back(fault);
     }
     if (event.use_count() == 1) free_events_.push_back(std::move(event));

@@ -69,7 +69,7 @@ class InFlight {
   struct Record {
     uint64_t serial;
     Event event;
-    int32_t* fault;  // In pinned memory, or null.
+    IndexFault* fault;  // In pinned memory, or null.
     QueuedCall call;
   };
 
@@ -110,7 +110,7 @@ class InFlight {
   std::atomic<size_t> streams_in_use_ = 0;
   std::atomic<uint64_t> newest_ = 0;
   std::vector<Event> free_events_;
-  std::vector<int32_t*> free_fault_slots_;
+  std::vector<IndexFault*> free_fault_slots_;
   std::vector<void*> pinned_;
 };
 

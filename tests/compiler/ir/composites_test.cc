@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "compiler/compile.h"
+#include "compiler/ir/index_fault.h"
 #include "compiler/ir/text.h"
 #include "compiler/reference/evaluator.h"
 #include "gtest/gtest.h"
@@ -46,7 +47,7 @@ class CompositesTest : public testing::Test {
     std::vector<std::byte*> arguments;
     for (const Tensor& x : test.arguments) arguments.push_back(Upload(x.data(), x.byte_size()));
     std::byte* const output = Allocate(want.byte_size());
-    const int32_t no_fault = 0;
+    const IndexFault no_fault;
     const std::map<Location::Space, std::byte*> bases = {
         {Location::Space::kOutput, output},
         {Location::Space::kArena, Allocate(program.arena_bytes)},

@@ -172,9 +172,10 @@ class AssertDeathTest : public QueueFixture {
 
   // The message comes once, though both of its threads are at fault.
   static auto NamesTheNode() {
-    return ::testing::AllOf(::testing::HasSubstr(kLookupFault),
-                            ::testing::HasSubstr("index out of range"),
-                            ::testing::Not(::testing::ContainsRegex("Assertion.*Assertion")));
+    return ::testing::AllOf(
+        ::testing::HasSubstr(kLookupFault),
+        ::testing::ContainsRegex("`index out of range: (4|-5) is not in \\[-4, 3]`"),
+        ::testing::Not(::testing::ContainsRegex("Assertion.*Assertion")));
   }
 
   // Exits with 0 if the stream has failed and nothing else has.

@@ -6,6 +6,7 @@ print(*partitions, sep="\\n")
 """
 
 from subjit.torch._backend import backend
+from subjit.torch._inspection import Explanation, explain, profile
 from subjit.torch._report import HostNode, Partition, record
 
-__all__ = ["HostNode", "Partition", "backend", "record"]
+__all__ = ["Explanation", "HostNode", "Partition", "backend", "explain", "profile", "record"]

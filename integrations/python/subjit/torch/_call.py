@@ -14,6 +14,7 @@ from subjit import _core
 from subjit._errors import Code, Error
 from subjit.torch._builder import name_of
 from subjit.torch._frozen import BoundLaunches
+from subjit.torch._inspection import explainers, profiles
 from subjit.torch._launches import Launches
 from subjit.torch._profiling import profiled
 from subjit.torch._sizes import Shape, Size, Sizes
@@ -96,12 +97,17 @@ class LaunchCall:
         stream = None if gpu is None else torch._C._cuda_getCurrentRawStream(gpu)
         threads = torch.get_num_threads() if gpu is None and self.follows_torch_threads else 0
         launch = self._bound.find(constants, stream) if constants else self._launch
+        if explainers:
+            for explainer in explainers.copy():
+                explainer.add(self.name, launch, sizes, arguments, buffers, stream)
+        profile = next(iter(profiles), None) if profiles else None
+        call = arguments, outputs, buffers, self._allocate, stream, threads
         try:
             if profiler._is_profiler_enabled:
                 with profiled(self.name) as trace:
-                    launch.run(arguments, outputs, buffers, self._allocate, stream, threads, trace)
+                    launch.run(*call, trace, profile)
             else:
-                launch.run(arguments, outputs, buffers, self._allocate, stream, threads, None)
+                launch.run(*call, None, profile)
         except Error as error:
             # Code and libraries take memory too, though not from PyTorch.
             if gpu is not None and error.code == Code.RESOURCE_EXHAUSTED:

@@ -9,13 +9,14 @@ from subjit.torch._builder import Builder, Operand, UnsupportedError, Value
 from subjit.torch._ops.table import lowers
 from subjit.torch._sizes import Shape, Size
 
-_OUT_OF_RANGE = -(2**62)
+_UINT64 = 13  # ONNX's number for it.
 
 
 def not_wrapping(index: Value) -> Value:
-    """ONNX counts a negative index from the end, where these ops must refuse it."""
-    index = index.to(torch.int64)
-    return (index + _OUT_OF_RANGE).where(index < 0, index)
+    """ONNX counts a negative index from the end, where these ops must refuse it. subjit takes an
+    unsigned one as it is, and an error shows its bits as an int64."""
+    inputs = [index.to(torch.int64)]
+    return index.builder.add_node("BitCast", inputs, [torch.uint64], {"to": _UINT64})[0]
 
 
 def as_vector(x: Value) -> Value:

@@ -90,13 +90,15 @@ class Region:
 
     def scatter(self, dim: int, index: Value, source: Operand, reduction: str = "none") -> Value:
         updates = scatter_updates(self._builder, index, source, self._whole.dtype)
+        for selected, at in self._coordinates.items():  # Only these may count from the end.
+            self._coordinates[selected] = (at + self._whole.shape[selected]).where(at < 0, at)
         for place, (axis, size) in enumerate(zip(self._axes, index.shape, strict=True)):
             if place == axis_of(dim, index.rank):
-                self._pick(axis, not_wrapping(index))
+                self._pick(axis, not_wrapping(index) if axis.positions else index.to(torch.int64))
             else:
                 cut = _Axis(axis.source, size, self._positions(axis).slice(0, 0, size))
                 self._run_along([cut], [place], index.shape)
-        return self._write(updates, index.shape, reduction)
+        return self._write(updates, index.shape, reduction, wraps=False)
 
     def _positions(self, axis: _Axis) -> Value:
         return axis.positions or self._iota(axis.size)
@@ -116,15 +118,18 @@ class Region:
             along = [size if i == place else 1 for i, size in enumerate(shape)]
             self._coordinates[axis.source] = self._positions(axis).reshape(along)
 
-    def _write(self, updates: Value, shape: Sequence[Size], reduction: str) -> Value:
+    def _write(
+        self, updates: Value, shape: Sequence[Size], reduction: str, wraps: bool = True
+    ) -> Value:
         first, *rest = (
             self._coordinates[axis].apply("Expand", self._one).expand(shape).reshape([*shape, 1])
             for axis in range(self._whole.rank)
         )
+        coordinates = first.apply("Concat", *rest, axis=-1)
         whole = self._whole if reduction == "none" else self._whole.widen()
         return whole.apply(
             "ScatterND",
-            first.apply("Concat", *rest, axis=-1),
+            coordinates if wraps else not_wrapping(coordinates),
             updates.to(self._whole.dtype).to(whole.dtype),
             reduction=reduction,
         )
