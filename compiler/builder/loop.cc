@@ -6,10 +6,12 @@
 #include <algorithm>
 #include <map>
 #include <memory>
+#include <set>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "compiler/builder/builder.h"
+#include "compiler/builder/simplify.h"
 
 namespace subjit::ops {
 namespace {
@@ -114,6 +116,26 @@ class Outliner {
         outer_.Fail(Unimplemented("a loop cannot hold another loop or a custom op"));
       }
       levels_[id] = level == Level::kRows && !CanStack(instruction) ? Level::kState : level;
+      if (levels_[id] == Level::kState) NoteWraps(outer_[id]);
+    }
+  }
+
+  // Negative indices are wrapped beside their check, whose message undoes that (ir::CountsFromEnd).
+  void NoteWraps(Value indexed) {
+    const ir::Instruction& instruction = indexed.instruction();
+    if (!instruction.Is<ir::Gather>() && !instruction.Is<ir::Scatter>()) return;
+    const auto origin = [](Value value) {
+      while (value.instruction().Is<ir::View>() || value.instruction().Is<ir::Reshape>())
+        value = value.operand(0);
+      return value;
+    };
+    for (int i = instruction.Is<ir::Gather>() ? 1 : 2; i < instruction.operands.size(); ++i) {
+      const Value select = origin(indexed.operand(i));
+      if (!ir::IsFn(select, Fn::kSelect)) continue;
+      const Value is_negative = origin(select.operand(0));
+      const Value sum = origin(select.operand(1));
+      if (ir::IsFn(is_negative, Fn::kLess) && ir::IsFn(sum, Fn::kAdd))
+        wraps_.insert({select.id(), is_negative.id(), sum.id()});
     }
   }
 
@@ -135,7 +157,8 @@ class Outliner {
   }
 
   bool IsCaptured(Value value) const {
-    return LevelOf(value.id()) == Level::kInvariant && !CostsNothing(value.instruction());
+    return LevelOf(value.id()) == Level::kInvariant && !CostsNothing(value.instruction()) &&
+           !wraps_.contains(value.id());
   }
 
   // The values that `roots` need, operands first, looking no further than where `stops` holds.
@@ -246,6 +269,7 @@ class Outliner {
 
   // By the outer Builder's ids.
   absl::flat_hash_map<ir::Id, Level> levels_;
+  std::set<ir::Id> wraps_;
   absl::flat_hash_map<ir::Id, Value> stacked_;
   absl::flat_hash_map<ir::Id, Value> copies_;
 };

@@ -45,14 +45,8 @@ bool CountsFromStart(Value indices) {
 
 Value WrapIndices(Value indices, Dim extent) {
   const Value wide = AsIndices(indices);
-  if (CountsFromStart(indices)) return wide;
-  const Value wrapped = wide + extent;
-  // This form folds whatever the extent is.
-  const Value origin = wide.instruction().Is<ir::View>() ? wide.operand(0) : wide;
-  if (origin.instruction().Is<ir::Literal>()) return Select(wide < 0, wrapped, wide);
-  // A bad index stays as it was written, for the error. ir::CountsFromEnd knows this form.
-  const Value limit = wide.builder().Integer(extent);
-  return Select(Bitcast(wrapped, DType::kUInt64) < Bitcast(limit, DType::kUInt64), wrapped, wide);
+  // ir::CountsFromEnd knows this form.
+  return CountsFromStart(indices) ? wide : Select(wide < 0, wide + extent, wide);
 }
 
 Value Gather(Value x, absl::Span<const Value> indices) {

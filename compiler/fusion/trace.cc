@@ -293,9 +293,10 @@ class Tracer final : public Tracing {
       Index index = builder_.AsIndex(Read(indices, position, guard));
       if (const NodeId valid = builder_.InRange(index, dims[axis]); valid != kNoNode) {
         const NodeId invalid = builder_.Apply(Fn::kNot, DType::kBool, {valid});
-        builder_.Fault(Buffer(kStatusBuffer, /*written=*/true), builder_.And(guard, invalid),
-                       Dim::Varying(std::max(instruction.source, 0) + 1), index,
-                       ir::CountsFromEnd(function_, indices) ? -dims[axis] : dims[axis]);
+        builder_.Fault(
+            Buffer(kStatusBuffer, /*written=*/true), builder_.And(guard, invalid),
+            Dim::Varying(std::max(instruction.source, 0) + 1), index,
+            ir::CountsFromEnd(function_, indices, dims[axis].example()) ? -dims[axis] : dims[axis]);
         if (all_valid != nullptr) *all_valid = builder_.And(*all_valid, valid);
         index = builder_.Confine(index, valid, dims[axis]);
         if (kind() == Kind::kContraction) Fail(DType::kInt64, "an epilogue cannot check indices");

@@ -1,5 +1,7 @@
 #include "compiler/ir/index_fault.h"
 
+#include <cstdlib>
+
 #include "absl/strings/str_cat.h"
 
 namespace subjit {
@@ -11,19 +13,28 @@ absl::Status IndexOutOfRange(int64_t index, int64_t extent, bool counts_from_end
                                             counts_from_end ? -extent : 0, ", ", extent - 1, "]"));
 }
 
-bool ir::CountsFromEnd(const Function& function, Id indices) {
+absl::Status IndexOutOfRange(const IndexFault& fault) {
+  const bool counts_from_end = fault.extent < 0;
+  return IndexOutOfRange(fault.index + (counts_from_end && fault.index < 0 ? fault.extent : 0),
+                         std::abs(fault.extent), counts_from_end);
+}
+
+bool ir::CountsFromEnd(const Function& function, Id indices, int64_t extent) {
   const auto origin = [&](Id id) -> const Instruction& {
     while (function[id].Is<View>() || function[id].Is<Reshape>()) id = function[id].operands[0];
     return function[id];
   };
-  // Select(Less(Bitcast(index + extent), extent), index + extent, index)
-  const Instruction* instruction = &origin(indices);
-  for (const Fn fn : {Fn::kSelect, Fn::kLess, Fn::kBitcast, Fn::kAdd}) {
-    const auto* elementwise = instruction->As<Elementwise>();
-    if (elementwise == nullptr || elementwise->fn != fn) return false;
-    instruction = &origin(instruction->operands[0]);
-  }
-  return true;
+  const auto applies = [](const Instruction& instruction, Fn fn) {
+    return instruction.Is<Elementwise>() && instruction.As<Elementwise>()->fn == fn;
+  };
+  const auto applies_with = [&](Id id, Fn fn, int64_t number) {
+    if (!applies(origin(id), fn)) return false;
+    const auto* literal = origin(origin(id).operands[1]).As<Literal>();
+    return literal != nullptr && literal->value.size() == 1 && literal->value.GetInt(0) == number;
+  };
+  const Instruction& select = origin(indices);
+  return applies(select, Fn::kSelect) && applies_with(select.operands[0], Fn::kLess, 0) &&
+         applies_with(select.operands[1], Fn::kAdd, extent);
 }
 
 }  // namespace subjit

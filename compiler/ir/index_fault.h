@@ -16,7 +16,7 @@ namespace subjit {
 struct IndexFault {
   int32_t code = 0;  // 1 + the position in the subgraph of the node at fault.
   int64_t index = 0;
-  int64_t extent = 0;  // Negated if an index may count from the end.
+  int64_t extent = 0;  // Negated if it has been added to the indices that were negative.
 };
 
 // The index by which an op fails a run for lengths that contradict each other. It is not shown.
@@ -25,10 +25,14 @@ inline constexpr int64_t kImpossibleIndex = std::numeric_limits<int64_t>::min() 
 // "index out of range: 7 is not in [-5, 4]"
 absl::Status IndexOutOfRange(int64_t index, int64_t extent, bool counts_from_end);
 
+// The same, with the index as it was written.
+absl::Status IndexOutOfRange(const IndexFault& fault);
+
 namespace ir {
 
-// Whether `indices` views the result of ops::WrapIndices, which leaves a bad index as it was.
-bool CountsFromEnd(const Function& function, Id indices);
+// Whether `indices` views the result of ops::WrapIndices for this extent. Only a message
+// may depend on that.
+bool CountsFromEnd(const Function& function, Id indices, int64_t extent);
 
 }  // namespace ir
 }  // namespace subjit

@@ -415,4 +415,15 @@ bool IsInBounds(const View& view, const Dims& operand, const Dims& result) {
   return true;
 }
 
+bool OnlyBroadcasts(const View& view, const Dims& operand, const Dims& result) {
+  Dims read(operand.size(), 1);
+  std::vector<bool> is_taken(result.size());
+  for (const auto [result_axis, axis, step] : view.terms) {
+    if (!step.Is(1) || is_taken[result_axis]) return false;
+    is_taken[result_axis] = true;
+    read[axis] = result[result_axis];
+  }
+  return Same(read, operand);
+}
+
 }  // namespace subjit::ir

@@ -22,6 +22,9 @@ bool IsInBounds(const View& view, const Dims& operand, const Dims& result);
 // An error if a tensor of this type passes kMaxTensorBytes. CheckTypes lets some of those pass.
 absl::Status CheckSize(const Type& type);
 
+// Whether a view that is in bounds reads every element, and does no more than repeat and transpose.
+bool OnlyBroadcasts(const View& view, const Dims& operand, const Dims& result);
+
 }  // namespace subjit::ir
 
 #endif  // SUBJIT_COMPILER_IR_VERIFY_H_

@@ -434,8 +434,10 @@ absl::Status CheckIndices(const Function& function, const Instruction& instructi
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     const Id id = instruction.operands[instruction.operands.size() - shape.size() + axis];
     for (int64_t i = 0; i < values[id][0].size(); ++i) {
-      if (const int64_t index = values[id][0].GetInt(i); index < 0 || index >= shape[axis])
-        return IndexOutOfRange(index, shape[axis], CountsFromEnd(function, id));
+      if (const int64_t index = values[id][0].GetInt(i); index < 0 || index >= shape[axis]) {
+        const bool wraps = CountsFromEnd(function, id, shape[axis]);
+        return IndexOutOfRange({.index = index, .extent = wraps ? -shape[axis] : shape[axis]});
+      }
     }
   }
   return absl::OkStatus();

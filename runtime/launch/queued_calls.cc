@@ -1,6 +1,5 @@
 #include "runtime/launch/queued_calls.h"
 
-#include <cstdlib>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -12,10 +11,6 @@ namespace {
 std::string CulpritOf(const Graph& body, int32_t code) {
   const bool names_node = code > 0 && code <= body.nodes.size();
   return names_node ? DescribeNode(body, body.nodes[code - 1]) : "the subgraph";
-}
-
-absl::Status Describe(const IndexFault& fault, const std::string& culprit) {
-  return Annotate(IndexOutOfRange(fault.index, std::abs(fault.extent), fault.extent < 0), culprit);
 }
 
 std::string EncodeTable(const std::vector<std::string>& culprits) {
@@ -34,7 +29,7 @@ std::string EncodeTable(const std::vector<std::string>& culprits) {
 }  // namespace
 
 absl::Status FaultIn(const Graph& body, const IndexFault& fault) {
-  return Describe(fault, CulpritOf(body, fault.code));
+  return Annotate(IndexOutOfRange(fault), CulpritOf(body, fault.code));
 }
 
 void QueuedCalls::Register(Device& device, bool can_fault) {
@@ -71,7 +66,7 @@ void QueuedCalls::Await() {
 }
 
 absl::Status QueuedCalls::DescribeFault(const IndexFault& fault) const {
-  return Describe(fault,
+  return Annotate(IndexOutOfRange(fault),
                   culprits_[fault.code > 0 && fault.code < culprits_.size() ? fault.code : 0]);
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <span>
 #include <utility>
 
@@ -62,11 +63,24 @@ class Tracer {
     }
   }
 
+  // Equal layers share what they compute from sizes alone, which is named after the first of them.
+  // So a node is left out if an earlier kernel had it, and this one has a later node of its op.
+  std::vector<int> OwnNodes(const Graph& body, const ExplainedStep& step) const {
+    std::vector<int> own;
+    std::set<std::string> later_ops;
+    for (const int source : std::views::reverse(step.sources)) {
+      if (later_ops.insert(body.nodes[source].op_type).second || task_of_node_[source] == kNone)
+        own.push_back(source);
+    }
+    return own;
+  }
+
   void AddStep(const ExplainedNode& launch, const ExplainedStep& step) {
     const Graph& body = *launch.body;
     Task& task = tasks_.emplace_back(Task{&launch, &step});
+    const std::vector<int> own = OwnNodes(body, step);
     std::vector<ValueId> operands;
-    for (const int source : step.sources) {
+    for (const int source : own) {
       const GraphNode& node = body.nodes[source];
       operands.insert(operands.end(), node.inputs.begin(), node.inputs.end());
       // A node that takes several kernels is the last of all but the last of them.
@@ -74,12 +88,12 @@ class Tracer {
       if (earlier != kNone && tasks_[earlier].step->sources.back() == source)
         task.producers.insert(earlier);
     }
-    Follow(body, std::move(operands), step.sources, task);
+    Follow(body, std::move(operands), own, task);
 
     // A view is part of every kernel that reads through it, and none of them stores it.
     const auto moves = [&](int source) { return OnlyMoves(body.nodes[source]); };
-    const bool is_copy = std::ranges::all_of(step.sources, moves);
-    for (const int source : step.sources) {
+    const bool is_copy = std::ranges::all_of(own, moves);
+    for (const int source : own) {
       if (is_copy || !moves(source)) task_of_node_[source] = last();
     }
   }

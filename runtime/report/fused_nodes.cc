@@ -24,6 +24,7 @@ int RankOf(const GraphNode& node) {
     return node.op_type.find(part) != std::string::npos;
   };
   if (std::ranges::any_of(kProducts, is_in_name)) return 0;
+  if (node.op_type == "BatchNormalization") return 2;  // It reduces only in training.
   if (std::ranges::any_of(kReductions, is_in_name)) return 1;
   if (std::ranges::any_of(kLookups, is_in_name)) return 2;
   return OnlyMoves(node) ? 4 : 3;
@@ -50,6 +51,9 @@ bool OnlyMoves(const GraphNode& node) { return std::ranges::count(kMoves, node.o
 FusedNodes DescribeFused(const Graph& body, std::span<const int> sources, bool ops_by_name) {
   std::vector<int> ranked(sources.begin(), sources.end());
   std::ranges::stable_sort(ranked, {}, [&](int source) { return RankOf(body.nodes[source]); });
+  // A product's kernel also lists an earlier one whose result it reads through a view.
+  const auto is_product = [&](int source) { return RankOf(body.nodes[source]) == 0; };
+  std::reverse(ranked.begin(), std::ranges::find_if_not(ranked, is_product));
   FusedNodes fused;
   std::set<std::string> ops;
   std::set<std::string> names;

@@ -17,7 +17,7 @@ std::string NameOf(const Graph& graph, const GraphNode& node);
 // Whether its op only rearranges or converts elements.
 bool OnlyMoves(const GraphNode& node);
 
-// Each list has no repeats, and starts with the leading node: the first product, or else the first
+// Each list has no repeats, and starts with the leading node: the last product, or else the first
 // reduction, gather or scatter, or else the first that does more than move elements. The others
 // are its prologue and epilogue, and follow in the same order of rank.
 struct FusedNodes {

@@ -102,7 +102,8 @@ class Explainer final : public ShapeInference {
                        const std::string& why) override {
     AddNode(graph, *step.node, step.inputs);
     LaunchListing(*step.op, detail_, explanation_, listing_)
-        .Skip(why + (is_past_unsupported_ ? "; a shape in the model's value_info would do" : ""));
+        .Skip(why +
+              (is_past_unsupported_ ? "; state shapes in the model's value_info to see more" : ""));
   }
 
   void OnHostNode(const Graph& graph, const GraphNode& node) override {

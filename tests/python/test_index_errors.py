@@ -83,12 +83,15 @@ def test_an_op_whose_indices_do_not_count_from_the_end(model, device):
 
 
 @pytest.mark.parametrize("device", ["cpu", "reference"])
-def test_in_a_compiled_loop(model, device):
-    graph = """(float[3] x, int64[T, 3] i) => (float[3] y) {
-        y = Scan<num_scan_inputs = 1, body = b (float[3] s, int64[3] v) => (float[3] t) {
-            t = Gather(s, v)
-        }>(x, i)
-    }"""
+@pytest.mark.parametrize("indices", ["row", "fixed"])
+def test_in_a_compiled_loop(model, device, indices):
+    graph = f"""(float[3] x, int64[T, 3] i, int64[3] fixed) => (float[3] y) {{
+        y = Scan<num_scan_inputs = 1, body = b (float[3] s, int64[3] row) => (float[3] t) {{
+            t = Gather(s, {indices})
+        }}>(x, i)
+    }}"""
     session = subjit.Session(model(graph), device=device)
-    message = failure(session, x=np.ones(3, np.float32), i=np.array([[0, 1, 2], [0, -4, -3]]))
-    assert message.endswith("-4 is not in [-3, 2]")
+    i = np.array([[0, 1, 2], [0, -4, -3]])
+    assert failure(session, x=np.ones(3, np.float32), i=i, fixed=i[1]).endswith(
+        "-4 is not in [-3, 2]"
+    )

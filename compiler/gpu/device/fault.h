@@ -34,6 +34,7 @@ INLINE char* Prepend(char* end, const char* text, int length) {
 INLINE const char* DescribeFault(char* end, s64 index, s64 extent) {
   *--end = 0;
   if (index == kImpossibleIndex) return Prepend(end, "index out of range", 18);
+  if (extent < 0 && index < 0) index += extent;
 #pragma unroll 1
   for (int part = 0; part < 3; ++part) {
     const s64 low = extent < 0 ? extent : 0, high = (extent < 0 ? -extent : extent) - 1;

@@ -6,6 +6,7 @@
 
 #include "compiler/builder/simplify.h"
 #include "compiler/ir/index_fault.h"
+#include "compiler/ir/verify.h"
 #include "compiler/ops/onnx/op_families.h"
 #include "compiler/ops/op_context.h"
 
@@ -17,8 +18,10 @@ namespace {
 Value PositionsOn(OpContext& op, int axis, Value indices) {
   const Value x = op.Input(0);
   const Dim extent = x.dim(axis);
-  const bool is_splat = indices.instruction().Is<ir::View>() && indices.operand(0).rank() == 0;
-  const auto* literal = (is_splat ? indices.operand(0) : indices).instruction().As<ir::Literal>();
+  const auto* view = indices.instruction().As<ir::View>();
+  const bool repeats =
+      view != nullptr && ir::OnlyBroadcasts(*view, indices.operand(0).dims(), indices.dims());
+  const auto* literal = (repeats ? indices.operand(0) : indices).instruction().As<ir::Literal>();
   if (literal != nullptr && IsInteger(indices.dtype()) && !x.size().Is(0)) {
     const bool counts_from_end = !IsUnsigned(indices.dtype());
     for (int64_t i = 0; i < literal->value.size(); ++i) {

@@ -6,6 +6,7 @@
 
 #include "compiler/builder/loop.h"
 #include "compiler/builder/simplify.h"
+#include "compiler/ir/verify.h"
 #include "compiler/transforms/shard/collectives.h"
 #include "compiler/transforms/shard/factors.h"
 
@@ -150,20 +151,9 @@ class Localizer {
   // Fails the run for an index outside [0, extent). What is only broadcast is checked once.
   Value Checked(Value index, Dim extent) const {
     const auto* view = index.instruction().As<ir::View>();
-    if (view == nullptr || !ReadsEveryElement(*view, index.operand(0).dims(), index.dims()))
+    if (view == nullptr || !ir::OnlyBroadcasts(*view, index.operand(0).dims(), index.dims()))
       return Gather(builder_.Iota(extent), {index});
     return builder_.Add(*view, {Checked(index.operand(0), extent)}, index.type());
-  }
-
-  static bool ReadsEveryElement(const ir::View& view, const Dims& from, const Dims& to) {
-    Dims read(from.size(), 1);
-    std::vector<bool> is_taken(to.size());
-    for (const auto [result_axis, axis, step] : view.terms) {
-      if (!step.Is(1) || is_taken[result_axis]) return false;
-      is_taken[result_axis] = true;
-      read[axis] = to[result_axis];
-    }
-    return Same(read, from);
   }
 
   // `index` is the operand that points into the split axis. Another rank's index goes to an element
