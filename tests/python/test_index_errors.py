@@ -74,6 +74,16 @@ def test_a_constant_index(model, device, constant, bad, rows):
     assert f"{bad} is not in [-5, 4]" in failure(session, x=np.ones(5, np.float32))
 
 
+@pytest.mark.parametrize("device", DEVICES)
+def test_lanes_that_are_masked_off_are_not_reported(model, device):
+    graph = """(float[5] x, int64[3] i) => (float[13] y) <int64[2] pads = {5, 5}, int64 k = {99}> {
+        j = Add(i, k)  g = Gather(x, j)  y = Pad(g, pads)
+    }"""
+    session = subjit.Session(model(graph), device=device)
+    message = failure(session, x=np.ones(5, np.float32), i=np.array([0, 7, 1]) - 99)
+    assert message.endswith(": 7 is not in [-5, 4]")
+
+
 @pytest.mark.parametrize("device", ["cpu", "reference"])
 def test_an_op_whose_indices_do_not_count_from_the_end(model, device):
     graph = "(float[2, 4] x, int64[2] t) => (float y) { y = NegativeLogLikelihoodLoss(x, t) }"

@@ -21,10 +21,15 @@ bool IsVector(const llvm::Value* value) {
   return value != nullptr && value->getType()->isVectorTy();
 }
 
-// Fills in the IndexFault, unless another point has. Of a vector, it takes an `active` lane.
+// Fills in the IndexFault, unless another point has. Of a vector, it takes a lane that is out of
+// range and, unless that is null, `active`.
 void ReportFault(Code& code, const Node& fault, llvm::Value* index, llvm::Value* extent,
                  llvm::Value* active) {
-  if (IsVector(index)) {
+  if (const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(index->getType())) {
+    llvm::Value* size = code.CreateBinaryIntrinsic(llvm::Intrinsic::abs, extent, code.getFalse());
+    llvm::Value* is_bad =
+        code.CreateICmpUGE(index, code.CreateVectorSplat(vector->getNumElements(), size));
+    active = active == nullptr ? is_bad : code.CreateAnd(active, is_bad);
     llvm::Value* least =
         llvm::ConstantInt::getSigned(index->getType(), std::numeric_limits<int64_t>::min());
     index = code.CreateIntMaxReduce(code.CreateSelect(active, index, least), /*IsSigned=*/true);
@@ -313,9 +318,12 @@ void Scope::Run(NodeId id, bool streaming) {
   llvm::Value* guard = values_[node.guard];
   llvm::Value* active = IsVector(guard) ? ActiveLanes(node) : nullptr;
   llvm::Value* any = active != nullptr ? code.CreateOrReduce(active) : guard;
+  // Keeping the comparison's lanes for the report would cost the loop several instructions.
+  const bool is_unguarded = (*kernel_)[node.guard].fn == Fn::kNot;
   llvm::BasicBlock* const before = code.GetInsertBlock();
   code.If(any, [&] {
-    ReportFault(code, node, values_[node.operands[0]], values_[node.operands[1]], active);
+    ReportFault(code, node, values_[node.operands[0]], values_[node.operands[1]],
+                is_unguarded ? mask_ : active);
   });
   if (!llvm::isa<llvm::ConstantInt>(any)) {
     before->getTerminator()->setMetadata(
