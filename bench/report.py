@@ -119,6 +119,19 @@ def products_table(rows: list[tuple[str, str, float, float]]) -> str:
     return table(["µs", "against", "PyTorch", "subjit", "ratio"], lines)
 
 
+def ops_table(rows: dict[str, dict[str, float]]) -> str:
+    ratio = ratios({name: {"us": us} for name, us in rows.items()})
+    engines = sorted({engine for us in rows.values() for engine in us})
+    lines = [
+        [name, *(number(rows[name].get(engine)) for engine in engines), f"{ratio[name]:.2f}x"]
+        for name in sorted(ratio, key=ratio.__getitem__)
+        if ratio[name] < 1
+    ]
+    mean = statistics.geometric_mean(ratio.values())
+    summary = f"The geometric mean of {len(ratio)} cases is {mean:.2f}x. These lose:"
+    return f"{summary}\n\n" + table(["µs", *engines, "ratio"], lines)
+
+
 def load(name: str) -> Results:
     return dict(json.loads((ROOT / f"bench/results/{name}.json").read_text()))
 
@@ -133,6 +146,7 @@ def section(name: str) -> str:
         "training": training_table,
         "quantized": quantized_table,
         "products": products_table,
+        "ops": ops_table,
     }
     body = next((kinds[kind](results[kind]) for kind in kinds if kind in results), None)
     return f"On {results['machine']}, with {peers}.\n\n{body or tables(results)}"

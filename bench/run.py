@@ -165,7 +165,7 @@ def start_up(case: Case, model: Path) -> dict[str, Any]:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    every_suite = ["small", "medium", "large", "models:1", "models:8", "extras"]
+    every_suite = ["small", "medium", "large", "models:1", "models:8", "breadth:1", "extras"]
     parser.add_argument("suites", nargs="*", default=every_suite, help=", ".join(every_suite))
     parser.add_argument("--device", default="cpu", help="with cuda, whole models are in float16")
     parser.add_argument("--engines", default=",".join(engines.ENGINES))

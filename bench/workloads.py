@@ -145,6 +145,15 @@ class LastHiddenState(torch.nn.Module):  # type: ignore[misc]
         return self.model(x).last_hidden_state
 
 
+class Sequences(torch.nn.Module):  # type: ignore[misc]
+    def __init__(self, recurrent: torch.nn.Module) -> None:
+        super().__init__()
+        self.recurrent = recurrent
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.recurrent(x)[0]
+
+
 class DecodeStep(torch.nn.Module):  # type: ignore[misc]
     def __init__(self, model: torch.nn.Module) -> None:
         super().__init__()
@@ -237,8 +246,34 @@ def extra_cases() -> list[Case]:
     ]
 
 
+def breadth_cases(batch: int) -> list[Case]:
+    """Other kinds of network, and layers that have no neighbour to hide behind."""
+    import torchvision
+
+    torch.manual_seed(0)
+    nn, image = torch.nn, (batch, 3, 224, 224)
+    dilated = [(nn.LeakyReLU(0.1), nn.Conv1d(64, 64, 7, 1, 3 * d, d)) for d in (1, 3, 5)]
+    vocoder = nn.Sequential(*sum(dilated, ()), nn.ConvTranspose1d(64, 32, 16, 8, 4))
+    depthwise = nn.Sequential(nn.Conv2d(96, 96, 5, padding=2, groups=96), nn.MaxPool2d(3, 2, 1))
+    networks = "convnext_tiny", "efficientnet_b0", "swin_t"
+    modules = {name: (perturbed(torchvision.models.get_model(name)), image) for name in networks} | {
+        "lstm": (Sequences(nn.LSTM(256, 256, 2, bidirectional=True)), (200, batch, 256)),
+        "conv1d_dilated": (vocoder, (batch, 64, 8000)),
+        "depthwise_pool": (depthwise, (batch, 96, 112, 112)),
+        "top_k": (Formula(lambda m, x: (m.pick(x, x.topk(50).indices),)), (batch, 128256)),
+        "sort": (Formula(lambda m, x: (m.pick(x, x.sort(descending=True).indices),)), (batch, 50257)),
+        "cumsum": (Formula(lambda m, x: (m.softmax(x.float()).cumsum(-1),)), (batch, 50257)),
+    }
+    return [
+        Case(f"{name}/b{batch}", module.eval(), [torch.randn(shape)])
+        for name, (module, shape) in modules.items()
+    ]
+
+
 def cases(suite: str) -> list[Case]:
-    """`suite` is a size from ROWS, "models:BATCH" or "extras"."""
+    """`suite` is a size from ROWS, "models:BATCH", "breadth:BATCH" or "extras"."""
+    if suite.startswith("breadth:"):
+        return breadth_cases(int(suite.partition(":")[2]))
     if suite.startswith("models:"):
         return model_cases(int(suite.partition(":")[2]))
     return extra_cases() if suite == "extras" else fusion_cases(suite)
