@@ -116,7 +116,7 @@ TEST_F(BuilderTest, AGatherOfKnownPositionsIsAView) {
             Squeeze(Slice(x, 0, 3, 1), 0).id());
   EXPECT_EQ(Take(x, 0, builder_.Iota(4)).id(), Slice(x, 0, 0, 4).id());
   Take(x, 0, builder_.Iota(6));
-  EXPECT_THAT(builder_.status(), StatusIs(absl::StatusCode::kOutOfRange, "float32[5,3]"));
+  EXPECT_THAT(builder_.status(), StatusIs(absl::StatusCode::kOutOfRange, "5 is not in [0, 4]"));
 }
 
 TEST_F(BuilderTest, NothingReadsAnEmptyTensor) {

@@ -149,8 +149,9 @@ TEST(EvaluateTest, AnIndexOutOfRangeGivesItsSource) {
   const Function function = builder.Finish({Take(x, 0, x)}).value();
   for (int64_t index : {-1, 2}) {
     int source = -1;
-    EXPECT_THAT(Evaluate(function, std::vector{Ints({2}, {0, index})}, &source),
-                StatusIs(absl::StatusCode::kOutOfRange, "axis 0 of int64[2]"));
+    EXPECT_THAT(
+        Evaluate(function, std::vector{Ints({2}, {0, index})}, &source),
+        StatusIs(absl::StatusCode::kOutOfRange, std::to_string(index) + " is not in [0, 1]"));
     EXPECT_EQ(source, 7);
   }
 }
