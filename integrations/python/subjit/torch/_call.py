@@ -99,7 +99,7 @@ class LaunchCall:
         launch = self._bound.find(constants, stream) if constants else self._launch
         if explainers:
             for explainer in explainers.copy():
-                explainer.add(self.name, launch, sizes, arguments, buffers, stream)
+                explainer.add(self.name, launch, sizes, (arguments, buffers, stream))
         profile = next(iter(profiles), None) if profiles else None
         call = arguments, outputs, buffers, self._allocate, stream, threads
         try:

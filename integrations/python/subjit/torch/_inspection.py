@@ -29,7 +29,14 @@ class _Explainer:
         self._details = details
         self._seen: set[object] = set()
 
-    def add(self, name: str, launch: _core.Launch, sizes: object, *call: Any) -> None:
+    def add(
+        self,
+        name: str,
+        launch: _core.Launch,
+        sizes: object,
+        call: tuple[list[Any], list[Any], int | None],
+    ) -> None:
+        """`call` has the arguments, the buffers and the stream."""
         if (launch, sizes) in self._seen:
             return
         self._seen.add((launch, sizes))
