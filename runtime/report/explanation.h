@@ -50,7 +50,7 @@ struct Explanation {
   std::set<std::string> inputs;
   std::set<std::string> outputs;
   int64_t input_bytes = 0;
-  int64_t weight_bytes = 0;
+  int64_t weight_bytes = 0;  // Those that the graph holds, and not those that a host binds.
   std::set<std::string> kernel_keys;
   std::vector<ExplainedNode> nodes;  // In the order that they run.
 };

@@ -73,9 +73,11 @@ class Summary {
     Add("memory",
         absl::StrCat("inputs ", bytes(explanation.input_bytes), ", results ",
                      bytes(totals.output_bytes), ", scratch ", bytes(totals.scratch_bytes)));
-    if (explanation.weight_bytes + totals.derived_bytes > 0) {
+    if (explanation.weight_bytes > 0) {
       Add("", absl::StrCat("weights ", bytes(explanation.weight_bytes), ", packed or derived ",
                            bytes(totals.derived_bytes)));
+    } else if (totals.derived_bytes > 0) {
+      Add("", "packed or derived weights " + bytes(totals.derived_bytes));
     }
     AddReasons("unsupported", Place::kUnsupported);
     AddReasons("on the host", Place::kHost);

@@ -4,7 +4,6 @@
 #define SUBJIT_CAPABILITY 80
 
 int __shfl_xor_sync(unsigned lanes, int x, int mask);
-int atomicCAS(int* place, int expected, int x);
 unsigned long __cvta_generic_to_shared(const void* place);
 #undef __shared__
 #define __shared__
