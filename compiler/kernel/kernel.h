@@ -68,7 +68,7 @@ enum class Op : uint8_t {
   // bytes. A CPU's may add scales (gemm.h), and a GPU's set `bits` (gpu/schedule/packed.h).
   kDot,
   kStore,   // buffer[index] = operands[0], or fn(buffer[index], operands[0]), where `guard` holds.
-  kFault,   // Where `guard` holds, writes `bits` to element 0 of the int32 `buffer`.
+  kFault,   // Where `guard` holds, reports the IndexFault of `bits` and operands in `buffer`.
   kAttend,  // The sums of an ir::Attention, of its operands and its bias. `bits` has its weights.
   kRowState,  // Of that node in operands[0]: the maximum if `fn` is Max, and the total if Add.
 };

@@ -41,7 +41,7 @@ struct PlanBuffer {
     kOutput,
     kLiteral,
     kTemporary,
-    kStatus,  // One int32, zero until a Fault writes it.
+    kStatus,  // An IndexFault, zero until a Fault writes it.
     kSlice,
   };
   Role role = Role::kTemporary;

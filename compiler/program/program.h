@@ -39,8 +39,8 @@ struct Location {
     kArena,     // `at` is a byte offset into the run's scratch memory.
     kLiterals,  // `at` is a byte offset into Program::literals.
     kDerived,   // `at` is a position in Program::derived.
-    kStatus,    // An int32 that starts as 0. A kernel that meets an index out of range writes
-                // 1 + the position in the subgraph of the node at fault, and goes on harmlessly.
+    kStatus,    // An IndexFault that starts as 0. A kernel that meets an index out of range fills
+                // it in, and goes on harmlessly.
   };
   Space space = Space::kArena;
   int64_t at = 0;
