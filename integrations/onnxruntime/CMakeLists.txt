@@ -1,14 +1,12 @@
-# The plugin needs only ONNX Runtime's headers, and gets its functions from the host.
+# The plugin needs nothing of ONNX Runtime's to build: abi.h declares what it uses.
 add_library(subjit_onnxruntime MODULE
+  api.cc
   describe.cc
   factory.cc
   fused_node.cc
   gpu_memory.cc
   provider.cc)
 target_include_directories(subjit_onnxruntime PRIVATE ${PROJECT_SOURCE_DIR})
-target_include_directories(subjit_onnxruntime SYSTEM PRIVATE
-  ${PROJECT_SOURCE_DIR}/third_party/onnxruntime)
-target_compile_definitions(subjit_onnxruntime PRIVATE ORT_API_MANUAL_INIT)
 target_link_libraries(subjit_onnxruntime PRIVATE subjit::subjit)
 
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -3,37 +3,33 @@
 #ifndef SUBJIT_INTEGRATIONS_ONNXRUNTIME_BOUNDARY_H_
 #define SUBJIT_INTEGRATIONS_ONNXRUNTIME_BOUNDARY_H_
 
-#include <onnxruntime_cxx_api.h>
-
-#include <cstdint>
 #include <exception>
 
+#include "integrations/onnxruntime/api.h"
 #include "subjit/subjit.hpp"
 
 namespace subjit::ort {
-
-// The plugin loads into ONNX Runtime 1.23 and later, so it must call nothing that is newer.
-inline constexpr uint32_t kApiVersion = 23;
 
 inline constexpr char kProviderName[] = "SubjitExecutionProvider";
 
 // Runs a callback's body, and turns what it throws into a status. The code is never ORT_EP_FAIL,
 // which ONNX Runtime's Python layer answers by running the model without the plugin.
-OrtStatus* Guard(auto body) noexcept {
+Result Guard(auto body) noexcept {
   try {
     body();
     return nullptr;
   } catch (const Error& error) {
     const bool bad_input =
         error.code() == SUBJIT_INVALID_ARGUMENT || error.code() == SUBJIT_OUT_OF_RANGE;
-    return Ort::GetApi().CreateStatus(bad_input ? ORT_INVALID_ARGUMENT : ORT_FAIL, error.what());
+    return api.CreateStatus(bad_input ? ErrorCode::kInvalidArgument : ErrorCode::kFail,
+                            error.what());
   } catch (const std::exception& error) {
-    return Ort::GetApi().CreateStatus(ORT_FAIL, error.what());
+    return api.CreateStatus(ErrorCode::kFail, error.what());
   }
 }
 
-inline void Log(const Ort::Logger& logger, OrtLoggingLevel level, const char* message) noexcept {
-  logger.LogMessage(level, "subjit", 0, kProviderName, message);
+inline void Log(const OrtLogger* logger, LogLevel level, const char* message) noexcept {
+  Succeeded(api.Logger_LogMessage(logger, level, message, "subjit", 0, kProviderName));
 }
 
 }  // namespace subjit::ort

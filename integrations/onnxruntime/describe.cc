@@ -5,6 +5,7 @@
 #include <functional>
 #include <numeric>
 #include <optional>
+#include <sstream>
 #include <string>
 #include <unordered_map>
 #include <utility>
@@ -19,101 +20,136 @@ constexpr size_t kMaxCopiedElements = 1024;
 
 constexpr char kOpaqueDomain[] = "onnxruntime";
 
-std::optional<DLDataType> ToDType(ONNXTensorElementDataType type) {
-  static const std::unordered_map<ONNXTensorElementDataType, DLDataType> kDTypes = {
-      {ONNX_TENSOR_ELEMENT_DATA_TYPE_BOOL, kBool},
-      {ONNX_TENSOR_ELEMENT_DATA_TYPE_INT8, DTypeOf<int8_t>()},
-      {ONNX_TENSOR_ELEMENT_DATA_TYPE_INT16, DTypeOf<int16_t>()},
-      {ONNX_TENSOR_ELEMENT_DATA_TYPE_INT32, DTypeOf<int32_t>()},
-      {ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64, DTypeOf<int64_t>()},
-      {ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT8, DTypeOf<uint8_t>()},
-      {ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT16, DTypeOf<uint16_t>()},
-      {ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT32, DTypeOf<uint32_t>()},
-      {ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT64, DTypeOf<uint64_t>()},
-      {ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT16, kFloat16},
-      {ONNX_TENSOR_ELEMENT_DATA_TYPE_BFLOAT16, kBFloat16},
-      {ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT, DTypeOf<float>()},
-      {ONNX_TENSOR_ELEMENT_DATA_TYPE_DOUBLE, DTypeOf<double>()},
+std::optional<DLDataType> ToDType(const OrtTensorTypeAndShapeInfo* type) {
+  static const std::unordered_map<ElementType, DLDataType> kDTypes = {
+      {ElementType::kBool, kBool},
+      {ElementType::kInt8, DTypeOf<int8_t>()},
+      {ElementType::kInt16, DTypeOf<int16_t>()},
+      {ElementType::kInt32, DTypeOf<int32_t>()},
+      {ElementType::kInt64, DTypeOf<int64_t>()},
+      {ElementType::kUint8, DTypeOf<uint8_t>()},
+      {ElementType::kUint16, DTypeOf<uint16_t>()},
+      {ElementType::kUint32, DTypeOf<uint32_t>()},
+      {ElementType::kUint64, DTypeOf<uint64_t>()},
+      {ElementType::kFloat16, kFloat16},
+      {ElementType::kBFloat16, kBFloat16},
+      {ElementType::kFloat32, DTypeOf<float>()},
+      {ElementType::kFloat64, DTypeOf<double>()},
   };
-  const auto found = kDTypes.find(type);
+  const auto found = kDTypes.find(Query(api.GetTensorElementType, type));
   return found == kDTypes.end() ? std::nullopt : std::optional(found->second);
 }
 
+std::vector<int64_t> ShapeOf(const OrtTensorTypeAndShapeInfo* type) {
+  return QueryList(api.GetDimensionsCount, api.GetDimensions, type);
+}
+
+Owned<OrtTensorTypeAndShapeInfo> TypeOf(const OrtValue* tensor) {
+  return Owned<OrtTensorTypeAndShapeInfo>(Query(api.GetTensorTypeAndShape, tensor));
+}
+
 // Nothing unless the value is a tensor of a dtype that subjit has.
-std::optional<DLDataType> DTypeOfValue(Ort::ConstValueInfo value) {
-  const OrtTypeInfo* found = nullptr;
-  if (!Ort::Status(Ort::GetApi().GetValueInfoTypeInfo(value, &found)).IsOK()) return std::nullopt;
-  const Ort::ConstTypeInfo type(found);
-  if (found == nullptr || type.GetONNXType() != ONNX_TYPE_TENSOR) return std::nullopt;
-  return ToDType(type.GetTensorTypeAndShapeInfo().GetElementType());
+std::optional<DLDataType> DTypeOfValue(const OrtValueInfo* value) {
+  const OrtTypeInfo* type = nullptr;
+  if (!Succeeded(api.GetValueInfoTypeInfo(value, &type)) || type == nullptr ||
+      Query(api.GetOnnxTypeFromTypeInfo, type) != TypeKind::kTensor) {
+    return std::nullopt;
+  }
+  return ToDType(Query(api.CastTypeInfoToTensorInfo, type));
 }
 
 // ONNX Runtime 1.23 cannot tell a scalar from a tensor of unknown rank, so neither is declared.
-std::optional<std::vector<Dim>> DeclaredShape(Ort::ConstValueInfo value) {
+std::optional<std::vector<Dim>> DeclaredShape(const OrtValueInfo* value) {
+  const OrtTypeInfo* type = Query(api.GetValueInfoTypeInfo, value);
   std::vector<Dim> shape;
-  for (const int64_t size : value.TypeInfo().GetTensorTypeAndShapeInfo().GetShape()) {
+  for (const int64_t size : ShapeOf(Query(api.CastTypeInfoToTensorInfo, type))) {
     shape.emplace_back(std::max<int64_t>(size, SUBJIT_DYNAMIC));
   }
   return shape.empty() ? std::nullopt : std::optional(shape);
 }
 
 // Whether a provider that comes before this one has the node.
-bool IsTaken(Ort::ConstNode node) {
-  const char* provider = nullptr;
-  Ort::ThrowOnError(Ort::GetApi().Node_GetEpName(node, &provider));
+bool IsTaken(const OrtNode* node) {
+  const char* provider = Query(api.Node_GetEpName, node);
   return provider != nullptr && *provider != '\0';
 }
 
-template <typename T>
-T ReadOne(Ort::ConstOpAttr attribute) {
-  T value{};
-  Ort::ThrowOnError(attribute.GetValue(value));
-  return value;
+std::unordered_map<std::string, int64_t> OpsetsOf(const OrtGraph* graph) {
+  const size_t count = Query(api.Graph_GetNumOperatorSets, graph);
+  if (count == 0) return {};
+  std::vector<const char*> domains(count);
+  std::vector<int64_t> versions(count);
+  ThrowIfFailed(api.Graph_GetOperatorSets(graph, domains.data(), versions.data(), count));
+  std::unordered_map<std::string, int64_t> opsets;
+  for (size_t i = 0; i < count; ++i) opsets[domains[i]] = versions[i];
+  return opsets;
 }
 
 template <typename T>
-std::vector<T> ReadAll(Ort::ConstOpAttr attribute) {
-  std::vector<T> values;
-  Ort::ThrowOnError(attribute.GetValueArray(values));
-  return values;
+T ReadOne(const OrtOpAttr* attribute, AttributeType type) {
+  T value{};
+  Query(api.ReadOpAttr, attribute, type, &value, sizeof(value));
+  return value;
+}
+
+// Into a vector or a string.
+template <typename Items>
+Items ReadAll(const OrtOpAttr* attribute, AttributeType type) {
+  // With no room to write to, the call fails and tells how much it needs.
+  size_t bytes = 0;
+  Succeeded(api.ReadOpAttr(attribute, type, nullptr, 0, &bytes));
+  if (bytes == 0) return {};
+  Items items(bytes / sizeof(typename Items::value_type), 0);
+  Query(api.ReadOpAttr, attribute, type, items.data(), bytes);
+  return items;
+}
+
+// They come in one buffer, with a null character after each.
+std::vector<std::string> ReadStrings(const OrtOpAttr* attribute) {
+  std::istringstream joined(ReadAll<std::string>(attribute, AttributeType::kStrings));
+  std::vector<std::string> strings;
+  for (std::string one; std::getline(joined, one, '\0');) strings.push_back(one);
+  return strings;
 }
 
 class Describer {
  public:
-  explicit Describer(Ort::ConstGraph source)
-      : source_(source), is_outermost_(source.GetParentNode() == nullptr) {
-    for (const Ort::OperatorSet& set : source.GetOperatorSets()) opsets_[set.domain] = set.version;
-  }
+  explicit Describer(const OrtGraph* source)
+      : source_(source), is_outermost_(!IsNested(source)), opsets_(OpsetsOf(source)) {}
 
   Graph Run() && {
-    const std::vector<Ort::ConstNode> nodes = source_.GetNodes();
-    for (const Ort::ConstNode& node : nodes) {
-      for (const Ort::ConstValueInfo& output : node.GetOutputs()) {
-        if (output != nullptr) ids_[output.GetName()] = graph_.AddValue({output.GetName()});
+    const std::vector<const OrtNode*> nodes = NodesOf(source_);
+    for (const OrtNode* node : nodes) {
+      for (const OrtValueInfo* output : OutputsOf(node)) {
+        if (output != nullptr) ids_[NameOf(output)] = graph_.AddValue({NameOf(output)});
       }
     }
-    for (const Ort::ConstNode& node : nodes) AddNode(node);
-    for (const Ort::ConstValueInfo& output : source_.GetOutputs()) graph_.AddOutput(Id(output));
+    for (const OrtNode* node : nodes) AddNode(node);
+    for (const OrtValueInfo* output :
+         QueryList(api.Graph_GetNumOutputs, api.Graph_GetOutputs, source_)) {
+      graph_.AddOutput(Id(output));
+    }
     return std::move(graph_);
   }
 
  private:
-  void AddNode(Ort::ConstNode from) {
-    Node node = {.name = from.GetName(),
-                 .domain = from.GetDomain(),
-                 .op_type = from.GetOperatorType(),
-                 .opset = static_cast<int32_t>(opsets_[from.GetDomain()])};
+  void AddNode(const OrtNode* from) {
+    const char* domain = Query(api.Node_GetDomain, from);
+    Node node = {.name = Query(api.Node_GetName, from),
+                 .domain = domain,
+                 .op_type = Query(api.Node_GetOperatorType, from),
+                 .opset = static_cast<int32_t>(opsets_[domain])};
     bool is_opaque = IsTaken(from) || !ReadAttributes(from, node.attributes);
-    const auto wire = [&](const std::vector<Ort::ConstValueInfo>& values,
+    const auto wire = [&](const std::vector<const OrtValueInfo*>& values,
                           std::vector<ValueId>& ids) {
-      for (const Ort::ConstValueInfo& value : values) {
+      for (const OrtValueInfo* value : values) {
         ids.push_back(Id(value));
         is_opaque |= value != nullptr && !DTypeOfValue(value);
       }
     };
-    wire(from.GetInputs(), node.inputs);
-    wire(from.GetImplicitInputs(), node.inputs);
-    wire(from.GetOutputs(), node.outputs);
+    wire(InputsOf(from), node.inputs);
+    wire(QueryList(api.Node_GetNumImplicitInputs, api.Node_GetImplicitInputs, from), node.inputs);
+    wire(OutputsOf(from), node.outputs);
     if (is_opaque) {
       node.domain = kOpaqueDomain;
       node.attributes.clear();
@@ -123,73 +159,74 @@ class Describer {
   }
 
   // ONNX Runtime runs even a node that nothing reads, and needs its inputs. subjit would drop it.
-  void KeepAlive(Ort::ConstNode node) {
-    std::vector<Ort::ConstValueInfo> outputs = node.GetOutputs();
+  void KeepAlive(const OrtNode* node) {
+    std::vector<const OrtValueInfo*> outputs = OutputsOf(node);
     std::erase(outputs, nullptr);
-    const auto is_read = [](Ort::ConstValueInfo output) {
-      return output.IsGraphOutput() || !output.GetConsumers().empty();
+    const auto is_read = [](const OrtValueInfo* output) {
+      return Query(api.ValueInfo_IsGraphOutput, output) ||
+             Query(api.ValueInfo_GetValueNumConsumers, output) > 0;
     };
     if (!outputs.empty() && std::ranges::none_of(outputs, is_read))
       graph_.AddOutput(Id(outputs[0]));
   }
 
   // False if some attribute has a type that no compiled op takes.
-  bool ReadAttributes(Ort::ConstNode node, Attributes& attributes) {
-    for (const Ort::ConstOpAttr& attribute : node.GetAttributes()) {
+  bool ReadAttributes(const OrtNode* node, Attributes& attributes) {
+    for (const OrtOpAttr* attribute :
+         QueryList(api.Node_GetNumAttributes, api.Node_GetAttributes, node)) {
       std::optional<Attribute> value = Read(attribute);
       if (!value) return false;
-      attributes.emplace(attribute.GetName(), *std::move(value));
+      attributes.emplace(Query(api.OpAttr_GetName, attribute), *std::move(value));
     }
     return true;
   }
 
-  std::optional<Attribute> Read(Ort::ConstOpAttr attribute) {
-    OrtOpAttrType type = ORT_OP_ATTR_UNDEFINED;
-    if (!Ort::Status(Ort::GetApi().OpAttr_GetType(attribute, &type)).IsOK()) return std::nullopt;
+  std::optional<Attribute> Read(const OrtOpAttr* attribute) {
+    AttributeType type = {};
+    if (!Succeeded(api.OpAttr_GetType(attribute, &type))) return std::nullopt;
     switch (type) {
-      case ORT_OP_ATTR_INT:
-        return ReadOne<int64_t>(attribute);
-      case ORT_OP_ATTR_FLOAT:
-        return ReadOne<float>(attribute);
-      case ORT_OP_ATTR_STRING:
-        return ReadOne<std::string>(attribute);
-      case ORT_OP_ATTR_INTS:
-        return ReadAll<int64_t>(attribute);
-      case ORT_OP_ATTR_FLOATS:
-        return ReadAll<float>(attribute);
-      case ORT_OP_ATTR_STRINGS:
-        return ReadAll<std::string>(attribute);
-      case ORT_OP_ATTR_TENSOR:
+      case AttributeType::kInt:
+        return ReadOne<int64_t>(attribute, type);
+      case AttributeType::kFloat:
+        return ReadOne<float>(attribute, type);
+      case AttributeType::kString:
+        return ReadAll<std::string>(attribute, type);
+      case AttributeType::kInts:
+        return ReadAll<std::vector<int64_t>>(attribute, type);
+      case AttributeType::kFloats:
+        return ReadAll<std::vector<float>>(attribute, type);
+      case AttributeType::kStrings:
+        return ReadStrings(attribute);
+      case AttributeType::kTensor:
         return ReadTensor(attribute);
       default:
         return std::nullopt;
     }
   }
 
-  std::optional<Attribute> ReadTensor(Ort::ConstOpAttr attribute) {
-    Ort::Value value;
-    if (!attribute.GetTensorAttributeAsOrtValue(value).IsOK() ||
-        !ToDType(value.GetTensorTypeAndShapeInfo().GetElementType())) {
-      return std::nullopt;
-    }
-    return tensor_attributes_.emplace_back(BorrowedTensor(value.GetConst()).Copy());
+  std::optional<Attribute> ReadTensor(const OrtOpAttr* attribute) {
+    OrtValue* made = nullptr;
+    if (!Succeeded(api.OpAttr_GetTensorAttributeAsOrtValue(attribute, &made))) return std::nullopt;
+    const Owned<OrtValue> value(made);
+    if (!ToDType(TypeOf(value.get()).get())) return std::nullopt;
+    return tensor_attributes_.emplace_back(BorrowedTensor(value.get()).Copy());
   }
 
-  ValueId Id(Ort::ConstValueInfo value) {
+  ValueId Id(const OrtValueInfo* value) {
     if (value == nullptr) return SUBJIT_NO_VALUE;
-    const auto [found, is_new] = ids_.try_emplace(value.GetName());
+    const auto [found, is_new] = ids_.try_emplace(NameOf(value));
     if (is_new) found->second = AddSource(value);
     return found->second;
   }
 
   // Adds a value that no node of this graph computes.
-  ValueId AddSource(Ort::ConstValueInfo from) {
-    Value value = {.name = from.GetName(), .kind = SUBJIT_VALUE_INPUT};
+  ValueId AddSource(const OrtValueInfo* from) {
+    Value value = {.name = NameOf(from), .kind = SUBJIT_VALUE_INPUT};
     const std::optional<DLDataType> dtype = DTypeOfValue(from);
     if (!dtype) return graph_.AddValue(value);
     value.dtype = *dtype;
 
-    if (from.IsConstantInitializer()) {
+    if (Query(api.ValueInfo_IsConstantInitializer, from)) {
       const BorrowedTensor tensor = BorrowInitializer(from);
       if (tensor.size() <= kMaxCopiedElements) return graph_.AddConstant(value.name, tensor.view());
       value.kind = SUBJIT_VALUE_CONSTANT_INPUT;
@@ -201,7 +238,7 @@ class Describer {
     return graph_.AddValue(value);
   }
 
-  const Ort::ConstGraph source_;
+  const OrtGraph* const source_;
   const bool is_outermost_;
   std::unordered_map<std::string, int64_t> opsets_;
   Graph graph_;
@@ -211,12 +248,12 @@ class Describer {
 
 }  // namespace
 
-BorrowedTensor::BorrowedTensor(Ort::ConstValue value)
-    : data_(value.GetTensorRawData()),
-      device_(ToDevice(Ort::GetEpApi().Value_GetMemoryDevice(value)).value()) {
-  const Ort::TensorTypeAndShapeInfo type = value.GetTensorTypeAndShapeInfo();
-  dtype_ = ToDType(type.GetElementType()).value();
-  shape_ = type.GetShape();
+BorrowedTensor::BorrowedTensor(const OrtValue* value)
+    : data_(Query(api.GetTensorData, value)),
+      device_(ToDevice(api.Value_GetMemoryDevice(value)).value()) {
+  const Owned<OrtTensorTypeAndShapeInfo> type = TypeOf(value);
+  dtype_ = ToDType(type.get()).value();
+  shape_ = ShapeOf(type.get());
 }
 
 size_t BorrowedTensor::size() const {
@@ -229,12 +266,10 @@ Tensor BorrowedTensor::Copy() const {
   return copy;
 }
 
-BorrowedTensor BorrowInitializer(Ort::ConstValueInfo value) {
-  Ort::ConstValue initializer;
-  Ort::ThrowOnError(value.GetInitializer(initializer));
-  return BorrowedTensor(initializer);
+BorrowedTensor BorrowInitializer(const OrtValueInfo* value) {
+  return BorrowedTensor(Query(api.ValueInfo_GetInitializerValue, value));
 }
 
-Graph Describe(Ort::ConstGraph graph) { return Describer(graph).Run(); }
+Graph Describe(const OrtGraph* graph) { return Describer(graph).Run(); }
 
 }  // namespace subjit::ort

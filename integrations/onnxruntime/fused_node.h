@@ -3,26 +3,25 @@
 #ifndef SUBJIT_INTEGRATIONS_ONNXRUNTIME_FUSED_NODE_H_
 #define SUBJIT_INTEGRATIONS_ONNXRUNTIME_FUSED_NODE_H_
 
-#include <onnxruntime_cxx_api.h>
-
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <vector>
 
+#include "integrations/onnxruntime/api.h"
 #include "subjit/subjit.hpp"
 
 namespace subjit::ort {
 
-// It keeps nothing of ONNX Runtime's graphs, which are valid only during OrtEp::Compile. Any number
+// It keeps nothing of ONNX Runtime's graphs, which are valid only during Ep::Compile. Any number
 // of runs may use it at once.
-class FusedNode : public OrtNodeComputeInfo {
+class FusedNode : public NodeComputeInfo {
  public:
   struct Source {
     GraphView partitioned;
     NodeId launch_node;
-    Ort::ConstNode fused_node;
-    Ort::ConstGraph replaced;  // The nodes that both stand for.
+    const OrtNode* fused_node;
+    const OrtGraph* replaced;  // The nodes that both stand for.
   };
 
   // With `on_gpu`, ONNX Runtime allocates the node's outputs on the options' GPU.
@@ -30,7 +29,7 @@ class FusedNode : public OrtNodeComputeInfo {
 
  private:
   void BindWeights(const Source& source, const Node& node);
-  void Run(Ort::KernelContext kernel) const;
+  void Run(OrtKernelContext* kernel) const;
 
   Launch launch_;
   const int32_t threads_;

@@ -26,12 +26,13 @@ const Platform& PlatformOf(DLDevice gpu) {
 }
 
 // As bytes, since ONNX Runtime also moves dtypes that subjit lacks.
-void CopyBytes(Ort::ConstValue from, Ort::ConstValue to, void* stream) {
-  const std::array<int64_t, 1> length = {static_cast<int64_t>(from.GetTensorSizeInBytes())};
+void CopyBytes(const OrtValue* from, const OrtValue* to, void* stream) {
+  const std::array<int64_t, 1> length = {
+      static_cast<int64_t>(Query(api.GetTensorSizeInBytes, from))};
   if (length[0] == 0) return;
-  const auto view = [&](Ort::ConstValue value) {
-    return View(value.GetTensorRawData(), DTypeOf<uint8_t>(), length,
-                ToDevice(Ort::GetEpApi().Value_GetMemoryDevice(value)).value());
+  const auto view = [&](const OrtValue* value) {
+    return View(Query(api.GetTensorData, value), DTypeOf<uint8_t>(), length,
+                ToDevice(api.Value_GetMemoryDevice(value)).value());
   };
   const DLTensor target = view(to);
   if (target.data == nullptr) {
@@ -62,35 +63,31 @@ std::string GpuName(DLDevice gpu) {
 }
 
 std::optional<DLDevice> ToDevice(const OrtMemoryDevice* memory) {
-  const OrtEpApi& api = Ort::GetEpApi();
-  const OrtMemoryInfoDeviceType type = api.MemoryDevice_GetDeviceType(memory);
-  if (type == OrtMemoryInfoDeviceType_CPU ||
-      api.MemoryDevice_GetMemoryType(memory) == OrtDeviceMemoryType_HOST_ACCESSIBLE) {
+  const DeviceType type = api.MemoryDevice_GetDeviceType(memory);
+  if (type == DeviceType::kCpu ||
+      api.MemoryDevice_GetMemoryType(memory) == MemoryType::kHostAccessible) {
     return kHost;
   }
   const auto platform =
       std::ranges::find(kPlatforms, api.MemoryDevice_GetVendorId(memory), &Platform::pci_vendor);
-  if (type != OrtMemoryInfoDeviceType_GPU || platform == kPlatforms.end()) return std::nullopt;
+  if (type != DeviceType::kGpu || platform == kPlatforms.end()) return std::nullopt;
   return DLDevice{platform->type, static_cast<int>(api.MemoryDevice_GetDeviceId(memory))};
 }
 
-Ort::MemoryInfo MemoryInfoOf(DLDevice gpu) {
-  return Ort::MemoryInfo("subjit", OrtMemoryInfoDeviceType_GPU, PlatformOf(gpu).pci_vendor,
-                         gpu.device_id, OrtDeviceMemoryType_DEFAULT, /*alignment=*/0,
-                         OrtDeviceAllocator);
+Owned<OrtMemoryInfo> MemoryInfoOf(DLDevice gpu) {
+  return Owned<OrtMemoryInfo>(Query(api.CreateMemoryInfo_V2, "subjit", DeviceType::kGpu,
+                                    PlatformOf(gpu).pci_vendor, gpu.device_id, MemoryType::kDefault,
+                                    /*alignment=*/0, AllocatorType::kDevice));
 }
 
-GpuAllocator::GpuAllocator(DLDevice gpu)
-    : OrtAllocator{.version = kApiVersion}, gpu_(gpu), info_(MemoryInfoOf(gpu)) {
-  Alloc = [](OrtAllocator* self, size_t bytes) {
+GpuAllocator::GpuAllocator(DLDevice gpu) : gpu_(gpu), info_(MemoryInfoOf(gpu)) {
+  Alloc = [](Allocator* self, size_t bytes) {
     return static_cast<GpuAllocator*>(self)->Allocate(bytes);
   };
   Reserve = Alloc;
-  Free = [](OrtAllocator* self, void* memory) {
-    static_cast<GpuAllocator*>(self)->Release(memory);
-  };
-  Info = [](const OrtAllocator* self) -> const OrtMemoryInfo* {
-    return static_cast<const GpuAllocator*>(self)->info_;
+  Free = [](Allocator* self, void* memory) { static_cast<GpuAllocator*>(self)->Release(memory); };
+  Info = [](const Allocator* self) -> const OrtMemoryInfo* {
+    return static_cast<const GpuAllocator*>(self)->info_.get();
   };
 }
 
@@ -112,24 +109,22 @@ void GpuAllocator::Release(void* memory) noexcept {
   blocks_.erase(memory);
 }
 
-GpuTransfer::GpuTransfer(DLDevice gpu)
-    : OrtDataTransferImpl{.ort_version_supported = kApiVersion}, gpu_(gpu) {
-  Release = [](OrtDataTransferImpl* self) noexcept { delete static_cast<GpuTransfer*>(self); };
-  CanCopy = [](const OrtDataTransferImpl* self, const OrtMemoryDevice* from,
+GpuTransfer::GpuTransfer(DLDevice gpu) : gpu_(gpu) {
+  Release = [](DataTransfer* self) noexcept { delete static_cast<GpuTransfer*>(self); };
+  CanCopy = [](const DataTransfer* self, const OrtMemoryDevice* from,
                const OrtMemoryDevice* to) noexcept {
     const DLDevice own = static_cast<const GpuTransfer*>(self)->gpu_;
     const std::optional<DLDevice> source = ToDevice(from);
     const std::optional<DLDevice> target = ToDevice(to);
     return source && target && (SameDevice(*source, own) || SameDevice(*target, own));
   };
-  CopyTensors = [](OrtDataTransferImpl*, const OrtValue** from, OrtValue** to,
-                   OrtSyncStream** streams, size_t count) noexcept {
+  CopyTensors = [](DataTransfer*, const OrtValue** from, OrtValue** to, OrtSyncStream** streams,
+                   size_t count) noexcept {
     return Guard([&] {
       for (size_t i = 0; i < count; ++i) {
         // Another provider on the same GPU may have a stream.
         const bool has_stream = streams != nullptr && streams[i] != nullptr;
-        CopyBytes(Ort::ConstValue(from[i]), Ort::ConstValue(to[i]),
-                  has_stream ? Ort::GetApi().SyncStream_GetHandle(streams[i]) : nullptr);
+        CopyBytes(from[i], to[i], has_stream ? api.SyncStream_GetHandle(streams[i]) : nullptr);
       }
     });
   };

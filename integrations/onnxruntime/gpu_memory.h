@@ -4,8 +4,6 @@
 #ifndef SUBJIT_INTEGRATIONS_ONNXRUNTIME_GPU_MEMORY_H_
 #define SUBJIT_INTEGRATIONS_ONNXRUNTIME_GPU_MEMORY_H_
 
-#include <onnxruntime_cxx_api.h>
-
 #include <cstddef>
 #include <mutex>
 #include <optional>
@@ -13,6 +11,7 @@
 #include <string_view>
 #include <unordered_map>
 
+#include "integrations/onnxruntime/api.h"
 #include "subjit/subjit.hpp"
 
 namespace subjit::ort {
@@ -30,10 +29,10 @@ inline bool SameDevice(DLDevice a, DLDevice b) {
 // Nothing if it is memory that subjit cannot reach.
 std::optional<DLDevice> ToDevice(const OrtMemoryDevice* memory);
 
-Ort::MemoryInfo MemoryInfoOf(DLDevice gpu);
+Owned<OrtMemoryInfo> MemoryInfoOf(DLDevice gpu);
 
 // Allocates from subjit's pool, on any thread. It gives null if the GPU has no memory for it.
-class GpuAllocator : public OrtAllocator {
+class GpuAllocator : public Allocator {
  public:
   explicit GpuAllocator(DLDevice gpu);
 
@@ -42,13 +41,13 @@ class GpuAllocator : public OrtAllocator {
   void Release(void* memory) noexcept;
 
   const DLDevice gpu_;
-  const Ort::MemoryInfo info_;
+  const Owned<OrtMemoryInfo> info_;
   std::mutex mutex_;
   std::unordered_map<void*, Tensor> blocks_;
 };
 
 // Copies between a GPU and itself, another GPU or the host, and waits. Its `Release` deletes it.
-class GpuTransfer : public OrtDataTransferImpl {
+class GpuTransfer : public DataTransfer {
  public:
   explicit GpuTransfer(DLDevice gpu);
 

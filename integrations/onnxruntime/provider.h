@@ -3,20 +3,19 @@
 #ifndef SUBJIT_INTEGRATIONS_ONNXRUNTIME_PROVIDER_H_
 #define SUBJIT_INTEGRATIONS_ONNXRUNTIME_PROVIDER_H_
 
-#include <onnxruntime_cxx_api.h>
-
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <unordered_map>
 
+#include "integrations/onnxruntime/api.h"
 #include "subjit/subjit.hpp"
 
 namespace subjit::ort {
 
 // For the model's graph and each graph nested in it, ONNX Runtime asks which nodes to fuse, and
 // then at once has those compiled.
-class Provider : public OrtEp {
+class Provider : public Ep {
  public:
   // The provider options among `settings` are subjit's. Throws if one is wrong. Without
   // `claims_nested`, the bodies of If, Loop and Scan are left alone. `gpu` is where ONNX Runtime
@@ -25,10 +24,10 @@ class Provider : public OrtEp {
            std::optional<DLDevice> gpu);
 
  private:
-  void Claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* claims);
-  OrtNodeComputeInfo* CompileNode(Ort::ConstNode fused_node, Ort::ConstGraph replaced) const;
+  void Claim(const OrtGraph* graph, OrtEpGraphSupportInfo* claims);
+  NodeComputeInfo* CompileNode(const OrtNode* fused_node, const OrtGraph* replaced) const;
 
-  const Ort::Logger logger_;
+  const OrtLogger* const logger_;
   const bool claims_nested_;
   const std::optional<DLDevice> gpu_;
   Options options_;

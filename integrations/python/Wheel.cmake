@@ -24,8 +24,6 @@ foreach(dependency libabsl-dev libcli11-dev libdlpack-dev libonnx-dev libprotobu
   install(FILES /usr/share/doc/${dependency}/copyright
     DESTINATION licenses/${dependency} COMPONENT wheel OPTIONAL)
 endforeach()
-install(FILES ${PROJECT_SOURCE_DIR}/third_party/onnxruntime/LICENSE
-  DESTINATION licenses/onnxruntime COMPONENT wheel)
 file(GLOB nanobind_licence ${nanobind_DIR}/../../nanobind-*.dist-info/licenses/LICENSE)
 install(FILES ${nanobind_licence} DESTINATION licenses/nanobind COMPONENT wheel)
 # nanobind's hash map has its licence only at the top of its headers.

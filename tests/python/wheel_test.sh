@@ -13,7 +13,7 @@ package=$(echo "$work"/lib/python*/site-packages/subjit)
 
 # What a machine with no LLVM or Abseil lacks comes from the wheel.
 if ldd "$package/bin/subjit" | grep -E 'LLVM|absl|protobuf|zstd' | grep -vF "$package"; then exit 1; fi
-[[ -s $package/licenses/nanobind/LICENSE && -s $package/licenses/onnxruntime/LICENSE ]]
+[[ -s $package/licenses/nanobind/LICENSE ]]
 
 bin/subjit run "$model" --verify
 bin/subjit compare "$model" --runs 1
