@@ -75,7 +75,7 @@ def elementwise(n: int) -> Iterator[OpCase]:
     for op, name in (binary | {"LessOrEqual": "le", "GreaterOrEqual": "ge"}).items():
         yield case(op, getattr(torch, name), x, unit)
     yield case("Mean", lambda a, b: (a + b) / 2, x, y)
-    yield case("Pow", torch.pow, unit, y)
+    yield case("Pow", torch.pow, unit + 0.5, y)
     yield case("Pow, cube", lambda x, _: x**3, x, scalar(3.0))
     yield case("Mod", torch.fmod, x, unit, fmod=1)
     yield case("Where", torch.where, x > 0, x, y)
@@ -117,7 +117,9 @@ def reductions(n: int) -> Iterator[OpCase]:
     yield case("LogSoftmax", lambda x: x.log_softmax(-1), x)
     yield case("CumSum", lambda x, _: x.cumsum(-1), x, scalar(-1))
     yield case("CumSum, columns", lambda x, _: x.cumsum(1), x, scalar(1))
-    yield case("CumProd", lambda x, _: x.cumprod(-1), 1 + x / 100, scalar(-1), opset=26)
+    yield case(
+        "CumProd", lambda x, _: x.float().cumprod(-1).to(x.dtype), 1 + x / 100, scalar(-1), opset=26
+    )
     for shape, k in ((512, 768), 5), ((512, 768), 64), ((64, 3000), 3000), ((1, 25200), 300):
         name = f"TopK, {k} of {shape[1]}"
         yield case(name, lambda x, _, k=k: x.topk(k)[0], randn(n, *shape), ints(k), outputs=2)
@@ -289,8 +291,10 @@ def images(n: int) -> Iterator[OpCase]:
     corners = rand(100, 2) * 30
     boxes = torch.cat([corners, corners + 5 + rand(100, 2) * 20], 1)
     pooled = {"output_height": 7, "output_width": 7, "sampling_ratio": 2}
-    yield case("RoiAlign", None, image, boxes, below(n, 100), **pooled)
-    yield case("MaxRoiPool", None, image, F.pad(boxes.round(), (1, 0)), pooled_shape=[7, 7])
+    yield case("RoiAlign", None, image, boxes, below(n, 100), opset=21, **pooled)
+    yield case(
+        "MaxRoiPool", None, image, F.pad(boxes.round(), (1, 0)), pooled_shape=[7, 7], opset=21
+    )
     yield case(
         "Col2Im",
         lambda x, *_: F.fold(x, 56, 3, padding=1),
@@ -311,7 +315,7 @@ def products(n: int) -> Iterator[OpCase]:
     yield case("Einsum", functools.partial(torch.einsum, formula), *heads[:2], equation=formula)
     yield case("Attention", F.scaled_dot_product_attention, *heads)
     yield case("RotaryEmbedding", None, heads[0], randn(n, 256, 32), randn(n, 256, 32))
-    yield case("Det", torch.linalg.det, randn(1000 * n, 3, 3))
+    yield case("Det", lambda x: x.float().det(), randn(1000 * n, 3, 3))
     for op, gates in ("RNN", 1), ("GRU", 3), ("LSTM", 4):
         weights = weight(1, gates * 256, 256), weight(1, gates * 256, 256)
         yield case(op, None, randn(100, n, 256), *weights, hidden_size=256)

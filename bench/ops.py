@@ -27,7 +27,8 @@ def placed(tensor: torch.Tensor, device: str) -> torch.Tensor:
 
 
 def engines(case: OpCase, device: str) -> dict[str, Call]:
-    names, declared, weights, feeds, arguments = [], [], [], {}, []
+    names, declared, weights, feeds = [], [], [], {}
+    arguments: list[Any] = []
     for i, given in enumerate(case.inputs):
         names.append("" if given is None else f"x{i}")
         if given is None:

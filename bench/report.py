@@ -119,6 +119,24 @@ def products_table(rows: list[tuple[str, str, float, float]]) -> str:
     return table(["µs", "against", "PyTorch", "subjit", "ratio"], lines)
 
 
+def tuned_table(suites: dict[str, dict[str, Row]]) -> str:
+    header = ["ms", "inductor", "subjit", "ratio", "by tuning", "inductor compiles, s", "tuning, s"]
+    lines = []
+    for suite, rows in suites.items():
+        ratio = ratios(rows)
+        for name, row in rows.items():
+            tuning = row["tuning"]
+            steps = (row["us"][engine] / 1e3 for engine in ("inductor", "subjit"))
+            gains = ratio[name], tuning["seconds_before"] / tuning["seconds_after"]
+            waits = row["first_ms"]["inductor"] / 1e3, tuning["ms"] / 1e3
+            lines.append(
+                [name, *map(number, steps), *(f"{x:.2f}x" for x in gains), *map(number, waits)]
+            )
+        mean = statistics.geometric_mean(ratio.values())
+        lines.append([f"**{suite}**", "", "", f"**{mean:.2f}x**", "", "", ""])
+    return table(header, lines)
+
+
 def ops_table(rows: dict[str, dict[str, float]]) -> str:
     ratio = ratios({name: {"us": us} for name, us in rows.items()})
     engines = sorted({engine for us in rows.values() for engine in us})
@@ -148,6 +166,8 @@ def section(name: str) -> str:
         "products": products_table,
         "ops": ops_table,
     }
+    if name.startswith("tuned"):
+        kinds["suites"] = tuned_table
     body = next((kinds[kind](results[kind]) for kind in kinds if kind in results), None)
     return f"On {results['machine']}, with {peers}.\n\n{body or tables(results)}"
 

@@ -70,7 +70,7 @@ def main() -> int:
         decode(args.model, args.threads, args.split)
         return 0
 
-    setups = {
+    setups: dict[str, tuple[list[str], *tuple[str, ...]]] = {
         "One core": (["taskset", "-c", str(min(os.sched_getaffinity(0)))], "--threads=1"),
         "Two threads": ([], "--threads=2"),
         "Two ranks": (["mpiexec.mpich", "-n", "2", "-bind-to", "core"], "--threads=1", "--split"),

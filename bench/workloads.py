@@ -256,12 +256,17 @@ def breadth_cases(batch: int) -> list[Case]:
     vocoder = nn.Sequential(*sum(dilated, ()), nn.ConvTranspose1d(64, 32, 16, 8, 4))
     depthwise = nn.Sequential(nn.Conv2d(96, 96, 5, padding=2, groups=96), nn.MaxPool2d(3, 2, 1))
     networks = "convnext_tiny", "efficientnet_b0", "swin_t"
-    modules = {name: (perturbed(torchvision.models.get_model(name)), image) for name in networks} | {
+    modules = {
+        name: (perturbed(torchvision.models.get_model(name)), image) for name in networks
+    } | {
         "lstm": (Sequences(nn.LSTM(256, 256, 2, bidirectional=True)), (200, batch, 256)),
         "conv1d_dilated": (vocoder, (batch, 64, 8000)),
         "depthwise_pool": (depthwise, (batch, 96, 112, 112)),
         "top_k": (Formula(lambda m, x: (m.pick(x, x.topk(50).indices),)), (batch, 128256)),
-        "sort": (Formula(lambda m, x: (m.pick(x, x.sort(descending=True).indices),)), (batch, 50257)),
+        "sort": (
+            Formula(lambda m, x: (m.pick(x, x.sort(descending=True).indices),)),
+            (batch, 50257),
+        ),
         "cumsum": (Formula(lambda m, x: (m.softmax(x.float()).cumsum(-1),)), (batch, 50257)),
     }
     return [

@@ -157,8 +157,7 @@ bool SuitsPrologue(const ir::Instruction& instruction, const Expression& express
 // must be long, so that most vectors lie inside.
 bool SharesGuards(const ir::Pad& pad, const ir::Type& type) {
   constexpr int64_t kLongRow = 64;
-  return !getenv("PADCOPY") &&
-         std::ranges::count_if(pad.before, [](Dim amount) { return !amount.Is(0); }) > 1 &&
+  return std::ranges::count_if(pad.before, [](Dim amount) { return !amount.Is(0); }) > 1 &&
          (pad.before.back().Is(0) || type.dims.back().typical() >= kLongRow);
 }
 

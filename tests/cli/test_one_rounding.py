@@ -77,3 +77,17 @@ def test_a_stored_value_is_the_same_in_its_own_kernel(subjit, dtype):
     diagonal = np.diag(abs(normal(dtype, 200, 2)[:, 0]))
     rows, columns = subjit(model, [normal(dtype, 200, 1), diagonal]).outputs
     assert_close([rows], [columns.T], 0, 0)
+
+
+def test_a_float_remainder_is_exact(subjit):
+    random = np.random.default_rng(0)
+    y = random.integers(0, 2**32, 200_000, np.uint32).view(np.float32)
+    with np.errstate(all="ignore"):
+        x = y * np.exp2(random.uniform(-3, 26, y.size)).astype(np.float32)
+        x[::2] = y[::2] * np.round(x[::2] / y[::2] * 2) / 2  # Near multiples, and halfway between.
+        x *= random.choice(np.float32([-1, 1]), y.size)
+        want = np.fmod(x, y)
+    model = parse("(float[N] a, float[N] b) => (float[N] y) { y = Mod<fmod = 1>(a, b) }")
+    [got] = subjit(model, [x, y], device="cpu").outputs
+    np.testing.assert_array_equal(got, want)
+    assert (np.signbit(got) == np.signbit(want))[~np.isnan(want)].all()

@@ -17,8 +17,8 @@ def _isolate(clean_environment, monkeypatch):
 def model():
     """Makes the bytes of a model from a graph in ONNX's text form."""
 
-    def parse(graph):
-        text = f'<ir_version: 9, opset_import: ["": 20]> g {graph}'
+    def parse(graph, opset=20):
+        text = f'<ir_version: 9, opset_import: ["": {opset}]> g {graph}'
         return onnx.parser.parse_model(text).SerializeToString()
 
     return parse

@@ -299,6 +299,16 @@ Lanes Atan(Lanes x) {
   return Odd(x, Select(beyond, pi / 2 - a, a));
 }
 
+// While the quotient is well within a float's digits, what the nearest multiple leaves is exact.
+Lanes Fmod(Lanes x, Lanes y) {
+  const Lanes divisor = Abs(y);
+  const Lanes quotient = Abs(x) / divisor;
+  const Lanes rest = Fma(-Round(quotient), divisor, Abs(x));
+  return SelectRarely(
+      IsNan(rest) | (quotient >= 0x1p22), [&] { return CallLibm("fmodf", {x, y}); },
+      Odd(x, Select(rest < 0, rest + divisor, rest)));
+}
+
 }  // namespace
 
 Lanes ExpOfNonPositive(Isa isa, Lanes x) {
@@ -350,7 +360,7 @@ Lanes Elementary32(Isa isa, Fn fn, Lanes x, Lanes y) {
     case Fn::kPow:
       return Pow(x, y);
     default:
-      return CallLibm("fmodf", {x, y});
+      return Fmod(x, y);
   }
 }
 

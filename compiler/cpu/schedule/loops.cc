@@ -107,6 +107,20 @@ class LoopScheduler {
     return target_.vector_bytes / std::max(bytes, 4);
   }
 
+  // Whether a map has only bytes and bools along `axis`, which then fill whole vectors.
+  bool HasOnlyBytes(int axis) const {
+    for (NodeId id = 0; id < kernel_.size(); ++id) {
+      const Node& node = kernel_[id];
+      if (!analysis_.DependsOn(id, axis)) continue;
+      if (SizeOf(node.dtype) > 1 || node.fn == Fn::kDiv || node.fn == Fn::kRem ||
+          node.guard != kernel::kNoNode ||
+          (node.buffer >= 0 && !analysis_.Stride(node.index, axis).value_or(0).Is(1))) {
+        return false;
+      }
+    }
+    return kernel_.kind == Kind::kMap;
+  }
+
   bool IsScattered(NodeId id, int axis) const {
     if (std::ranges::count(movable_, id) > 0) return false;
     const std::optional<Dim> stride = analysis_.Stride(kernel_[id].index, axis);
@@ -115,9 +129,13 @@ class LoopScheduler {
 
   LoopSchedule AlongAxis(int axis) const {
     const auto extent = static_cast<uint64_t>(Nominal(kernel_.extents[axis]));
+    constexpr int kMostByteLanes = 32;  // A ragged end moves each by itself.
+    const bool is_long = extent >= 16 * kMostByteLanes;
+    const int most = is_long && HasOnlyBytes(axis) ? std::min(target_.vector_bytes, kMostByteLanes)
+                                                   : NativeLanes();
     LoopSchedule schedule = {
         .lane_axis = axis,
-        .lanes = static_cast<int>(std::min<uint64_t>(NativeLanes(), std::bit_ceil(extent)))};
+        .lanes = static_cast<int>(std::min<uint64_t>(most, std::bit_ceil(extent)))};
     if (kernel_.kind == Kind::kMap && schedule.lanes >= 4) ChooseTransposed(schedule);
     return schedule;
   }
@@ -125,12 +143,12 @@ class LoopScheduler {
   void ChooseTransposed(LoopSchedule& schedule) const {
     for (NodeId id = 0; id < kernel_.size(); ++id) {
       const Node& node = kernel_[id];
-      if (node.op != Op::kLoad || node.dtype == DType::kBool || !node.index.terms.empty() ||
+      if (node.op != Op::kLoad || node.dtype == DType::kBool ||
           !IsScattered(id, schedule.lane_axis)) {
         continue;
       }
       for (int axis = 0; axis < kernel_.rank(); ++axis) {
-        if (!node.index.strides[axis].Is(1) ||
+        if (!analysis_.Stride(node.index, axis).value_or(0).Is(1) ||
             2 * Nominal(kernel_.extents[axis]) < schedule.lanes ||
             (schedule.tile_axis != kNoAxis && axis != schedule.tile_axis) ||
             schedule.transposed.size() == kMaxTransposedLoads) {

@@ -39,7 +39,17 @@ ir::Axes TapAxes(const SlidingAxes& axes) {
 
 Value Pool(Fn combine, Value x, const SlidingAxes& axes) {
   const Value identity = x.builder().Constant(ir::Identity(combine, x.dtype()));
-  return Reduce(combine, Windows(x, axes, identity), TapAxes(axes));
+  // The maximum of a large window is that of its columns' maxima, which neighbours share.
+  const auto is_dense = [](const SlidingAxis& axis) { return axis.stride == 1 && axis.taps >= 5; };
+  if (combine != Fn::kMax || !std::ranges::all_of(axes, is_dense))
+    return Reduce(combine, Windows(x, axes, identity), TapAxes(axes));
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const SlidingAxis& axis = axes[i];
+    x = PadAxis(x, 2 + i, axis.before, PositivePart(axis.reach() - axis.before - x.dim(2 + i)),
+                identity);
+    x = Reduce(combine, Window(x, 2 + i, axis.windows, axis.taps, 1, axis.dilation), {x.rank()});
+  }
+  return x;
 }
 
 // How many taps of each window count towards its average. What ceil_mode adds never does.
