@@ -203,6 +203,23 @@ void ShareAcrossSizes(Kernel& kernel, TileSchedule& schedule) {
   if (!schedule.depth_block.Is(0)) schedule.depth_block = schedule.depth_block.AsVarying();
 }
 
+// Makes the long rows of a copied matrix an odd number of cache lines apart, so that those of a
+// tile lie in different sets.
+void SpreadRows(Dispatch& copy, kernel::Node& reader, kernel::Plan& plan) {
+  constexpr int64_t kLongRow = 256;
+  const Dims& extents = copy.kernel.extents;
+  kernel::Node& store = copy.kernel.nodes.back();
+  Dims& strides = reader.index.strides;
+  const auto is_walked = [](Dim stride) { return !stride.Is(0); };
+  if (extents.size() != 2 || std::ranges::count_if(strides, is_walked) != 2 ||
+      extents[1].typical() < kLongRow)
+    return;
+  const int line = kCacheLineBytes / SizeOf(store.dtype);
+  const Dim pitch = CeilDiv(extents[1], 2 * line) * (2 * line) + line;
+  store.index.strides[0] = *std::ranges::find_if(strides, is_walked) = pitch;
+  plan.buffers[copy.buffers[store.buffer]].bytes = extents[0] * pitch * SizeOf(store.dtype);
+}
+
 }  // namespace
 
 Applied ApplyTiles(const Machine& machine, const Config& config, Dispatch& dispatch,
@@ -225,6 +242,8 @@ Applied ApplyTiles(const Machine& machine, const Config& config, Dispatch& dispa
   }
   if (config.copy_rows) {
     applied.copies.push_back(CopyWithAxisLast(dispatch, operands[0], kernel.rank() - 1, plan));
+    if (schedule.words == Words::kNone)
+      SpreadRows(applied.copies.back(), kernel.nodes[operands[0]], plan);
   }
   if (schedule.words != Words::kNone) RoundUpDepth(dispatch, operands[0], schedule.unroll, plan);
   if (schedule.words == Words::kShorts)

@@ -112,7 +112,9 @@ std::string ToString(const Schedule& schedule) {
         tiles->words == Words::kDot ? " for dot products" : "",
         tiles->words == Words::kMatrix ? " for 2x2 matrix products" : "",
         tiles->fill_axis == kNoAxis ? "" : ", panels filled on the way",
-        tiles->depth_block.Is(0) ? "" : ", blocked in depth");
+        tiles->depth_block.Is(0) ? "" : ", blocked in depth",
+        tiles->prefetch ? ", prefetching panels" : "",
+        tiles->prefetch_rows ? ", prefetching rows" : "");
   }
   if (const auto* tiles = std::get_if<AttentionTiles>(&schedule)) {
     return absl::StrCat(tiles->tiles, "x", tiles->width, " rows along i", tiles->lane_axis, " by ",

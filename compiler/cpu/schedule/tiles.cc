@@ -153,6 +153,8 @@ class TileScheduler {
     if (memory != Memory::kPlain) {
       ChoosePrefetches(memory == Memory::kPrefetch, config.pack_panels, in_first_cache,
                        has_contiguous_rows);
+      if (memory == Memory::kBySize && !config.copy_rows && RowsShareCacheSets())
+        schedule_.prefetch_rows = false;
     }
     config.geometry = ChooseUnits();
     config.schedule = std::move(schedule_);
@@ -303,7 +305,7 @@ class TileScheduler {
   bool ReadsBestInPlace() const {
     if (!CanReadInPlace() || has_weights_) return false;
     const int64_t pitch = Nominal(kernel_[gemm_.right].index.strides.back()) * SizeOf(dtype_);
-    return pitch < (Nominal(rows_) > kMaxBlockRows ? 1024 : 4096) ||
+    return pitch < (rows_.typical() > 2 * kManyRows ? 1024 : 4096) ||
            !PackingPays(dispatch_, gemm_, plan_);
   }
 
@@ -375,6 +377,13 @@ class TileScheduler {
     return std::ranges::any_of(gemm_.m, [&](int axis) { return left_strides()[axis].Is(1); }) &&
            Nominal(left_strides().back()) * SizeOf(kernel_[gemm_.left].dtype) >=
                2 * kCacheLineBytes;
+  }
+
+  // Fetching the next tile's rows would then evict those in use.
+  bool RowsShareCacheSets() const {
+    constexpr int64_t kWayBytes = 4096;
+    return !gemm_.m.empty() && (left_strides()[gemm_.m.back()] * SizeOf(kernel_[gemm_.left].dtype))
+                                   .IsMultipleOf(kWayBytes);
   }
 
   // A copy of overlapping windows could be far larger than their tensor.
