@@ -170,6 +170,23 @@ for bad in 9, -10:
         assert f"{bad} is not in [-9, 8]" in str(error), error""")
 
 
+def test_more_collectives_than_may_be_in_flight():
+    names = range(12)
+    outputs = ", ".join(f"float[N, 3] y{i}" for i in names)
+    nodes = " ".join(f"y{i} = MatMul(x, w{i})" for i in names)
+    with_weights(
+        f"(float[N, 6] x) => ({outputs}) {{ {nodes} }}", **{f"w{i}": (6, 3) for i in names}
+    )
+    python_ranks("""
+session = subjit.Session("m.onnx", shard={"w*": 0})
+steps = [line.split()[0] for line in session.explain({"x": x}).splitlines() if line[:2] == "  "]
+in_flight = np.cumsum([(step == "all-reduce") - (step == "wait") for step in steps])
+assert in_flight.max() == 8, steps
+got = session.run({"x": x})
+for name, want in whole.run({"x": x}).items():
+    close(got[name], want)""")
+
+
 def test_both_passes_over_mpi():
     mlp()
     python_ranks("import subjit.distributed as d; communicator = d.from_mpi()" + BOTH_WAYS)
