@@ -143,7 +143,7 @@ def ops_table(rows: dict[str, dict[str, float]]) -> str:
     lines = [
         [name, *(number(rows[name].get(engine)) for engine in engines), f"{ratio[name]:.2f}x"]
         for name in sorted(ratio, key=ratio.__getitem__)
-        if ratio[name] < 1
+        if round(ratio[name], 2) < 1
     ]
     mean = statistics.geometric_mean(ratio.values())
     summary = f"The geometric mean of {len(ratio)} cases is {mean:.2f}x. These lose:"

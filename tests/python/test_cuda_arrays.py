@@ -72,7 +72,7 @@ def test_a_fault_in_pytorchs_own_array_fails_its_stream(model, tmp_path):
     assert result.returncode != 0
     assert "queued" in result.stdout
     assert "read " not in result.stdout
-    assert re.search(r"\(ScatterND\).*Assertion `index out of range`", result.stderr)
+    assert re.search(r"\(ScatterND\).*Assertion `index out of range: 4 is not in", result.stderr)
 
 
 def test_a_captured_state_replays_with_new_values(session):

@@ -231,7 +231,8 @@ class LoopScheduler {
   // A reduction waits for its own last step, so two vectors at a time go nearly twice as fast.
   void WidenLongRows(LoopSchedule& schedule, Choices& choices) const {
     constexpr int kEnoughSums = 6;
-    if (!Reduces() || schedule.lane_axis == kNoAxis ||
+    const bool scans_columns = ScansInParallel(kernel_) && !IsInner(schedule.lane_axis);
+    if ((!Reduces() && !scans_columns) || schedule.lane_axis == kNoAxis ||
         std::ranges::count(kernel_.nodes, Op::kDot, &Node::op) >= kEnoughSums)
       return;
     const Dim extent = kernel_.extents[schedule.lane_axis];

@@ -92,6 +92,26 @@ Value BuildDeformConv(OpContext& op) {
   return op.Narrow(AddBias(op, 3, Reshape(y, y_dims)));
 }
 
+// With strides of 1, the blocks that overlap a pixel lie along a diagonal of taps and windows.
+// [N, C, taps..., windows...] -> [N, C, image..., taps...]
+Value Diagonals(Value x, const SlidingAxes& axes, const Dims& image) {
+  const int spatial = static_cast<int>(axes.size());
+  Dims dims = x.dims();
+  ir::View view = {.offsets = Dims(x.rank(), 0), .terms = {{0, 0}, {1, 1}}};
+  for (int i = 0; i < spatial; ++i) {
+    const SlidingAxis& axis = axes[i];
+    const int near = 2 + i;
+    const int far = 2 + spatial + i;
+    const Dim before = PositivePart(axis.span() - 1 - axis.before);
+    x = PadAxis(x, far, before, PositivePart(image[i] + axis.before - axis.windows), 0);
+    dims[near] = image[i];
+    dims[far] = axis.taps;
+    view.offsets[far] = before + axis.before;
+    view.terms.insert(view.terms.end(), {{near, far}, {far, near}, {far, far, -axis.dilation}});
+  }
+  return View(x, view, dims);
+}
+
 // Each pixel gathers from the few blocks that overlap it, so no two sums write to one place.
 Value BuildCol2Im(OpContext& op) {
   ir::Builder& builder = op.builder();
@@ -129,9 +149,17 @@ Value BuildCol2Im(OpContext& op) {
     blocks *= axis.windows;
   }
   if (!CheckDims(x, "input", {x.dim(0), Max(channels, 1) * Product(block), blocks})) return x;
-  const Value terms = Gather(x, {builder.Positions(x.dim(0), 0, rank), row, column});
+  Dims split = {x.dim(0), channels};
+  split.insert(split.end(), block.begin(), block.end());
+  for (const SlidingAxis& axis : axes) split.push_back(axis.windows);
+  const bool is_dense =
+      std::ranges::all_of(axes, [](const SlidingAxis& axis) { return axis.stride == 1; });
+  const Value terms =
+      is_dense
+          ? Diagonals(Reshape(x, split), axes, image)
+          : Select(overlaps, Gather(x, {builder.Positions(x.dim(0), 0, rank), row, column}), 0);
   const Fn combine = x.dtype() == DType::kBool ? Fn::kOr : Fn::kAdd;
-  return op.Narrow(Reduce(combine, Select(overlaps, terms, 0), AxisRange(2 + spatial, rank)));
+  return op.Narrow(Reduce(combine, terms, AxisRange(2 + spatial, rank)));
 }
 
 constexpr OpInfo kOps[] = {
