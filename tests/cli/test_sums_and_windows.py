@@ -57,3 +57,13 @@ def test_a_pixel_stays_in_its_window(subjit, pixel):
 def test_a_count_over_a_mask_is_exact(subjit):
     x = np.random.default_rng(0).integers(0, 2, (1, 32, 16, 16)).astype(np.float32)
     np.testing.assert_array_equal(*wide_convolution(subjit, x))
+
+
+def test_a_value_that_only_padding_varies_is_kept_for_every_column(subjit):
+    model = parse("""(float[200, 1] x) => (float[200, 104] y)
+        <int64[2] dims = {200, 100}, int64[4] pads = {0, 2, 0, 2}> {
+        wide = Expand(x, dims) padded = Pad(wide, pads) waves = Sin(padded)
+        y = Softmax<axis = 0>(waves) }""")
+    x = np.random.default_rng(0).standard_normal((200, 1), np.float32)
+    powers = np.exp(np.sin(np.pad(np.tile(x, 100), [(0, 0), (2, 2)])))
+    assert_close(subjit(model, [x], device="cpu").outputs, [powers / powers.sum(0)], 1e-5, 0)

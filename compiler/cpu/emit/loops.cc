@@ -220,7 +220,7 @@ class LoopEmitter {
         } else if (is_in(sinks, id)) {
           point.Run(id, schedule_.streaming);
         }
-        if (slots.contains(id)) code_.Write(point[id], slots[id]);
+        if (slots.contains(id)) code_.Write(point.Spread(point[id]), slots[id]);
       }
     };
     ForInner(scope, inner_axes_, computed, body, [&] {
